@@ -78,13 +78,13 @@ describe('deliver', () => {
     expect(bad).toMatchObject([{ error: { message: 'no' } }]);
   });
 
-  it('tells apart messages that have one id in different partitions', async () => {
+  it('tells apart messages that have one entry id in different partitions', async () => {
     const wide = defineStream<number>('wide', { partitions: 8, key: (n) => n });
     const on = OnStreamMessage(wide, { group: 'g', concurrency: 8 });
     const refuse = (n) => Promise.reject(new Error(`no ${n}`));
     const { mq } = await start([handler(on, (n) => (n % 2 ? refuse(n) : sleep(5)))]);
     const outcomes = await Promise.all(range(8).map((n) => mq.deliver({ stream: wide }, n)));
-    expect(new Set(outcomes.flat().map(({ id }) => id)).size).toBeLessThan(8);
+    expect(new Set(outcomes.flat().map(({ id }) => id)).size).toBe(8);
     expect(outcomes).toMatchObject(
       range(8).map((n) => [n % 2 ? { error: { message: `no ${n}` } } : { type: 'handled' }]),
     );

@@ -3,9 +3,9 @@ import { peek, type PeekState } from '../durable/inspector.js';
 import type { Queue, QueueStats } from '../durable/queue.js';
 import type { CodecOption } from '../message/codec.js';
 import { ConfigurationError } from '../message/errors.js';
+import { idPrefix, splitByPartition } from '../message/partitioned-ids.js';
 import * as rule from '../message/rules.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
-import { qualify, splitByPartition } from './partitioned-ids.js';
 import { type DeadLetter, present, type QueuedMessage } from './stored-message.js';
 import { StreamOperations } from './stream-operations.js';
 import { readTarget, type Target, type ViewTarget } from './target.js';
@@ -103,7 +103,7 @@ export class RedisMqAdmin extends StreamOperations {
     );
     return pages.flatMap((page, partition) =>
       page.map(({ id, content, ...rest }) => ({
-        ...present<Payload>(qualify(id, partition, pages.length), content, codec),
+        ...present<Payload>(idPrefix(partition, pages.length) + id, content, codec),
         ...rest,
       })),
     );
@@ -129,7 +129,7 @@ export class RedisMqAdmin extends StreamOperations {
         : queue.deadLetters(offset, limit - letters.length));
       for (const { id, content, ...failure } of stored) {
         letters.push({
-          ...present(qualify(id, partition, queues.length), content, codec),
+          ...present(idPrefix(partition, queues.length) + id, content, codec),
           ...failure,
         });
       }

@@ -3,11 +3,11 @@ import { requireRedis } from '../broker/redis-broker.js';
 import type { CodecOption } from '../message/codec.js';
 import { type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import { idPrefix, splitId } from '../message/partitioned-ids.js';
 import * as rule from '../message/rules.js';
 import { compareIds, positionRule, type StreamPosition } from '../message/stream-terms.js';
 import { isRefusal, RedisRefusal } from '../redis/faults.js';
 import type { ConsumerInfo, StreamAdmin } from '../stream/stream-admin.js';
-import { qualify } from './partitioned-ids.js';
 import { present, type StoredMessage } from './stored-message.js';
 import { type GroupTarget, readTarget } from './target.js';
 
@@ -24,7 +24,10 @@ export interface RangeOptions {
 }
 
 const bound = rule.either(
-  rule.matching('an entry id', (id) => typeof id === 'string' && /^([-+]|\(?\d+(-\d+)?)$/.test(id)),
+  rule.matching(
+    'an entry id',
+    (id) => typeof id === 'string' && /^([-+]|\(?(\d+\/)?\d+(-\d+)?)$/.test(id),
+  ),
   rule.date,
 );
 const rangeRules: rule.Rules<RangeOptions> = {
@@ -39,7 +42,7 @@ const rangeRules: rule.Rules<RangeOptions> = {
 export class StreamOperations {
   constructor(protected readonly broker: Broker) {}
 
-  /** Reads entries without consuming them. To page a partitioned stream, name one partition. */
+  /** Reads entries without consuming them. Partitions are merged by id. */
   async range<Payload = unknown>(
     stream: QueueRef<'stream', Payload>,
     options: RangeOptions = {},
@@ -47,17 +50,24 @@ export class StreamOperations {
     const { name, codec: declared } = toContract('stream', stream);
     const checked = rule.readOptions(`Reading "${name}"`, options, rangeRules);
     const { start = '-', end = '+', limit = 100, newestFirst = false, codec = declared } = checked;
-    const pages = await this.onStream('range', name, (part) =>
-      part.range(boundOf(start), boundOf(end), limit, newestFirst),
+    const pages = await this.onStream('range', name, (part, partition) =>
+      part.range(
+        boundOf(start, partition, 'start'),
+        boundOf(end, partition, 'end'),
+        limit,
+        newestFirst,
+      ),
     );
     return pages
       .flatMap((page, partition) =>
         page.map(([id, fields]) => ({ id: id.toString(), fields, partition })),
       )
-      .sort((a, b) => compareIds(a.id, b.id) * (newestFirst ? -1 : 1))
+      .sort(
+        (a, b) => (compareIds(a.id, b.id) || a.partition - b.partition) * (newestFirst ? -1 : 1),
+      )
       .slice(0, limit)
       .map(({ id, fields, partition }) =>
-        present(qualify(id, partition, pages.length), fields, codec),
+        present(idPrefix(partition, pages.length) + id, fields, codec),
       );
   }
 
@@ -135,18 +145,23 @@ export class StreamOperations {
   private async onStream<Result>(
     feature: string,
     stream: string,
-    work: (part: StreamAdmin) => Promise<Result>,
+    work: (part: StreamAdmin, partition: number) => Promise<Result>,
     partitions?: number,
   ): Promise<Result[]> {
     const redis = requireRedis(this.broker, `RedisMqAdmin.${feature}`);
     if (partitions) await redis.partitions.claim(stream, partitions);
     const parts = await redis.streams(stream);
     return Promise.all(
-      parts.map((part) => work(part).catch((error: unknown) => part.explain(error))),
+      parts.map((part, index) => work(part, index).catch((error: unknown) => part.explain(error))),
     );
   }
 }
 
-function boundOf(value: string | Date): string {
-  return typeof value === 'string' ? value : String(value.getTime());
+/** Equal ids sort by partition, so a bound that names one includes its id on one side of it only. */
+function boundOf(value: string | Date, partition: number, side: 'start' | 'end'): string {
+  if (typeof value !== 'string') return String(value.getTime());
+  const [named, id] = splitId(value.replace('(', ''));
+  if (named === undefined) return value;
+  const isInside = partition > named === (side === 'start');
+  return (partition === named ? value.startsWith('(') : !isInside) ? `(${id}` : id;
 }

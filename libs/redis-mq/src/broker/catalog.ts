@@ -1,3 +1,4 @@
+import { wallTime } from '../message/real-time.js';
 import type { Connections } from '../redis/connections.js';
 import { Script } from '../redis/script.js';
 import type { QueueAddress } from './broker.js';
@@ -27,16 +28,15 @@ export class Catalog {
     this.record(memberOf(address), '+inf');
   }
 
-  recordSend(address: QueueAddress): void {
-    const now = Date.now();
+  recordSend(kind: QueueAddress['kind'], name: string): void {
+    const now = wallTime();
     if (now - this.recentSince > REFRESH_INTERVAL || this.recent.size >= MOST_QUEUES) {
       this.recent.clear();
       this.recentSince = now;
     }
-    const member = memberOf(address);
-    if (this.recent.has(member)) return;
-    this.recent.add(member);
-    this.record(member, now);
+    if (this.recent.has(kind + name)) return;
+    this.recent.add(kind + name);
+    this.record(memberOf({ kind, name }), now);
   }
 
   async list({ withHandler = false } = {}): Promise<QueueAddress[]> {

@@ -17,6 +17,7 @@ import type { Contract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
 import type { Content } from '../message/message.js';
+import { idPrefix } from '../message/partitioned-ids.js';
 import { partitionNames } from '../message/stream-terms.js';
 import { Mover } from '../producer/mover.js';
 import type { Destination, Outgoing } from '../producer/writer.js';
@@ -89,8 +90,8 @@ export class RedisBroker extends Broker implements RedisParts {
       return [new ChannelSource(subscription, this.subscriber, this.events)];
     const worker = workerName();
     return contracts.flatMap((contract) =>
-      partitionNames(contract.name, contract.partitions).map((name) =>
-        this.source(subscription, contract, name, worker),
+      partitionNames(contract.name, contract.partitions).map((name, index) =>
+        this.source(subscription, contract, name, idPrefix(index, contract.partitions), worker),
       ),
     );
   }
@@ -135,6 +136,7 @@ export class RedisBroker extends Broker implements RedisParts {
     subscription: Subscription,
     contract: Contract,
     name: string,
+    idPrefix: string,
     worker: string,
   ): Source {
     const { connections, presence, events, streamStore, mover } = this;
@@ -145,6 +147,7 @@ export class RedisBroker extends Broker implements RedisParts {
     if (mode === 'broadcast') {
       return new BroadcastSource(
         name,
+        idPrefix,
         subscription,
         connections,
         streamStore,
@@ -159,7 +162,7 @@ export class RedisBroker extends Broker implements RedisParts {
       name: contract.name,
       group: settings.group,
     } as QueueAddress;
-    const ledger = this.ledger({ ...address, name });
+    const ledger = this.ledger({ ...address, name }, idPrefix);
     const report = (error: Error): void =>
       connections.reportFault(subscription.identity.handler, error);
     const lane = (content: Content): string =>
@@ -178,9 +181,16 @@ export class RedisBroker extends Broker implements RedisParts {
     });
   }
 
-  private ledger({ kind, name, group }: QueueAddress): Ledger {
+  private ledger({ kind, name, group }: QueueAddress, idPrefix?: string): Ledger {
     const { connections } = this;
-    return new Ledger(connections.main, STRUCTURES[kind], name, connections.key(name), group);
+    return new Ledger(
+      connections.main,
+      STRUCTURES[kind],
+      name,
+      connections.key(name),
+      group,
+      idPrefix,
+    );
   }
 
   private async partitionsOf(stream: string): Promise<string[]> {

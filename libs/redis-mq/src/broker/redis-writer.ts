@@ -3,6 +3,7 @@ import { cancelScheduled, delayedStore } from '../delayed/delayed-structure.js';
 import { listStore } from '../list/list-structure.js';
 import { within } from '../message/clock.js';
 import { toError } from '../message/errors.js';
+import { wallTime } from '../message/real-time.js';
 import type { Mover } from '../producer/mover.js';
 import type { Route } from '../producer/outbox.js';
 import { Outboxes } from '../producer/outboxes.js';
@@ -51,7 +52,7 @@ export class RedisWriter implements Writer {
     if (!due || (kind !== 'stream' && kind !== 'list')) return stored;
     // The reader may be another program, so the sender too moves what it has delayed.
     return stored.then((id) => {
-      const dueIn = 'delay' in due ? due.delay + 1 : Math.max(due.at - Date.now(), 0);
+      const dueIn = 'delay' in due ? due.delay + 1 : Math.max(due.at - wallTime(), 0);
       this.parts.mover.expect(this.stores[kind], this.parts.connections.key(name), dueIn);
       return id;
     });
@@ -76,7 +77,7 @@ export class RedisWriter implements Writer {
     return this.outboxes.close(limit);
   }
 
-  private routeTo({ kind, name, partitionOf }: Destination): Route {
+  private routeTo({ kind, name }: Destination): Route {
     const { connections, settings, catalog, partitions } = this.parts;
     if (kind === 'channel') {
       const channel = connections.channelPrefix + name;
@@ -84,14 +85,17 @@ export class RedisWriter implements Writer {
     }
     const key = connections.key(name);
     const route = new ScriptRoute(name, key, REDIS_TYPES[kind], this.stores[kind], this.shipping);
+    let queue = name;
     return {
       name,
       isRepeatable: true,
+      check({ partitionOf }) {
+        queue = partitionOf?.stream ?? name;
+        return partitionOf && partitions.check(partitionOf);
+      },
       async deliver(batch, serial) {
-        if (partitionOf) await partitions.confirm(partitionOf.stream, partitionOf.partitions);
         const receipts = await route.deliver(batch, serial);
-        if (typeof receipts[0] === 'string')
-          catalog.recordSend({ kind, name: partitionOf?.stream ?? name });
+        if (typeof receipts[0] === 'string') catalog.recordSend(kind, queue);
         return receipts;
       },
     };

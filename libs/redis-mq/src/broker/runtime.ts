@@ -6,6 +6,7 @@ import { Trials } from '../consumer/trials.js';
 import { type Clock, within } from '../message/clock.js';
 import type { EventBus } from '../message/events.js';
 import { Instrumentation } from '../message/instrumentation.js';
+import { monotonicTime } from '../message/real-time.js';
 import { Sender } from '../producer/sender.js';
 import type { Broker } from './broker.js';
 import type { BrokerSettings } from './settings.js';
@@ -79,7 +80,7 @@ export class Runtime implements Environment, ConsumerHost {
   private timeLeft(): number {
     const { shutdownTimeout } = this.settings;
     const lastWords = Math.min(LAST_WORDS.most, shutdownTimeout * LAST_WORDS.share);
-    this.deadline ??= performance.now() + shutdownTimeout - 2 * lastWords;
-    return Math.max(this.deadline - performance.now(), lastWords);
+    this.deadline ??= monotonicTime() + shutdownTimeout - 2 * lastWords;
+    return Math.max(this.deadline - monotonicTime(), lastWords);
   }
 }

@@ -4,6 +4,7 @@ import type { Delivery, Guarantees, Source, SourceListener } from './source.js';
 export abstract class AtMostOnceSource implements Source {
   readonly guarantees: Guarantees = { redelivery: false, deadLetters: false, prefetch: true };
   readonly paused: boolean = false;
+  abstract readonly scope: string;
   abstract readonly ready: boolean;
   abstract readonly fault: Error | undefined;
 

@@ -1,8 +1,7 @@
-import { performance } from 'node:perf_hooks';
-import timers from 'node:timers';
 import { Bag } from '../message/bag.js';
 import { Alarm, within } from '../message/clock.js';
 import type { HandlerIdentity } from '../message/events.js';
+import { setImmediate, monotonicTime } from '../message/real-time.js';
 import { Conclusion } from './conclusion.js';
 import type { Environment, Handler } from './environment.js';
 import { Intake } from './intake.js';
@@ -12,9 +11,6 @@ import { Pipeline } from './pipeline.js';
 import { Prefetch } from './prefetch.js';
 import type { Delivery, RateLimiter, Source } from './source.js';
 import type { Subscription } from './subscription.js';
-
-// Taken at load: a turn is measured in real time, so it must end under a test's fake timers too.
-const { setImmediate } = timers;
 
 /** Handlers that never wait for I/O give way this often, so heartbeats and acks get out. */
 const TURN_LENGTH = 10;
@@ -104,7 +100,7 @@ export class Consumer {
   }
 
   private async drain(limit: number): Promise<void> {
-    const deadline = performance.now() + limit;
+    const deadline = monotonicTime() + limit;
     const hasStarted = this.state === 'running';
     this.state = 'draining';
     this.permits?.close();
@@ -125,7 +121,7 @@ export class Consumer {
     const { identity } = this.subscription;
     if (count > 0)
       this.environment.events.emit({ type: 'dropped', ...identity, reason: 'shutdown', count });
-    const timeLeft = Math.max(deadline - performance.now(), LEAST_GOODBYE);
+    const timeLeft = Math.max(deadline - monotonicTime(), LEAST_GOODBYE);
     await Promise.all(this.sources.map((source) => source.close(timeLeft)));
   }
 
@@ -139,7 +135,7 @@ export class Consumer {
     if (isRunning && this.intake.size > 0) this.hoardingAlarm.ringWithin(HOARDING_LIMIT);
   }
 
-  private pump(now: number = performance.now()): void {
+  private pump(now: number = monotonicTime()): void {
     if (this.state === 'new' || this.state === 'stopped') return;
     const { concurrency } = this.subscription.settings;
     while (this.slots.size < concurrency && this.intake.size > 0) {
@@ -148,7 +144,7 @@ export class Consumer {
       const jobs = this.nextSlot();
       if (jobs.length === 0) break;
       this.run(jobs, now);
-      if (this.slots.size < concurrency) now = performance.now();
+      if (this.slots.size < concurrency) now = monotonicTime();
     }
     if (this.state === 'running') {
       const ahead = this.mayPrefetch ? this.prefetch.count : 0;
@@ -184,7 +180,7 @@ export class Consumer {
     const slot = { jobs, place: -1 };
     this.slots.add(slot);
     void this.pipeline.run(jobs).then(() => {
-      const now = performance.now();
+      const now = monotonicTime();
       this.slots.delete(slot);
       this.prefetch.recordRun(now - startedAt);
       this.pump(now);

@@ -1,3 +1,4 @@
+import { callSync } from '../message/clean-context.js';
 import { PostponeError, UnrecoverableError } from '../message/errors.js';
 import type { Backoff } from './handler-options.js';
 import type { Delivery, Outcome } from './source.js';
@@ -50,7 +51,7 @@ function askUser(
   error: Error,
 ): number | undefined {
   try {
-    const delay = backoff(attempt, error);
+    const delay = callSync(() => backoff(attempt, error));
     return Number.isFinite(delay) && delay >= 0 ? delay : undefined;
   } catch {
     return undefined;

@@ -1,5 +1,6 @@
 import type { Clock } from '../message/clock.js';
 import { Fifo } from '../message/fifo.js';
+import { setTimeout, clearTimeout } from '../message/real-time.js';
 import { Job } from './job.js';
 import type { Prefetch } from './prefetch.js';
 import type { Delivery, Source } from './source.js';

@@ -1,3 +1,5 @@
+import { hash } from 'node:crypto';
+import { inCleanContext } from '../message/clean-context.js';
 import type { MessageContext } from '../message/context.js';
 import { type MessageHeaders, sizeOf } from '../message/message.js';
 import type { Delivery, Source } from './source.js';
@@ -32,7 +34,8 @@ export class Job {
   }
 
   abort(reason: Error): void {
-    (this.controller ??= new AbortController()).abort(reason);
+    const controller = (this.controller ??= new AbortController());
+    inCleanContext(() => controller.abort(reason));
   }
 }
 
@@ -53,6 +56,12 @@ export class JobContext implements MessageContext {
     this.attempt = job.delivery.attempt;
     this.headers = job.headers;
     this.#job = job;
+  }
+
+  /** What this is made from must never change, or a message would get a new key in a deploy. */
+  get idempotencyKey(): string {
+    const { source, delivery } = this.#job;
+    return hash('sha256', JSON.stringify([source.scope, delivery.token])).slice(0, 32);
   }
 
   get signal(): AbortSignal {

@@ -37,7 +37,7 @@ export function observe<Payload>(
       .open()
       .then(() => {
         consumer.start();
-        if (!subscriber.closed) onOpen?.();
+        return subscriber.closed || onOpen?.();
       })
       .catch((error: unknown) => subscriber.error(error));
     return () => void host.remove(consumer);

@@ -1,4 +1,4 @@
-import { performance } from 'node:perf_hooks';
+import { inCleanContext } from '../message/clean-context.js';
 import { decode } from '../message/codec.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import {
@@ -7,6 +7,7 @@ import {
   PostponeError,
   toError,
 } from '../message/errors.js';
+import { monotonicTime } from '../message/real-time.js';
 import { isThenable, validate } from '../message/schema.js';
 import { open } from '../message/wire.js';
 import type { Conclusion } from './conclusion.js';
@@ -14,6 +15,14 @@ import { isLastFailure, judge } from './decide.js';
 import type { Environment, Handler } from './environment.js';
 import { type Job, JobContext } from './job.js';
 import type { Subscription } from './subscription.js';
+
+/** One call of the handler, with the validation before it. */
+interface Call {
+  readonly jobs: Job[];
+  /** What a batch handler has failed by index. */
+  readonly failures: Map<Job, Error> | undefined;
+  isTimedOut: boolean;
+}
 
 /** A call of the handler that threw. */
 interface Failure {
@@ -64,13 +73,6 @@ export class Pipeline {
   private readonly onFailure = (failure: Failure): Promise<void> =>
     this.concludeFailure(failure, true);
 
-  /** Concludes every job, except that those of a call that threw go to `onFailure`. */
-  private process(jobs: Job[], onFailure: (failure: Failure) => unknown): Promise<void> {
-    for (const job of jobs) this.decode(job);
-    if (!this.subscription.settings.schema) return this.call(jobs, onFailure);
-    return this.validate(jobs).then(() => this.call(jobs, onFailure));
-  }
-
   private decode(job: Job): void {
     const { maxMessageSize, clock } = this.environment;
     try {
@@ -90,31 +92,25 @@ export class Pipeline {
     }
   }
 
-  private async validate(jobs: Job[]): Promise<void> {
-    for (const job of jobs) {
-      try {
-        if (!job.isOver)
-          job.payload = await validate(this.subscription.settings.schema!, job.payload);
-      } catch (error) {
-        this.conclusion.fail(job, toError(error), 0);
-      }
-    }
-  }
-
-  private async call(candidates: Job[], onFailure: (failure: Failure) => unknown): Promise<void> {
-    const jobs = candidates.some(isOver) ? candidates.filter((job) => !job.isOver) : candidates;
+  /** Concludes every job, except that those of a call that threw go to `onFailure`. */
+  private async process(all: Job[], onFailure: (failure: Failure) => unknown): Promise<void> {
+    for (const job of all) this.decode(job);
+    const jobs = unsettled(all);
     if (jobs.length === 0) return;
-    const failures = this.subscription.settings.batch && new Map<Job, Error>();
-    const startedAt = performance.now();
+    const { batch, schema } = this.subscription.settings;
+    const failures = batch && new Map<Job, Error>();
+    const call: Call = { jobs, failures, isTimedOut: false };
+    const startedAt = monotonicTime();
     try {
-      const result = this.invoke(jobs, failures);
-      if (isThenable(result)) await this.limitTime(result, jobs);
+      const result = schema ? this.validateAndInvoke(call) : this.invoke(jobs, failures);
+      if (isThenable(result)) await this.limitTime(result, call);
     } catch (thrown) {
-      await onFailure({ jobs, error: toError(thrown), duration: performance.now() - startedAt });
+      const duration = monotonicTime() - startedAt;
+      await onFailure({ jobs: unsettled(jobs), error: toError(thrown), duration });
       return;
     }
     const isTimed = failures || this.environment.events.wantsSuccesses;
-    const duration = isTimed ? performance.now() - startedAt : 0;
+    const duration = isTimed ? monotonicTime() - startedAt : 0;
     for (const job of jobs) {
       const failure = failures?.get(job);
       if (failure) this.conclusion.fail(job, failure, duration);
@@ -125,6 +121,7 @@ export class Pipeline {
   /**
    * Looks for the message that fails a batch by halving it, so that the others lose no attempt.
    * When both halves fail, the cause is more likely an outage, and the search stops if it can.
+   * Each half is decoded afresh, since the handler may have changed the payloads before it failed.
    */
   private async concludeFailure(
     { jobs, error, duration }: Failure,
@@ -134,17 +131,32 @@ export class Pipeline {
     const isFinal = ({ source, delivery }: Job): boolean =>
       !source.guarantees.redelivery || isLastFailure(error, delivery.attempt, settings);
     const maySplit = jobs.length > 1 && !settings.atMostOnce && !(error instanceof PostponeError);
-    // Each half is decoded afresh, since the handler may have changed the payloads before it failed.
-    const halves = [jobs.slice(0, jobs.length >> 1), jobs.slice(jobs.length >> 1)];
     if (maySplit && jobs.some(isFinal)) {
-      for (const half of halves) await this.handle(half);
+      for (const half of halve(jobs)) await this.handle(half);
     } else if (maySplit && isPromising && !settings.rateLimit) {
       const failures: Failure[] = [];
-      for (const half of halves) await this.process(half, (failure) => failures.push(failure));
+      for (const half of halve(jobs)) await this.process(half, (failure) => failures.push(failure));
       for (const failure of failures) await this.concludeFailure(failure, failures.length === 1);
     } else {
       for (const job of jobs) this.conclusion.fail(job, error, duration);
     }
+  }
+
+  /** The schema runs inside the call, so that `timeout` covers it too. */
+  private async validateAndInvoke(call: Call): Promise<void> {
+    const schema = this.subscription.settings.schema!;
+    for (const job of call.jobs) {
+      try {
+        const payload = await inCleanContext(() => validate(schema, job.payload));
+        if (call.isTimedOut) return;
+        job.payload = payload;
+      } catch (error) {
+        if (call.isTimedOut) return;
+        this.conclusion.fail(job, toError(error), 0);
+      }
+    }
+    const valid = unsettled(call.jobs);
+    if (valid.length > 0) await this.invoke(valid, call.failures);
   }
 
   private invoke(jobs: Job[], failures: Map<Job, Error> | undefined): unknown {
@@ -152,28 +164,34 @@ export class Pipeline {
     const payload = failures ? jobs.map((job) => job.payload) : jobs[0]!.payload;
     const context = failures ? batchContext(jobs, messages, failures) : messages[0]!;
     const { aroundHandler } = this.environment.instrumentation;
-    if (!aroundHandler) return this.handler.invoke(payload, context);
-    return aroundHandler(
-      this.subscription.identity,
-      messages,
-      () => this.handler.invoke(payload, context),
-      failures !== undefined,
-    );
+    const invoke = (): unknown => this.handler.invoke(payload, context);
+    if (!aroundHandler) return inCleanContext(invoke);
+    const { identity } = this.subscription;
+    return inCleanContext(() => aroundHandler(identity, messages, invoke, failures !== undefined));
   }
 
   /** A handler that ignores its signal is left behind, so that it cannot hold its slot for ever. */
-  private limitTime(result: PromiseLike<unknown>, jobs: Job[]): PromiseLike<unknown> {
+  private limitTime(result: PromiseLike<unknown>, call: Call): PromiseLike<unknown> {
     const { timeout } = this.subscription.settings;
     if (timeout === undefined) return result;
     return new Promise((resolve, reject) => {
       const cancel = this.environment.clock.after(timeout, () => {
         const error = new HandlerTimeoutError(`The handler ran past its timeout of ${timeout} ms`);
+        call.isTimedOut = true;
         reject(error);
-        jobs[0]!.abort(error);
+        for (const job of call.jobs) job.abort(error);
       });
       Promise.resolve(result).then(resolve, reject).then(cancel, cancel);
     });
   }
+}
+
+function unsettled(jobs: Job[]): Job[] {
+  return jobs.some(isOver) ? jobs.filter((job) => !job.isOver) : jobs;
+}
+
+function halve(jobs: Job[]): Job[][] {
+  return [jobs.slice(0, jobs.length >> 1), jobs.slice(jobs.length >> 1)];
 }
 
 function isOver(job: Job): boolean {

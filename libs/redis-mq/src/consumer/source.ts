@@ -2,7 +2,10 @@ import type { Content } from '../message/message.js';
 
 /** One message on loan from a source. */
 export interface Delivery {
+  /** The id that users see. */
   readonly id: string;
+  /** Names the message within its source's `scope`, for ever. */
+  readonly token: string;
   /** The stream, list, set or actual channel. */
   readonly source: string;
   readonly content: Content;
@@ -56,6 +59,8 @@ export interface SourceListener {
 
 /** All that is particular to reading one Redis structure. */
 export interface Source {
+  /** Names the queue, with its prefix and group, the same in every process. */
+  readonly scope: string;
   readonly guarantees: Guarantees;
   /** Whether a `take` could find something. */
   readonly ready: boolean;

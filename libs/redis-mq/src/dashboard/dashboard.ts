@@ -1,4 +1,5 @@
 import type { RedisMqAdmin } from '../admin/redis-mq-admin.js';
+import { wallTime } from '../message/real-time.js';
 import * as rule from '../message/rules.js';
 import { type Check, requireOwnPage } from './access.js';
 import {
@@ -29,7 +30,7 @@ export class Dashboard {
     private readonly readOnly: boolean,
   ) {
     this.overview = new SharedReading(async () => ({
-      at: Date.now(),
+      at: wallTime(),
       readOnly,
       queues: await admin.queues(),
     }));

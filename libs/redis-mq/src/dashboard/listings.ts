@@ -86,22 +86,8 @@ function isLarge(page: Listed[]): boolean {
   return page.reduce((sum, message) => sum + bytesOf(message).length, 0) > LARGE_PAGE;
 }
 
-/** The cursor is an entry id and how many entries with that id, in other partitions, came before. */
-async function history(admin: RedisMqAdmin, queue: QueueReport, cursor = '+'): Promise<Page> {
+async function history(admin: RedisMqAdmin, queue: QueueReport, end = '+'): Promise<Page> {
   if (!queue.stream) throw new Refusal(400, 'Only a stream has a history.');
-  const [end, shown = 0] = cursor.split(',');
-  const skip = rule.readValue<number>(
-    'Dashboard',
-    'cursor',
-    shown,
-    rule.integer(0, queue.stream.partitions),
-  );
-  const limit = skip + PAGE + 1;
-  const found = await admin.range(queue.name, { end, limit, newestFirst: true, codec });
-  const ids = found.map(({ id }) => id.replace(/^\d+\//, ''));
-  const following = ids[skip + PAGE];
-  return {
-    messages: found.slice(skip, skip + PAGE),
-    next: following && `${following},${skip + PAGE - ids.indexOf(following)}`,
-  };
+  const found = await admin.range(queue.name, { end, limit: PAGE + 1, newestFirst: true, codec });
+  return { messages: found.slice(0, PAGE), next: found[PAGE]?.id };
 }

@@ -1,3 +1,5 @@
+import { monotonicTime } from '../message/real-time.js';
+
 const SHORTEST_LIFE = 1_000;
 /** A reading lives this many times as long as it took, so a slow one is made less often. */
 const REST_FACTOR = 4;
@@ -10,12 +12,12 @@ export class SharedReading<Value> {
   constructor(private readonly read: () => Promise<Value>) {}
 
   get(): Promise<Value> {
-    const startedAt = performance.now();
+    const startedAt = monotonicTime();
     if (this.current && startedAt < this.current.expiresAt) return this.current.value;
     const reading = {
       expiresAt: Infinity,
       value: this.read().finally(() => {
-        const now = performance.now();
+        const now = monotonicTime();
         const rest = Math.max((now - startedAt) * REST_FACTOR, SHORTEST_LIFE);
         reading.expiresAt = now + Math.min(rest, LONGEST_LIFE);
       }),

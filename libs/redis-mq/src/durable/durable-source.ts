@@ -29,6 +29,7 @@ export interface Surroundings {
 
 /** A source whose messages stay in Redis until they are settled: a group, a list or a delayed set. */
 export class DurableSource implements Source {
+  readonly scope: string;
   readonly guarantees: Guarantees;
   ready = false;
   paused = false;
@@ -53,6 +54,7 @@ export class DurableSource implements Source {
     const { identity, settings } = subscription;
     const { lease, atMostOnce } = settings;
     const failed = (error: Error): void => void this.report(error);
+    this.scope = reader.ledger.prefix;
     this.guarantees = { redelivery: !atMostOnce, deadLetters: true, prefetch: !atMostOnce };
     this.waiter = new Waiter(connections, reader.ledger.key, () => this.wake(false));
     this.membership = new Membership(

@@ -75,6 +75,7 @@ export class Ledger {
     readonly name: string,
     readonly key: string,
     readonly group: string = '',
+    private readonly idPrefix: string = '',
   ) {
     this.prefix = sidecarPrefix(key) + (group && `group:${group}:`);
     const parts = PARTS.map((part) => this.keyOf(part));
@@ -95,7 +96,7 @@ export class Ledger {
   }
 
   idOf(token: string): string {
-    return this.structure.idOf?.(token) ?? token;
+    return this.idPrefix + (this.structure.idOf?.(token) ?? token);
   }
 
   contentOf(stored: Content): Content {

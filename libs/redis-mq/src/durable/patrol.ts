@@ -1,5 +1,6 @@
 import { Alarm } from '../message/clock.js';
 import { toError } from '../message/errors.js';
+import { monotonicTime } from '../message/real-time.js';
 import { isPassing } from '../redis/faults.js';
 import type { Presence } from '../redis/presence.js';
 import type { Membership } from './membership.js';
@@ -34,7 +35,7 @@ export class Patrol {
   private readonly alarm = new Alarm(() => void this.round());
   private readonly suspects: Suspects;
   private tidiedAt = -Infinity;
-  private auditedAt = performance.now();
+  private auditedAt = monotonicTime();
   private isResting = false;
   private isStopped = false;
   private readonly unwatch: () => void;
@@ -99,7 +100,7 @@ export class Patrol {
   }
 
   private async keepHouse(mayAdopt: boolean): Promise<void> {
-    const now = performance.now();
+    const now = monotonicTime();
     const { membership, reader, lease } = this;
     if (now - this.auditedAt > lease / 3) {
       this.auditedAt = now;

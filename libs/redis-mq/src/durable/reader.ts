@@ -7,7 +7,6 @@ import type { Ledger } from './ledger.js';
 
 /** A delivery from a durable queue. */
 export interface Loan extends Delivery, Bagged {
-  readonly token: string;
   /** `new` from the structure, `again` from the ledger, or `unheld`: read with NOACK. */
   readonly origin: 'new' | 'again' | 'unheld';
 }

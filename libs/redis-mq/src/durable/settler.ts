@@ -3,6 +3,7 @@ import { Alarm } from '../message/clock.js';
 import { toError } from '../message/errors.js';
 import { Fifo } from '../message/fifo.js';
 import { sizeOf } from '../message/message.js';
+import { setImmediate } from '../message/real-time.js';
 import { isRefusal, LinkFailure, retryDelay } from '../redis/faults.js';
 import type { Argument } from '../redis/link.js';
 import type { Ledger } from './ledger.js';

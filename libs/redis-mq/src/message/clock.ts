@@ -1,3 +1,4 @@
+import { setTimeout, clearTimeout, wallTime } from './real-time.js';
 import { MAX_TIMER } from './rules.js';
 
 /** The time as handlers see it. The testing kit brings one that can be moved. */
@@ -9,7 +10,7 @@ export interface Clock {
 }
 
 export const systemClock: Clock = {
-  now: () => Date.now(),
+  now: wallTime,
   after(delay, callback) {
     const timer = setTimeout(callback, Math.min(delay, MAX_TIMER));
     return () => clearTimeout(timer);

@@ -4,8 +4,16 @@ import type { MessageHeaders } from './message.js';
 
 /** What a handler knows about its message besides the payload. */
 export abstract class MessageContext {
-  /** The stream entry id or scheduled id. Other messages get one when they are first taken. */
+  /**
+   * The entry id, as `<partition>/<id>` on a partitioned stream, or the scheduled id. Other messages
+   * get one when they are first taken. Another queue, or a later schedule, can have the same id.
+   */
   abstract readonly id: string;
+  /**
+   * 32 hex digits that are the same on every attempt and redrive of this message, and different for
+   * any other message, queue or group.
+   */
+  abstract readonly idempotencyKey: string;
   /** The stream, list, sorted set or actual channel, without the prefix. */
   abstract readonly source: string;
   /** The glob that matched, for `@OnPattern`. */

@@ -1,4 +1,5 @@
-import { InvalidPayloadError } from './errors.js';
+import { ConfigurationError, InvalidPayloadError } from './errors.js';
+import { splitId } from './partitioned-ids.js';
 import * as rule from './rules.js';
 
 /** How much acknowledged history a stream keeps. `false` keeps all of it. */
@@ -20,18 +21,26 @@ export const entryIdRule: rule.Rule = rule.matching(
     value.split('-').every((part) => BigInt(part) < 2n ** 64n),
 );
 
-export const positionRule: rule.Rule = rule.either(
-  rule.oneOf('beginning', 'latest'),
-  entryIdRule,
-  rule.date,
-  {
-    expects: 'an ISO time with its zone',
-    read: (value, owner) =>
-      typeof value === 'string' && /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:?\d\d)$/.test(value)
-        ? rule.date.read(new Date(value), owner)
-        : undefined,
+const anyPosition = rule.either(rule.oneOf('beginning', 'latest'), entryIdRule, rule.date, {
+  expects: 'an ISO time with its zone',
+  read: (value, owner) =>
+    typeof value === 'string' && /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:?\d\d)$/.test(value)
+      ? rule.date.read(new Date(value), owner)
+      : undefined,
+});
+
+export const positionRule: rule.Rule = {
+  expects: anyPosition.expects,
+  read(value, owner) {
+    if (typeof value !== 'string' || splitId(value)[0] === undefined) {
+      return anyPosition.read(value, owner);
+    }
+    throw new ConfigurationError(
+      `${owner}: an id such as '3/1700000000000-0' is a place in one partition, and says nothing of ` +
+        "the others. Give a Date, or name that partition, as in 'orders:3', with the id after the slash.",
+    );
   },
-);
+};
 
 /** The id that reading continues after, or `'$'` for wherever the stream ends at the time. */
 export function idBefore(position: StreamPosition): string {

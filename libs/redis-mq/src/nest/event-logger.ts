@@ -2,6 +2,7 @@ import { Logger } from '@nestjs/common';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
 import { printable } from '../message/printable.js';
+import { setTimeout, clearTimeout } from '../message/real-time.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';

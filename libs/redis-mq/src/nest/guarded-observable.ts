@@ -1,4 +1,5 @@
 import { Observable, type Observer, type OperatorFunction, Subscription } from 'rxjs';
+import { callListener } from '../message/clean-context.js';
 
 /**
  * An Observable whose observers cannot crash the process, through any `pipe`.
@@ -23,11 +24,10 @@ export function guarded<Value>(
     let hasFailed = false;
     // Once only, since the report is itself a value that this observer may fail on.
     const fail = (cause: unknown): void => {
-      if (!hasFailed) queueMicrotask(() => report(cause));
+      if (!hasFailed) report(cause);
       hasFailed = true;
     };
-    const safely = (call: () => unknown): void =>
-      void new Promise((resolve) => resolve(call())).catch(fail);
+    const safely = (call: () => unknown): void => callListener(call, fail);
     return source.subscribe({
       next: (value) => safely(() => observer.next?.(value)),
       error: (cause) => safely(() => (observer.error ? observer.error(cause) : fail(cause))),

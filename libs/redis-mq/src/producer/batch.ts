@@ -1,6 +1,6 @@
 import { SendError } from '../message/errors.js';
 import type { Fifo } from '../message/fifo.js';
-import type { Outgoing } from './writer.js';
+import type { Destination, Outgoing } from './writer.js';
 
 /** The result of one message. */
 export type Receipt = string | null | Error;
@@ -10,6 +10,7 @@ export class Send {
   isSettled = false;
 
   constructor(
+    readonly destination: Destination,
     readonly message: Outgoing,
     readonly deadline: number,
     private readonly resolve: (result: string | null) => void,
@@ -21,7 +22,7 @@ export class Send {
     if (this.isSettled) return;
     this.isSettled = true;
     if (receipt instanceof Error) this.reject(receipt);
-    else this.resolve(receipt);
+    else this.resolve(receipt && (this.destination.idPrefix ?? '') + receipt);
     this.onSettled(this.message);
   }
 }
@@ -52,6 +53,21 @@ export class Batch {
     return this.sends.find((send) => !send.isSettled);
   }
 
+  /** Rejects the sends whose destination is refused. Only a batch that has never run may shrink. */
+  async screen(
+    check: (destination: Destination) => Promise<Error | undefined> | undefined,
+  ): Promise<void> {
+    for (const send of this.isUnsure ? [] : this.sends) {
+      const verdict = send.isSettled ? undefined : check(send.destination);
+      const refusal = verdict && (await verdict);
+      if (!refusal) continue;
+      const count = send.destination.partitionOf?.partitions;
+      for (const other of this.sends) {
+        if (other.destination.partitionOf?.partitions === count) other.settle(refusal);
+      }
+    }
+  }
+
   /** Gives the messages to put on the wire. */
   leave(): Outgoing[] {
     this.isOnWire = true;
@@ -65,8 +81,8 @@ export class Batch {
 
   /** Notes a try that failed. */
   bounce(mayHaveRun: boolean): void {
+    this.isUnsure ||= mayHaveRun && this.isOnWire;
     this.isOnWire = false;
-    this.isUnsure ||= mayHaveRun;
   }
 
   /** Whether a repeat would carry a send whose caller has been told that it failed. */

@@ -1,4 +1,5 @@
 import { SendError, toError } from '../message/errors.js';
+import { setImmediate } from '../message/real-time.js';
 import type { Destination, Outgoing, Writer } from './writer.js';
 
 /** A message and where it goes. */

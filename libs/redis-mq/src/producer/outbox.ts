@@ -1,17 +1,25 @@
-import { performance } from 'node:perf_hooks';
 import { Alarm } from '../message/clock.js';
 import { ConfigurationError, SendError, toError } from '../message/errors.js';
 import { Fifo } from '../message/fifo.js';
+import {
+  setTimeout,
+  clearTimeout,
+  nextTick,
+  endOfTick,
+  monotonicTime,
+} from '../message/real-time.js';
 import { isPassing, isRefusal, mayHaveRun, retryDelay } from '../redis/faults.js';
 import type { Link } from '../redis/link.js';
 import { Batch, type Receipt, Send } from './batch.js';
-import type { Outgoing } from './writer.js';
+import type { Destination, Outgoing } from './writer.js';
 
 /** How batches reach one key. */
 export interface Route {
   readonly name: string;
   /** Whether delivering a batch again, under the same number, stores nothing twice. */
   readonly isRepeatable: boolean;
+  /** Gives why a send may not go where it is addressed, or nothing. */
+  check?: (destination: Destination) => Promise<Error | undefined> | undefined;
   deliver(batch: readonly Outgoing[], serial: number): Promise<Receipt[]>;
 }
 
@@ -38,17 +46,17 @@ export class Outbox {
     private readonly onIdle: () => void,
   ) {}
 
-  add(message: Outgoing): Promise<string | null> {
+  add(destination: Destination, message: Outgoing): Promise<string | null> {
     if (!this.isRunning) {
       this.isRunning = true;
-      process.nextTick(() => {
+      nextTick(() => {
         void this.run();
         if (this.isRunning) this.watchDeadline();
       });
     }
-    const deadline = performance.now() + this.sendTimeout;
+    const deadline = monotonicTime() + this.sendTimeout;
     return (this.newest = new Promise((resolve, reject) => {
-      this.waiting.push(new Send(message, deadline, resolve, reject, this.onSettled));
+      this.waiting.push(new Send(destination, message, deadline, resolve, reject, this.onSettled));
     }));
   }
 
@@ -73,7 +81,7 @@ export class Outbox {
       } else if (await this.attempt()) {
         failures = 0;
         // Callers that were just answered send again in this tick, and so share the next batch.
-        await new Promise((resolve) => queueMicrotask(() => process.nextTick(resolve)));
+        await endOfTick();
       } else {
         await this.pause(failures++);
       }
@@ -89,8 +97,9 @@ export class Outbox {
     const { route } = this;
     if (this.batch?.isSpoiled) this.batch.fail(this.describeTimeout());
     const batch = (this.batch = this.batch?.oldest ? this.batch : new Batch(this.waiting));
-    if (!batch.oldest) return true;
     try {
+      if (route.check) await batch.screen(route.check);
+      if (!batch.oldest) return true;
       batch.confirm(await route.deliver(batch.leave(), batch.serial));
       this.lastFailure = undefined;
     } catch (thrown) {
@@ -104,12 +113,12 @@ export class Outbox {
   }
 
   private expire(): void {
-    this.fail(this.describeTimeout(), performance.now());
+    this.fail(this.describeTimeout(), monotonicTime());
     this.watchDeadline();
   }
 
   private watchDeadline(): void {
-    const now = performance.now();
+    const now = monotonicTime();
     this.deadlineAlarm.ringWithin((this.oldest?.deadline ?? now + this.sendTimeout) - now);
   }
 

@@ -38,13 +38,13 @@ export class Outboxes {
       );
     }
     this.waitingBytes += message.size + OVERHEAD;
-    const outbox = this.open[destination.kind].get(keyOf(destination)) ?? this.create(destination);
-    return outbox.add(message);
+    const outbox = this.open[destination.kind].get(destination.name) ?? this.create(destination);
+    return outbox.add(destination, message);
   }
 
   /** Resolves once the sends now waiting for a destination are settled, one way or the other. */
   async flush(destination: Destination): Promise<void> {
-    await this.open[destination.kind].get(keyOf(destination))?.newest?.catch(() => {});
+    await this.open[destination.kind].get(destination.name)?.newest?.catch(() => {});
   }
 
   /** Gives waiting sends up to `limit` ms, and rejects those left. */
@@ -68,14 +68,9 @@ export class Outboxes {
         this.waitingBytes -= message.size + OVERHEAD;
         if (this.waitingBytes === 0) this.onEmpty?.();
       },
-      () => outboxes.size > MOST_IDLE && outboxes.delete(keyOf(destination)),
+      () => outboxes.size > MOST_IDLE && outboxes.delete(destination.name),
     );
-    outboxes.set(keyOf(destination), outbox);
+    outboxes.set(destination.name, outbox);
     return outbox;
   }
-}
-
-/** Senders that disagree on the partition count get different routes, so that each is checked. */
-function keyOf({ name, partitionOf }: Destination): string {
-  return partitionOf ? `${name} of ${partitionOf.partitions}` : name;
 }

@@ -1,3 +1,4 @@
+import { idPrefix } from '../message/partitioned-ids.js';
 import { slotOf } from '../redis/slot.js';
 import type { Contract } from '../message/contract.js';
 import type { Destination } from './writer.js';
@@ -17,6 +18,11 @@ export function partitioner(): Partitioner {
     const { kind, name, partitions } = contract;
     if (partitions === undefined) return contract;
     const index = (key === undefined ? nextTurn(contract, partitions) : slotOf(key)) % partitions;
-    return { kind, name: `${name}:${index}`, partitionOf: { stream: name, partitions } };
+    return {
+      kind,
+      name: `${name}:${index}`,
+      partitionOf: { stream: name, partitions },
+      idPrefix: idPrefix(index, partitions),
+    };
   };
 }

@@ -38,7 +38,9 @@ export class ScriptRoute implements Route {
     private readonly shipping: Shipping,
   ) {
     this.prefix = sidecarPrefix(key);
-    this.keys = [...store.keys(key), `${this.prefix}receipt:${shipping.producerId}`];
+    // Sends that take one key for different types have an outbox each, so they need a receipt each.
+    const receipt = `${this.prefix}receipt:${shipping.producerId}:${redisType}`;
+    this.keys = [...store.keys(key), receipt];
   }
 
   async deliver(batch: readonly Outgoing[], serial: number): Promise<Receipt[]> {

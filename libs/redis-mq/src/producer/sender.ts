@@ -5,6 +5,7 @@ import type { Contract } from '../message/contract.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { Instrumentation } from '../message/instrumentation.js';
 import { type Bytes, type MessageHeaders, type Metadata, sizeOf } from '../message/message.js';
+import { wallTime } from '../message/real-time.js';
 import { isThenable, validate } from '../message/schema.js';
 import { orderingKey } from '../message/stream-terms.js';
 import { toEntry, toItem } from '../message/wire.js';
@@ -122,7 +123,7 @@ export class Sender {
 
   /** Sorts in the order of sending, which is how Redis orders members due at the same time. */
   private nextId(): string {
-    this.lastSerial = Math.max(this.lastSerial + 1, Date.now() * 1_000);
+    this.lastSerial = Math.max(this.lastSerial + 1, wallTime() * 1_000);
     return `${this.lastSerial}-${this.idSuffix}`;
   }
 }

@@ -7,7 +7,15 @@ export interface Destination {
   readonly kind: QueueKind;
   /** For a partitioned stream, the name of the partition. */
   readonly name: string;
-  readonly partitionOf?: { readonly stream: string; readonly partitions: number };
+  readonly partitionOf?: Partitioning;
+  /** Goes before the ids that the caller is given. */
+  readonly idPrefix?: string;
+}
+
+/** A stream and the count of partitions that a sender takes it to have. */
+export interface Partitioning {
+  readonly stream: string;
+  readonly partitions: number;
 }
 
 /** When a message is due: after `delay` ms by Redis's clock, or `at` an epoch millisecond. */

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { AtMostOnceSource } from '../consumer/at-most-once-source.js';
 import type { Delivery, SourceListener } from '../consumer/source.js';
 import type { Subscription } from '../consumer/subscription.js';
@@ -6,16 +7,19 @@ import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
 import { Fifo } from '../message/fifo.js';
 import { sizeOf } from '../message/message.js';
+import { nextTick } from '../message/real-time.js';
 import { isPassing } from '../redis/faults.js';
 import type { Subscriber, Topic } from './subscriber.js';
 
 const DEFAULT_BUFFER = { messages: 100_000, bytes: 64 * 1024 * 1024 };
 
-/** Channel messages have no id, so they are numbered as they reach a handler in this process. */
+/** Channel messages have no id, so each gets one that no other process or run can give. */
+const ID_PREFIX = `${randomBytes(8).toString('hex')}-`;
 let lastId = 0;
 
 /** Buffers one handler's share of a channel or pattern. Redis pushes; it cannot be told to wait. */
 export class ChannelSource extends AtMostOnceSource {
+  readonly scope: string = '';
   private readonly buffer = new Fifo<Delivery>();
   private readonly limit: typeof DEFAULT_BUFFER;
   private bytes = 0;
@@ -79,11 +83,12 @@ export class ChannelSource extends AtMostOnceSource {
       buffer.length >= limit.messages ||
       (buffer.length > 0 && this.bytes + content.length > limit.bytes)
     ) {
-      if (this.dropped++ === 0) queueMicrotask(() => this.reportDrops());
+      if (this.dropped++ === 0) nextTick(() => this.reportDrops());
       return;
     }
     this.bytes += content.length;
-    buffer.push({ id: String(++lastId), source: channel, content, attempt: 1 });
+    const id = ID_PREFIX + ++lastId;
+    buffer.push({ id, token: id, source: channel, content, attempt: 1 });
     if (buffer.length === 1) this.listener?.changed();
   };
 

@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { setInterval, clearInterval } from '../message/real-time.js';
 import { RedisRefusal, toFault } from '../redis/faults.js';
 
 /** The three kinds of subscription, by their command. */

@@ -1,4 +1,5 @@
 import type { Redis, RedisOptions } from 'ioredis';
+import { inCleanContext } from '../message/clean-context.js';
 import type { EventBus } from '../message/events.js';
 import {
   type ConnectionOption,
@@ -74,7 +75,7 @@ export class Connections {
     line.once('end', () => this.lines.delete(line));
     this.lines.add(line);
     try {
-      await line.connect();
+      await inCleanContext(() => line.connect());
       return line;
     } catch (error) {
       this.lines.delete(line);

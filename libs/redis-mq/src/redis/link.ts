@@ -1,7 +1,9 @@
 import type { Redis } from 'ioredis';
+import { inCleanContext } from '../message/clean-context.js';
 import { within } from '../message/clock.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { Bytes } from '../message/message.js';
+import { setInterval, clearInterval } from '../message/real-time.js';
 import {
   createReconnecting,
   isCluster,
@@ -54,7 +56,8 @@ export class Link {
 
   /** Connects on first use. Resolves when the link is up or a try has failed. */
   async connect(): Promise<void> {
-    if (this.client.status === 'wait') this.client.connect().catch(() => {});
+    // A socket keeps the async context that it was opened in for as long as it lives.
+    if (this.client.status === 'wait') inCleanContext(() => this.client.connect()).catch(() => {});
     if (this.state) return;
     await new Promise<void>((resolve) => {
       const stop = this.watch(() => (stop(), resolve()));

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Redis } from 'ioredis';
+import { monotonicTime } from '../message/real-time.js';
 import type { Connections } from './connections.js';
 import { isRefusal, toFault } from './faults.js';
 
@@ -25,7 +26,7 @@ export class Presence {
   async show(key: string): Promise<void> {
     const address = this.connections.main.addressOf(key);
     if (this.channel && !this.lines.has(address)) {
-      const entry = { openedAt: performance.now(), line: this.subscribe(key, () => forget()) };
+      const entry = { openedAt: monotonicTime(), line: this.subscribe(key, () => forget()) };
       const forget = (): unknown => this.lines.get(address) === entry && this.lines.delete(address);
       this.lines.set(address, entry);
     }
@@ -36,7 +37,7 @@ export class Presence {
   restore(key: string): void {
     const address = this.connections.main.addressOf(key);
     const entry = this.lines.get(address);
-    if (entry && performance.now() - entry.openedAt > SETTLING_TIME) {
+    if (entry && monotonicTime() - entry.openedAt > SETTLING_TIME) {
       this.lines.delete(address);
       void entry.line.then((line) => line?.disconnect());
     }

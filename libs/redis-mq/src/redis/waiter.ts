@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { Alarm } from '../message/clock.js';
 import { toError } from '../message/errors.js';
+import { setImmediate } from '../message/real-time.js';
 import { SILENCE_LIMIT } from './client-factory.js';
 import type { Connections } from './connections.js';
 import { isRefusal, toFault } from './faults.js';

@@ -1,4 +1,5 @@
 import type { Ledger } from '../durable/ledger.js';
+import { monotonicTime } from '../message/real-time.js';
 import { compareIds } from '../message/stream-terms.js';
 import type { Link } from '../redis/link.js';
 import { Script } from '../redis/script.js';
@@ -32,7 +33,7 @@ export async function countUnread(ledger: Ledger, facts: string): Promise<number
   const now = JSON.parse(facts) as Snapshot;
   const memory: Memory = memories.get(ledger.link) ?? new Map();
   memories.set(ledger.link, memory);
-  for (const [key, { expiresAt }] of memory) if (expiresAt < performance.now()) memory.delete(key);
+  for (const [key, { expiresAt }] of memory) if (expiresAt < monotonicTime()) memory.delete(key);
 
   const known = memory.get(ledger.prefix);
   const then = known && known.unread > PAGE && canBuildOn(known, now) ? known : undefined;
@@ -45,7 +46,7 @@ export async function countUnread(ledger: Ledger, facts: string): Promise<number
   memory.set(ledger.prefix, {
     ...now,
     unread,
-    expiresAt: then?.expiresAt ?? performance.now() + MEMORY_SPAN,
+    expiresAt: then?.expiresAt ?? monotonicTime() + MEMORY_SPAN,
   });
   return Math.max(unread, 0);
 }

@@ -1,3 +1,4 @@
+import { monotonicTime } from '../message/real-time.js';
 import { compareIds, idBefore, type StreamPosition } from '../message/stream-terms.js';
 import type { Link } from '../redis/link.js';
 import { type Entry, streamScripts } from './stream-structure.js';
@@ -7,7 +8,7 @@ type Facts = [first: Buffer, last: Buffer, added: number, removed: number];
 /** A reader's place in a stream. It goes on from the last id seen, and never from `$` again. */
 export class BroadcastCursor {
   id: string;
-  private readonly createdAt = performance.now();
+  private readonly createdAt = monotonicTime();
   /** Whether `id` came from the stream. One that the user gave may lie ahead of it. */
   private isAnchored = false;
   /** How many entries the stream has ever had up to `id`, once that is known. */
@@ -24,7 +25,7 @@ export class BroadcastCursor {
 
   /** Gives the next entries, and how many before them were trimmed unread. 0 only fixes the place. */
   async read(count: number): Promise<{ entries: Entry[]; missed: number }> {
-    const ago = Math.floor(performance.now() - this.createdAt);
+    const ago = Math.floor(monotonicTime() - this.createdAt);
     const args = [this.id, ago, count, Number(this.passed === undefined)];
     const [after, entries, facts] = await this.link.run<[Buffer, Entry[], Facts?]>(
       streamScripts.readAfter,

@@ -24,10 +24,12 @@ export class BroadcastSource extends AtMostOnceSource {
   private readonly cursor: BroadcastCursor;
   private listener: SourceListener | undefined;
   private failures = 0;
+  private hasClaimed = false;
   private isClosed = false;
 
   constructor(
     private readonly name: string,
+    private readonly idPrefix: string,
     private readonly subscription: Subscription,
     private readonly connections: Connections,
     private readonly store: StreamStore,
@@ -45,11 +47,14 @@ export class BroadcastSource extends AtMostOnceSource {
     this.waiter = new Waiter(connections, this.key, () => this.wake());
   }
 
+  get scope(): string {
+    return this.key;
+  }
+
   async open(listener: SourceListener): Promise<void> {
     this.listener = listener;
     try {
-      await this.claimLayout();
-      await this.cursor.read(0);
+      await this.read(0);
     } catch (error) {
       const { handler } = this.subscription.identity;
       if (!isPassing(error))
@@ -62,7 +67,7 @@ export class BroadcastSource extends AtMostOnceSource {
   async take(count: number): Promise<Delivery[]> {
     this.ready = false;
     try {
-      const { entries, missed } = await this.cursor.read(count);
+      const { entries, missed } = await this.read(count);
       if (missed > 0) {
         this.events.emit({
           type: 'dropped',
@@ -72,7 +77,8 @@ export class BroadcastSource extends AtMostOnceSource {
         });
       }
       const deliveries = entries.map(([id, content]) => ({
-        id: id.toString('latin1'),
+        id: this.idPrefix + id.toString('latin1'),
+        token: id.toString('latin1'),
         source: this.name,
         content,
         attempt: 1,
@@ -95,6 +101,13 @@ export class BroadcastSource extends AtMostOnceSource {
     this.waiter.close();
     this.upkeepAlarm.clear();
     return Promise.resolve();
+  }
+
+  /** Redis may be down at start-up, so any read can be the one that checks the partitions. */
+  private async read(count: number): ReturnType<BroadcastCursor['read']> {
+    if (!this.hasClaimed) await this.claimLayout();
+    this.hasClaimed = true;
+    return this.cursor.read(count);
   }
 
   private async keepUp(): Promise<void> {

@@ -2,6 +2,7 @@ import type { HandlerSettings } from '../consumer/subscription.js';
 import type { Ledger } from '../durable/ledger.js';
 import { firstLoan, type Haul, type Loan, type Reader, takeFromLedger } from '../durable/reader.js';
 import type { Content } from '../message/message.js';
+import { monotonicTime } from '../message/real-time.js';
 import { idBefore } from '../message/stream-terms.js';
 import type { Mover } from '../producer/mover.js';
 import { waitForEntry } from '../redis/waiter.js';
@@ -18,7 +19,7 @@ const DIRECT_READ_SPAN = 100;
 /** Reads a stream as a member of a consumer group. */
 export class GroupReader implements Reader {
   private readonly lanes: Lanes | undefined;
-  private readonly createdAt = performance.now();
+  private readonly createdAt = monotonicTime();
   private directUntil = 0;
   private startId: Buffer | undefined;
 
@@ -38,14 +39,14 @@ export class GroupReader implements Reader {
     const { link, key, group } = this.ledger;
     await this.claimLayout();
     const from = idBefore(this.settings.from ?? 'beginning');
-    const ago = Math.floor(performance.now() - this.createdAt);
+    const ago = Math.floor(monotonicTime() - this.createdAt);
     const args = [group, 'CREATE', from, ago, ...(this.startId ? [this.startId] : [])];
     [, this.startId] = await link.run<[number, Buffer]>(streamScripts.placeGroup, [key], args);
   }
 
   async take(worker: string, count: number, mustAskLedger: boolean): Promise<Haul> {
     const { ledger, lanes, settings } = this;
-    if (!mustAskLedger && performance.now() < this.directUntil)
+    if (!mustAskLedger && monotonicTime() < this.directUntil)
       return this.readDirectly(worker, count);
 
     const mode = lanes?.preview(count) ?? (settings.atMostOnce ? 'noack' : 'ack');
@@ -61,7 +62,7 @@ export class GroupReader implements Reader {
     haul.loans = haul.loans.concat(this.loansOf(entries));
     if (haul.loans.length < count) haul.wait = waitForEntry(ledger.key, cursor);
     else if (count > 1 && !settings.atMostOnce)
-      this.directUntil = performance.now() + DIRECT_READ_SPAN;
+      this.directUntil = monotonicTime() + DIRECT_READ_SPAN;
     return haul;
   }
 

@@ -1,3 +1,5 @@
+import { monotonicTime } from '../message/real-time.js';
+import type { Partitioning } from '../producer/writer.js';
 import type { Connections } from '../redis/connections.js';
 import { Script } from '../redis/script.js';
 import { explainWrongType, PARTITION_MARK } from '../redis/wrong-type.js';
@@ -17,18 +19,25 @@ export class Partitions {
 
   /** Throws if the stream exists with another count, or with none. */
   async claim(stream: string, partitions: number): Promise<void> {
-    const { main } = this.connections;
-    const key = this.connections.key(stream);
-    if (await main.run<number>(script, [key], [PARTITION_MARK + partitions])) return;
-    throw await explainWrongType(main, key, `stream of ${partitions} partitions`);
+    const refusal = await this.ask(stream, partitions);
+    if (refusal) throw refusal;
   }
 
-  /** Like `claim`, but trusts a recent success. */
-  async confirm(stream: string, partitions: number): Promise<void> {
+  /** Gives what `claim` would throw, or at once nothing after a recent success. */
+  check({ stream, partitions }: Partitioning): Promise<Error | undefined> | undefined {
     const claim = `${partitions} ${stream}`;
-    if (performance.now() - (this.checkedAt.get(claim) ?? -Infinity) < TRUST_PERIOD) return;
-    await this.claim(stream, partitions);
-    if (this.checkedAt.size >= MOST_TRUSTED) this.checkedAt.clear();
-    this.checkedAt.set(claim, performance.now());
+    if (monotonicTime() - (this.checkedAt.get(claim) ?? -Infinity) < TRUST_PERIOD) return undefined;
+    return this.ask(stream, partitions).then((refusal) => {
+      if (this.checkedAt.size >= MOST_TRUSTED) this.checkedAt.clear();
+      if (!refusal) this.checkedAt.set(claim, monotonicTime());
+      return refusal;
+    });
+  }
+
+  private async ask(stream: string, partitions: number): Promise<Error | undefined> {
+    const { main } = this.connections;
+    const key = this.connections.key(stream);
+    if (await main.run<number>(script, [key], [PARTITION_MARK + partitions])) return undefined;
+    return explainWrongType(main, key, `stream of ${partitions} partitions`);
   }
 }

@@ -16,6 +16,10 @@ export class BroadcastSource extends AtMostOnceSource {
     super();
   }
 
+  get scope(): string {
+    return this.stream.name;
+  }
+
   get ready(): boolean {
     return this.next < this.stream.entries.length;
   }
@@ -31,7 +35,7 @@ export class BroadcastSource extends AtMostOnceSource {
     return Promise.resolve(
       entries
         .filter(({ id }) => compareIds(id, this.start) > 0)
-        .map((entry) => ({ ...entry, source: this.stream.name, attempt: 1 })),
+        .map((entry) => ({ ...entry, token: entry.id, source: this.stream.name, attempt: 1 })),
     );
   }
 

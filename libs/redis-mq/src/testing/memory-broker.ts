@@ -8,6 +8,7 @@ import type { Clock } from '../message/clock.js';
 import { ConfigurationError, SendError } from '../message/errors.js';
 import type { EventBus, HandlerIdentity } from '../message/events.js';
 import type { Content } from '../message/message.js';
+import { idPrefix } from '../message/partitioned-ids.js';
 import { partitionNames } from '../message/stream-terms.js';
 import type { Destination, Outgoing } from '../producer/writer.js';
 import { ChannelSource } from '../pubsub/channel-source.js';
@@ -62,7 +63,10 @@ export class MemoryBroker extends Broker {
 
   sources(subscription: Subscription): Source[] {
     const onEnded = this.witness.ended.bind(this.witness, subscription.identity);
-    return this.sourcesOf(subscription).map((source) => new WitnessedSource(source, onEnded));
+    const [{ partitions }] = subscription.contracts;
+    return this.sourcesOf(subscription).map(
+      (source, index) => new WitnessedSource(source, idPrefix(index, partitions), onEnded),
+    );
   }
 
   rateLimiter(

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Delivery, Outcome } from '../consumer/source.js';
 import type { Queue, QueueStats, StoredDeadLetter } from '../durable/queue.js';
 import type { Content } from '../message/message.js';
@@ -55,7 +56,7 @@ export class MemoryQueue implements Queue {
   }
 
   add(id: string, content: Content, pushTo: 'left' | 'right' = 'left'): void {
-    const item = { id, source: this.name, content, attempt: 1 };
+    const item = { id, token: randomUUID(), source: this.name, content, attempt: 1 };
     this.unread[pushTo === 'left' ? 'push' : 'unshift'](item);
     this.watchers.wake();
   }

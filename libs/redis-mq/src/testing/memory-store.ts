@@ -79,7 +79,7 @@ export class MemoryStore {
 
   /** Gives nothing where the message asked not to be stored. */
   write(destination: Destination, message: Outgoing): Receipt | undefined {
-    const { kind, name, partitionOf } = destination;
+    const { kind, name, partitionOf, idPrefix = '' } = destination;
     const { deduplicate, due, createStream = true, trim } = message;
     if (kind !== 'channel') this.claimName(name, kind);
     if (kind === 'stream') {
@@ -101,7 +101,7 @@ export class MemoryStore {
         ? this.store(destination, content, message)
         : this.schedule(destination, content, message, dueAt);
     if (deduplicate) this.seenUntil.set(seenKey, now + deduplicate.window);
-    return { destination, content, reply, dueAt };
+    return { destination, content, reply: idPrefix + reply, dueAt };
   }
 
   /** In Redis a name is a key, and a key has one type. */

@@ -1,7 +1,6 @@
-import { AsyncResource } from 'node:async_hooks';
 import type { Clock } from '../message/clock.js';
+import { setTimeout, clearTimeout } from '../message/real-time.js';
 import { MAX_TIMER } from '../message/rules.js';
-import { clearTimeout, setTimeout } from './real-time.js';
 
 interface Timer {
   readonly at: number;
@@ -13,8 +12,6 @@ export class MovableClock implements Clock {
   /** By time, and then in the order of setting. */
   private readonly timers: Timer[] = [];
   private readonly frozenAt: number | undefined;
-  /** Timers fire in this scope, since no `AsyncLocalStorage` of a sender crosses Redis either. */
-  private readonly scope = new AsyncResource('RedisMqTestKit');
   private skipped = 0;
   private realTimer: NodeJS.Timeout | undefined;
 
@@ -50,9 +47,7 @@ export class MovableClock implements Clock {
   /** Moves the time on, and fires what is due by then. */
   skip(duration: number): void {
     this.skipped += duration;
-    this.scope.runInAsyncScope(() => {
-      while (this.nextIn === 0) this.timers.shift()!.callback();
-    });
+    while (this.nextIn === 0) this.timers.shift()!.callback();
     this.arm();
   }
 

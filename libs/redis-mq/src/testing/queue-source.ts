@@ -4,6 +4,7 @@ import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 
 /** Reads a group, list or delayed set in memory. No worker dies here, so no loan is ever lost. */
 export class QueueSource implements Source {
+  readonly scope: string;
   readonly guarantees: Guarantees;
   readonly fault: undefined;
   private readonly reading: Reading;
@@ -15,6 +16,7 @@ export class QueueSource implements Source {
     laneOf: Reading['laneOf'],
   ) {
     const { atMostOnce, ordered, popFrom } = settings;
+    this.scope = JSON.stringify([queue.name, identity.group]);
     this.guarantees = { redelivery: !atMostOnce, deadLetters: true, prefetch: !atMostOnce };
     this.reading = { popFrom, laneOf: ordered ? laneOf : undefined, isHeld: !atMostOnce };
     queue.handlers.add(identity.handler);

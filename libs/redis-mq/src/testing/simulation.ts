@@ -3,11 +3,11 @@ import type { Delivery } from '../consumer/source.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { HandlerIdentity, RedisMqEvent } from '../message/events.js';
 import type { Content } from '../message/message.js';
+import { clearTimeout, nextTurn, setTimeout, sleep } from '../message/real-time.js';
 import type { Witness } from './memory-broker.js';
 import type { Receipt } from './memory-store.js';
 import type { MessageOutcome } from './messages.js';
 import type { MovableClock } from './movable-clock.js';
-import { clearTimeout, nextTurn, setTimeout, sleep } from './real-time.js';
 
 /** Watches the apps of one kit: what they send, what becomes of it, and when they are at rest. */
 export class Simulation implements Witness {
@@ -15,7 +15,7 @@ export class Simulation implements Witness {
   private readonly runtimes: Runtime[] = [];
   /** The outcomes so far of each message that a test follows. */
   private readonly trails = new Map<Content, MessageOutcome[]>();
-  /** Messages whose event is about to come, in order. Partitions repeat each other's ids. */
+  /** Messages whose event is about to come, in order. A scheduled id can repeat. */
   private readonly unreported: { key: string; content: Content }[] = [];
   private eventCount = 0;
 

@@ -20,13 +20,16 @@ interface Copy extends Delivery {
  * handler which changes its bytes changes nothing that is stored.
  */
 export class WitnessedSource implements Source {
+  readonly scope: string;
   readonly guarantees: Guarantees;
   readonly fault: undefined;
 
   constructor(
     private readonly source: Source,
+    private readonly idPrefix: string,
     private readonly onEnded: (delivery: Delivery, event: MessageOutcome['type']) => void,
   ) {
+    this.scope = source.scope;
     this.guarantees = source.guarantees;
   }
 
@@ -43,21 +46,21 @@ export class WitnessedSource implements Source {
   }
 
   async take(count: number): Promise<Copy[]> {
-    return (await this.source.take(count)).map(lend);
+    return (await this.source.take(count)).map((each) => this.lend(each));
   }
 
   surrender(): Copy[] {
-    return this.source.surrender?.().map(lend) ?? [];
+    return this.source.surrender?.().map((each) => this.lend(each)) ?? [];
   }
 
-  ack({ original }: Copy): void {
-    this.onEnded(original, 'handled');
+  ack({ id, original }: Copy): void {
+    this.onEnded({ ...original, id }, 'handled');
     this.source.ack(original);
   }
 
-  settle({ original }: Copy, outcome: Outcome): Promise<boolean> {
+  settle({ id, original }: Copy, outcome: Outcome): Promise<boolean> {
     const event = EVENTS[outcome.type];
-    if (event) this.onEnded(original, event);
+    if (event) this.onEnded({ ...original, id }, event);
     return this.source.settle(original, outcome);
   }
 
@@ -68,10 +71,11 @@ export class WitnessedSource implements Source {
   close(limit: number): Promise<void> {
     return this.source.close(limit);
   }
-}
 
-function lend(original: Delivery): Copy {
-  return { ...original, content: copy(original.content), original };
+  private lend(original: Delivery): Copy {
+    const { id, content } = original;
+    return { ...original, id: this.idPrefix + id, content: copy(content), original };
+  }
 }
 
 function copy(content: Content): Content {

@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { within } from '../message/clock.js';
 import { toError } from '../message/errors.js';
+import { endOfTick, monotonicTime } from '../message/real-time.js';
 import type { Connections } from '../redis/connections.js';
 import { isPassing, retryDelay } from '../redis/faults.js';
 import { Presence } from '../redis/presence.js';
@@ -16,7 +17,7 @@ const BATCH = 1_000;
 
 /** A request that waits for replies. */
 export interface Call {
-  /** For the first reply, by `performance.now()`. */
+  /** For the first reply, by `monotonicTime()`. */
   readonly deadline: number;
   /** Redis knows of the call, so its request can be sent. */
   listed(): void;
@@ -89,7 +90,7 @@ export class Inbox {
 
   private async run(): Promise<void> {
     // Calls made in one tick share an exchange.
-    await new Promise((resolve) => process.nextTick(resolve));
+    await endOfTick();
     try {
       if (this.since === undefined && !this.isClosed) await this.presence.show(this.keys[0]);
       while (this.isDue && !this.isClosed) await this.exchange();
@@ -137,7 +138,7 @@ export class Inbox {
   private timeLeft(id: string): number | 'endless' | 'over' {
     const call = this.calls.get(id);
     if (!call) return 'over';
-    return call.deadline === Infinity ? 'endless' : Math.floor(call.deadline - performance.now());
+    return call.deadline === Infinity ? 'endless' : Math.floor(call.deadline - monotonicTime());
   }
 
   /** The keys are new. Calls that were listed in the old ones can get no reply. */

@@ -1,6 +1,6 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { concatMap, defer, type ErrorNotification, materialize, type Observable } from 'rxjs';
+import { nextTurn } from '../message/real-time.js';
 import { EventLogger } from '../nest/event-logger.js';
 import { StreamProducer } from '../stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';

@@ -138,8 +138,9 @@ export class RedisStreamsServer
     const reply = new Reply(connections, message, this.settings.shutdownTimeout);
     if (!(await reply.claim(this.settings.group))) return;
     try {
-      const { id, source, pattern, attempt, headers } = message;
-      const request = { id, source, pattern, attempt, headers, signal: reply.signal };
+      const { id, idempotencyKey, source, pattern, attempt, headers } = message;
+      const { signal } = reply;
+      const request = { id, idempotencyKey, source, pattern, attempt, headers, signal };
       const [{ data }, context] = await this.unpack(value, request);
       await this.withinHooks(context, async () => {
         // A handler that hangs must not keep its slot once the reply is no longer wanted.

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Alarm } from '../message/clock.js';
 import type { MessageContext } from '../message/context.js';
 import { PostponeError, toError, UnrecoverableError } from '../message/errors.js';
 import { Fifo } from '../message/fifo.js';
+import { sleep } from '../message/real-time.js';
 import type { Connections } from '../redis/connections.js';
 import { isPassing, retryDelay } from '../redis/faults.js';
 import type { Argument } from '../redis/link.js';
@@ -135,7 +135,7 @@ export class Reply {
         return await this.call(script, args);
       } catch (error) {
         if (!isPassing(error)) throw error;
-        await sleep(retryDelay(failures), undefined, { ref: false });
+        await sleep(retryDelay(failures), { keepsAlive: false });
       }
     }
     return undefined;

@@ -1,5 +1,6 @@
 import { Observable } from 'rxjs';
 import { systemClock } from '../message/clock.js';
+import { monotonicTime } from '../message/real-time.js';
 import type { Connections } from '../redis/connections.js';
 import type { StreamProducer } from '../stream/stream-producer.js';
 import { RequestInterruptedError, RequestTimeoutError } from './errors.js';
@@ -30,7 +31,7 @@ export class Requester {
       const stopClock = this.startClock(pattern, failed);
       caller.add(stopClock);
       return inbox.expect(id, {
-        deadline: performance.now() + timeout,
+        deadline: monotonicTime() + timeout,
         failed,
         listed: () => {
           this.streams

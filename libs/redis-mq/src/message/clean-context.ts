@@ -1,0 +1,24 @@
+import { AsyncResource } from 'node:async_hooks';
+
+/** Made at load, before any request or message, and never handed to user code. */
+const root = new AsyncResource('RedisMq');
+
+/**
+ * Runs `work` in an async context of its own, with every `AsyncLocalStorage` empty. It sees nothing
+ * of whoever opened the socket or ran before it, and what it enters ends with it.
+ */
+export function inCleanContext<Result>(work: () => Result): Result {
+  return root.runInAsyncScope(() => new AsyncResource('RedisMq').runInAsyncScope(work));
+}
+
+/** Calls a user's function that must answer at once. A promise that it gives cannot end the process. */
+export function callSync<Result>(callback: () => Result): Result {
+  const result = inCleanContext(callback);
+  Promise.resolve(result).catch(() => {});
+  return result;
+}
+
+/** Calls a user's listener, whose failure, at once or later, only goes to `report`. */
+export function callListener(listener: () => unknown, report: (error: unknown) => void): void {
+  new Promise((resolve) => resolve(inCleanContext(listener))).catch(report);
+}
