@@ -60,6 +60,16 @@ it('redrives and purges one, some and all, each after a confirmation', async () 
   await until(() => handled.length === 26);
 });
 
+it('purges only the dead letters that its question counted', async () => {
+  const { app, page, countDead } = await withDeadLetters(6);
+  await button(page, 'Purge all').click();
+  await page.getByRole('dialog', { name: 'Purge 6 dead letters?' }).waitFor();
+  await app.lists.pushMany('mails', range(4));
+  await until(async () => (await countDead()) === 10);
+  await confirm(page, 'Purge');
+  expect(await countDead()).toBe(4);
+});
+
 it('can be worked by keyboard alone', async () => {
   const { app, page, countDead } = await withDeadLetters(2);
   await page.goto(app.url);

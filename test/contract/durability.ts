@@ -25,7 +25,7 @@ export function durabilityContract(start: StartApp, source: SourceUnderTest, tar
     await Promise.all(range(3).map(() => source.send(sender, 'same')));
     await untilStats(sender, target, { waiting: 3 });
     const ids = new Set<string>();
-    await start({ providers: [handler(source.on(), (_, ctx) => ids.add(ctx.source + ctx.id))] });
+    await start({ providers: [handler(source.on(), (_, ctx) => ids.add(ctx.id))] });
     await untilStats(sender, target);
     expect(ids.size).toBe(3);
   });

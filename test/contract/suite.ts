@@ -3,6 +3,9 @@ import type { StartApp } from '../support/app.js';
 import { batchContract } from './batches.js';
 import { deliveryContract } from './delivery.js';
 import { durabilityContract } from './durability.js';
+import { identityContract, rerunContract } from './identity.js';
+import { streamKeysContract } from './keys.js';
+import { rescheduleContract } from './rescheduling.js';
 import { sources } from './sources.js';
 import { throttlingContract } from './throttling.js';
 
@@ -13,8 +16,12 @@ import { throttlingContract } from './throttling.js';
 export function describeContract(start: StartApp): void {
   describe.each(sources)('$title', (source) => {
     deliveryContract(start, source);
+    identityContract(start, source);
+    if (source.target) rerunContract(start, source, source.target);
     if (source.target) durabilityContract(start, source, source.target);
     if (source.target) throttlingContract(start, source, source.target);
     if (source.target && source.batches) batchContract(start, source, source.target);
   });
+  describe('an id of a delayed set', () => rescheduleContract(start));
+  describe('streams', () => streamKeysContract(start));
 }

@@ -41,6 +41,8 @@ export { type Codec, type CodecOption, jsonCodec } from './message/codec.js';
 export type { Retention, StreamPosition } from './message/stream-terms.js';
 
 export {
+  type ClearOptions,
+  type DeadLetterCount,
   type DeadLetterOptions,
   type PeekOptions,
   type ProgressOptions,

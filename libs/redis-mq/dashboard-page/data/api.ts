@@ -1,5 +1,6 @@
 import type {
   Action,
+  DeadLetterCount,
   Listing,
   MessagePage,
   Outcome,
@@ -35,6 +36,10 @@ export async function fetchOverview(): Promise<Overview> {
   return (await call('GET', [['view', 'overview']])).json();
 }
 
+export async function fetchDeadCount(queue: QueueName): Promise<DeadLetterCount> {
+  return (await call('GET', [['view', 'dead-count'], ...paramsOf(queue)])).json();
+}
+
 export async function fetchMessages(place: Place): Promise<MessagePage> {
   return (await call('GET', [['view', 'messages'], ...paramsOfPlace(place)])).json();
 }
@@ -52,9 +57,15 @@ export async function act(action: Action, queue: QueueName, more: Params = []): 
 export async function clearDead(
   action: 'redrive' | 'purge',
   queue: QueueName,
-  ids: string[] | 'all',
+  ids: string[] | DeadLetterCount,
 ): Promise<number> {
-  if (ids === 'all') return (await act(action, queue, [['all', 'true']])).count;
+  if (!Array.isArray(ids))
+    return (
+      await act(action, queue, [
+        ['all', 'true'],
+        ['upTo', ids.upTo],
+      ])
+    ).count;
   let count = 0;
   for (let at = 0; at < ids.length; at += IDS_AT_ONCE) {
     const some: Params = ids.slice(at, at + IDS_AT_ONCE).map((id) => ['id', id]);

@@ -17,6 +17,7 @@ export type Figures = Pick<
 export const KIND_NAMES = { stream: 'Stream', list: 'List', delayed: 'Delayed set' };
 
 const STATUSES: Record<QueueState, Status> = {
+  'wrong type': { label: 'Wrong type', tone: 'bad' },
   'no group': { label: 'No group', tone: 'neutral' },
   paused: { label: 'Paused', tone: 'warning' },
   'no workers': { label: 'No workers', tone: 'neutral' },

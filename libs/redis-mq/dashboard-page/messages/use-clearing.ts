@@ -1,8 +1,8 @@
-import type { QueueReport } from '../../src/dashboard/protocol.js';
-import { clearDead } from '../data/api.js';
+import type { DeadLetterCount, QueueReport } from '../../src/dashboard/protocol.js';
+import { clearDead, fetchDeadCount } from '../data/api.js';
 import { plural, visible } from '../data/format.js';
 import { labelOf } from '../data/queues.js';
-import { usePerform } from '../ui/actions.js';
+import { type Task, usePerform } from '../ui/actions.js';
 
 export type Clear = (action: 'redrive' | 'purge', ids: string[] | 'all') => void;
 
@@ -14,12 +14,11 @@ const WORDS = {
 /** Gives the function that redrives or purges dead letters, once the user has confirmed. */
 export function useClearing(queue: QueueReport, onCleared: () => void): Clear {
   const perform = usePerform();
-  return (action, ids) => {
+  const taskFor = (action: keyof typeof WORDS, ids: string[] | DeadLetterCount): Task => {
     const { verb, done, fate } = WORDS[action];
-    const amount = ids === 'all' ? queue.dead : ids.length;
-    const which =
-      ids === 'all' ? 'Every dead letter' : amount > 1 ? 'These messages' : 'This message';
-    perform({
+    const amount = Array.isArray(ids) ? ids.length : ids.count;
+    const which = amount === 1 ? 'This message' : 'These messages';
+    return {
       question: {
         title: `${verb} ${plural(amount, 'dead letter')}?`,
         detail: `${which} of ${visible(labelOf(queue))} ${fate}`,
@@ -30,6 +29,14 @@ export function useClearing(queue: QueueReport, onCleared: () => void): Clear {
         const cleared = await clearDead(action, queue, ids).finally(onCleared);
         return `${done} ${plural(cleared, 'dead letter')}.`;
       },
-    });
+    };
+  };
+  return (action, ids) => {
+    if (ids !== 'all') return perform(taskFor(action, ids));
+    // Counted now, so that the answer does not cover what dies while the question is open.
+    fetchDeadCount(queue).then(
+      (all) => perform(taskFor(action, all)),
+      (error: Error) => perform({ run: () => Promise.reject(error) }),
+    );
   };
 }

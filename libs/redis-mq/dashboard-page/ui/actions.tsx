@@ -10,7 +10,7 @@ export interface Question {
   isDestructive?: boolean;
 }
 
-interface Task {
+export interface Task {
   /** Asked first, if given. */
   question?: Question;
   /** Gives what to tell the user. */

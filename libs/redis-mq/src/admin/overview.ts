@@ -1,6 +1,7 @@
 import type { QueueAddress } from '../broker/broker.js';
 import type { RedisBroker } from '../broker/redis-broker.js';
 import { type QueueTotals, report, type WorkerInfo } from '../durable/inspector.js';
+import { ConfigurationError } from '../message/errors.js';
 
 /** How one queue is doing. For a partitioned stream, all its partitions together. */
 export interface QueueReport {
@@ -24,6 +25,8 @@ export interface QueueReport {
   /** Messages handled a second, over the last five to ten seconds. */
   throughput: number;
   totals: QueueTotals;
+  /** In `queues()`, why its key cannot be used as this kind of queue. Only `dead` is then counted. */
+  fault?: string;
   /** For a stream: its entries, history included, and whether anything trims it or ever has. */
   stream?: { length: number; partitions: number; isTrimmed: boolean };
 }
@@ -73,19 +76,57 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
 
 /** Every queue in the catalog that still exists, with every group of its streams, by name. */
 export async function inspectAll(redis: RedisBroker, withHandler: boolean): Promise<QueueReport[]> {
-  const named = new Map(
-    (await redis.catalog.list({ withHandler })).map(({ kind, name }) => [
-      `${name} ${kind}`,
-      { kind, name },
-    ]),
-  );
-  const addresses = [...named.keys()].sort().map((key) => named.get(key)!);
+  const named = new Map<string, QueueAddress[]>();
+  for (const address of await redis.catalog.list({ withHandler })) {
+    named.set(address.name, [...(named.get(address.name) ?? []), address]);
+  }
+  const names = [...named.keys()].sort();
   const reports: QueueReport[] = [];
-  for (let at = 0; at < addresses.length; at += WIDTH) {
-    const step = addresses.slice(at, at + WIDTH).map((address) => inspectIfThere(redis, address));
+  for (let at = 0; at < names.length; at += WIDTH) {
+    const step = names.slice(at, at + WIDTH).map((name) => inspectName(redis, named.get(name)!));
     reports.push(...(await Promise.all(step)).flat());
   }
   return reports;
+}
+
+/** A name that has become another kind of queue is at fault only where messages were left behind. */
+async function inspectName(redis: RedisBroker, uses: QueueAddress[]): Promise<QueueReport[]> {
+  const kinds = [...new Set(uses.map(({ kind }) => kind))].sort();
+  const found = kinds.map((kind) =>
+    inspectIfThere(redis, { kind, name: uses[0]!.name }).catch((error: unknown) => {
+      if (!(error instanceof ConfigurationError)) throw error;
+      const all = uses.filter((use) => use.kind === kind);
+      const groups = all.filter((use) => use.group !== undefined);
+      return Promise.all(
+        (groups.length > 0 ? groups : all).map((use) => faulty(redis, use, error)),
+      );
+    }),
+  );
+  const reports = (await Promise.all(found)).flat();
+  const isInUse = reports.some(({ fault }) => fault === undefined);
+  return reports.filter(({ fault, dead }) => !(isInUse && fault && dead === 0));
+}
+
+async function faulty(
+  redis: RedisBroker,
+  address: QueueAddress,
+  error: Error,
+): Promise<QueueReport> {
+  const parts = await Promise.all((await redis.queues(address)).map((queue) => queue.countDead()));
+  return {
+    ...address,
+    fault: error.message,
+    backlog: 0,
+    oldestAge: null,
+    active: 0,
+    retrying: 0,
+    scheduled: 0,
+    dead: parts.reduce((sum, { count }) => sum + count, 0),
+    paused: false,
+    workers: [],
+    throughput: 0,
+    totals: { handled: 0, deadLettered: 0, expired: 0, recovered: 0 },
+  };
 }
 
 async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promise<QueueReport[]> {

@@ -39,6 +39,19 @@ export interface ProgressOptions {
   onProgress?: (count: number) => void;
 }
 
+/** Options of `redrive` and `purge`. */
+export interface ClearOptions extends ProgressOptions {
+  /** From `countDeadLetters`: spares those that have died since. Default: the start of the call. */
+  upTo?: string;
+}
+
+/** The dead letters of a queue at one moment. */
+export interface DeadLetterCount {
+  count: number;
+  /** Makes `redrive` or `purge` act on these alone. */
+  upTo: string;
+}
+
 const pageRules: rule.Rules<PageOptions> = {
   offset: rule.integer(0),
   limit: rule.integer(1, 10_000),
@@ -133,18 +146,27 @@ export class RedisMqAdmin extends StreamOperations {
           ...failure,
         });
       }
-      offset = Math.max(offset - (await queue.countDead()), 0);
+      offset = Math.max(offset - (await queue.countDead()).count, 0);
     }
     return letters;
   }
 
+  /** Counts dead letters, for a question such as "Purge 60?" whose answer must not cover the 61st. */
+  async countDeadLetters(target: Target): Promise<DeadLetterCount> {
+    const parts = await Promise.all((await this.queuesOf(target)).map((each) => each.countDead()));
+    return {
+      count: parts.reduce((sum, { count }) => sum + count, 0),
+      upTo: parts.map(({ upTo }) => upTo).join(),
+    };
+  }
+
   /** Runs dead letters again from their first attempt, for this target only. With no `ids`, all. */
-  redrive(target: Target, ids?: readonly string[], options?: ProgressOptions): Promise<number> {
+  redrive(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
     return this.clearDead('redrive', target, ids, options);
   }
 
   /** Deletes dead letters for good, and gives how many. With no `ids`, all. */
-  purge(target: Target, ids?: readonly string[], options?: ProgressOptions): Promise<number> {
+  purge(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
     return this.clearDead('purge', target, ids, options);
   }
 
@@ -171,6 +193,7 @@ export class RedisMqAdmin extends StreamOperations {
         `No group, list or delayed set is read by a handler named "${handler}".`,
       );
     }
+    if (handler === undefined) await refuseMisspelt(target as Target, queues);
     await Promise.all(queues.map((queue) => queue.setPaused(paused)));
   }
 
@@ -178,14 +201,22 @@ export class RedisMqAdmin extends StreamOperations {
     action: 'redrive' | 'purge',
     target: Target,
     ids: readonly string[] | undefined,
-    { onProgress }: ProgressOptions = {},
+    options: ClearOptions = {},
   ): Promise<number> {
     if (ids !== undefined) rule.readValue(action, 'ids', ids, idsRule);
     const queues = await this.queuesOf(target);
     const split = ids && splitByPartition(ids, queues.length);
+    const { onProgress, upTo } = rule.readOptions<ClearOptions>(action, options, {
+      onProgress: rule.callback,
+      upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
+        new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
+      ),
+    });
+    // With a bound, messages that die again cannot keep this going.
+    const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
     let total = 0;
     for (const [partition, queue] of queues.entries()) {
-      await queue.clearDead(action, split?.[partition], (count) => {
+      await queue.clearDead(action, split?.[partition], marks[partition]!, (count) => {
         total += count;
         onProgress?.(total);
       });
@@ -196,4 +227,19 @@ export class RedisMqAdmin extends StreamOperations {
   private queuesOf(target: Target): Promise<Queue[]> {
     return this.broker.queues(readTarget(target));
   }
+}
+
+/** A pause that reaches nothing would leave its caller thinking that the queue stands still. */
+async function refuseMisspelt(target: Target, queues: Queue[]): Promise<void> {
+  const { name, group } = readTarget(target);
+  const isContract = Object.values(target).some(rule.isObject);
+  const exist = await Promise.all(queues.map((queue) => queue.exists()));
+  if (!isContract && !exist.includes(true)) {
+    throw new ConfigurationError(`Nothing has sent to or read "${name}". Check the name.`);
+  }
+  const groups = new Set((await Promise.all(queues.map((queue) => queue.groups()))).flat());
+  if (groups.size === 0 || groups.has(group!)) return;
+  throw new ConfigurationError(
+    `The stream "${name}" has no group "${group}", only: ${[...groups].join(', ')}.`,
+  );
 }

@@ -166,7 +166,7 @@ export class RedisBroker extends Broker implements RedisParts {
     const report = (error: Error): void =>
       connections.reportFault(subscription.identity.handler, error);
     const lane = (content: Content): string =>
-      laneOf(content, settings, this.settings.maxMessageSize, report);
+      laneOf(content, subscription, this.settings.maxMessageSize, report);
     let reader: Reader;
     if (mode === 'list') reader = new ListReader(ledger, settings, mover);
     else if (mode === 'delayed') reader = new DelayedReader(ledger);

@@ -1,6 +1,5 @@
 import type { DeadLetter } from '../admin/stored-message.js';
 import type { Target } from '../admin/target.js';
-import type { QueueAddress } from '../broker/broker.js';
 import type { Context } from './command.js';
 import { text, value } from './options.js';
 import { plural } from './table.js';
@@ -8,13 +7,6 @@ import { plural } from './table.js';
 const SEARCH_PAGE = 1_000;
 
 export const errorOption = value('text', 'Only those whose error contains this, in any case', text);
-
-/** Unlike `stats`, this never has to count a backlog. */
-export async function countDead({ client }: Context, address: QueueAddress): Promise<number> {
-  const queues = await client.redis.queues(address);
-  const counts = await Promise.all(queues.map((queue) => queue.countDead()));
-  return counts.reduce((sum, count) => sum + count, 0);
-}
 
 export async function idsWith(context: Context, target: Target, error: string): Promise<string[]> {
   const ids: string[] = [];

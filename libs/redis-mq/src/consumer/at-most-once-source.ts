@@ -1,4 +1,4 @@
-import type { Delivery, Guarantees, Source, SourceListener } from './source.js';
+import type { Delivery, Guarantees, Settlement, Source, SourceListener } from './source.js';
 
 /** The half of `Source` that is empty where nothing is ever acknowledged. */
 export abstract class AtMostOnceSource implements Source {
@@ -14,8 +14,8 @@ export abstract class AtMostOnceSource implements Source {
 
   ack(): void {}
 
-  settle(): Promise<boolean> {
-    return Promise.resolve(true);
+  settle(): Promise<Settlement> {
+    return Promise.resolve('stored');
   }
 
   flush(): Promise<void> {

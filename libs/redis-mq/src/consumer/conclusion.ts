@@ -1,4 +1,4 @@
-import type { RunFacts } from '../message/events.js';
+import type { DropReason, RunFacts } from '../message/events.js';
 import { decide } from './decide.js';
 import type { Environment } from './environment.js';
 import type { Job } from './job.js';
@@ -22,20 +22,13 @@ export class Conclusion {
 
   fail(job: Job, error: Error, duration: number): void {
     if (job.isOver) return;
-    const { identity, settings } = this.subscription;
+    const { settings } = this.subscription;
     const { events } = this.environment;
     const { redelivery, deadLetters } = job.source.guarantees;
     const { attempt } = job.delivery;
     if (!deadLetters || job.delivery.isOrphan) {
       this.settle(job, { type: 'ack' });
-      return events.emit({
-        type: 'dropped',
-        ...identity,
-        reason: 'failed',
-        count: 1,
-        id: job.delivery.id,
-        error,
-      });
+      return this.reportDrop(job, 'failed', error);
     }
     if (!redelivery) return this.deadLetter(job, error, attempt, duration);
 
@@ -60,16 +53,7 @@ export class Conclusion {
   }
 
   expire(job: Job): void {
-    const { identity } = this.subscription;
-    this.settle(job, { type: 'expire' }, () =>
-      this.environment.events.emit({
-        type: 'dropped',
-        ...identity,
-        reason: 'expired',
-        count: 1,
-        id: job.delivery.id,
-      }),
-    );
+    this.settle(job, { type: 'expire' }, () => this.reportDrop(job, 'expired'));
   }
 
   /** Returns a job unfinished, with no attempt spent, where its source can take it back. */
@@ -81,7 +65,17 @@ export class Conclusion {
   private settle(job: Job, outcome: Outcome, report?: () => void): void {
     if (job.isOver) return;
     job.isOver = true;
-    void job.source.settle(job.delivery, outcome).then((wasOurs) => wasOurs && report?.());
+    void job.source.settle(job.delivery, outcome).then((settlement) => {
+      if (settlement === 'stored') report?.();
+      if (settlement === 'superseded') {
+        this.reportDrop(job, 'superseded', 'error' in outcome ? outcome.error : undefined);
+      }
+    });
+  }
+
+  private reportDrop({ delivery: { id } }: Job, reason: DropReason, error?: Error): void {
+    const { identity } = this.subscription;
+    this.environment.events.emit({ type: 'dropped', ...identity, reason, count: 1, id, error });
   }
 
   private facts({ delivery }: Job, duration: number): RunFacts {

@@ -54,7 +54,7 @@ export interface GroupHandlerOptions<Sent = never>
   atMostOnce?: boolean;
   /** Runs messages with the same key one at a time, in order, across all processes. */
   ordered?: boolean;
-  /** The ordering key of a message that was sent with none. It sees the payload before `schema`. */
+  /** This group's ordering key, in place of the sender's. It sees the payload before `schema`. */
   key?: (payload: Sent) => string | number | bigint;
 }
 

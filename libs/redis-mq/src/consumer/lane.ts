@@ -1,38 +1,41 @@
+import { callSync } from '../message/clean-context.js';
 import { decode } from '../message/codec.js';
 import { toError } from '../message/errors.js';
 import { type Content, sizeOf } from '../message/message.js';
 import { orderingKey } from '../message/stream-terms.js';
 import { open } from '../message/wire.js';
-import type { HandlerSettings } from './subscription.js';
+import type { Subscription } from './subscription.js';
 
 /**
- * The ordering key of a stored message. Those with none share the lane `''`, and so do those whose
- * key cannot be worked out, which keep their order among themselves.
+ * The ordering key of a stored message: by the handler's own function, else the one it was sent
+ * with, else by the contract's function. Messages with none share the lane `''`.
  */
 export function laneOf(
   content: Content,
-  { key, codec }: HandlerSettings,
+  { settings, contracts }: Subscription,
   maxMessageSize: number,
-  onKeyFailure?: (error: Error) => void,
+  onKeyFailure: (error: Error) => void,
 ): string {
   const { body, metadata } = open(content);
-  if (metadata?.key !== undefined) return metadata.key;
-  if (!key || sizeOf(content) > maxMessageSize) return '';
+  const sent = metadata?.key;
+  const key = settings.key ?? (sent === undefined ? contracts[0].key : undefined);
+  if (!key || sizeOf(content) > maxMessageSize) return sent ?? '';
   let payload: unknown;
   try {
-    payload = decode(body, codec);
+    payload = decode(body, settings.codec);
   } catch {
     // The pipeline will meet the same error, and dead-letter the message.
-    return '';
+    return sent ?? '';
   }
   try {
-    return orderingKey(key(payload as never));
+    return orderingKey(callSync(() => key(payload as never)));
   } catch (error) {
-    onKeyFailure?.(
+    const others = sent === undefined ? 'those that have no key' : 'the key that it was sent with';
+    onKeyFailure(
       new Error(
-        `The key function failed, so the message runs with those that have no key. ${toError(error).message}`,
+        `The key function failed, so the message runs with ${others}. ${toError(error).message}`,
       ),
     );
-    return '';
+    return sent ?? '';
   }
 }

@@ -1,3 +1,4 @@
+import type { Contract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import * as rule from '../message/rules.js';
 import { positionRule, retentionRule } from '../message/stream-terms.js';
@@ -110,11 +111,18 @@ export function checkCombination(
   handler: string,
   own: AnyHandlerOptions,
   all: AnyHandlerOptions,
+  { key, partitions = 1 }: Contract,
 ): void {
   const refuse = (reason: string): never => {
     throw new ConfigurationError(`${handler}: ${reason}`);
   };
   if (own.key && !all.ordered) refuse('"key" orders nothing without "ordered: true".');
+  if (own.key && own.key !== key && partitions > 1) {
+    refuse(
+      'order holds within a partition, and the messages of one value of this "key" can be in any. ' +
+        'Put "key" on the contract, which picks the partition too, or use a stream with no partitions.',
+    );
+  }
   if (all.atMostOnce && all.ordered) {
     refuse('"ordered" must know when a message is done, and "atMostOnce" never tells Redis.');
   }

@@ -40,6 +40,9 @@ export type Outcome =
   /** Keep it, and note whether a crash from now on is to be laid at its door. */
   | { type: 'begin-trial' | 'end-trial' };
 
+/** Whether an outcome was stored, or the message is `lost` to another worker or `superseded` by a newer one. */
+export type Settlement = 'stored' | 'lost' | 'superseded';
+
 /** What a source can promise. The consumer asks for no outcome beyond it. */
 export interface Guarantees {
   /** A message that is not acknowledged comes again. */
@@ -74,8 +77,8 @@ export interface Source {
   take(count: number): Promise<Delivery[]>;
   /** The `ack` outcome without a promise, for the hot path. */
   ack(delivery: Delivery): void;
-  /** Resolves once the outcome is stored; `false` if the delivery was no longer ours. */
-  settle(delivery: Delivery, outcome: Outcome): Promise<boolean>;
+  /** Resolves once the outcome is stored, or cannot be. */
+  settle(delivery: Delivery, outcome: Outcome): Promise<Settlement>;
   /** Resolves once every outcome given so far is stored. */
   flush(): Promise<void>;
   /** For a source with a buffer of its own: accepts no more, and gives up what it holds. */

@@ -45,8 +45,8 @@ export function resolveSubscription(
   const contracts = readContracts(name, queueKind, source);
   const mode = kind === 'stream' ? streamMode(name, options, defaults) : kind;
   const own = readHandlerOptions(name, mode, options);
-  const { schema, codec, retention, key } = contracts[0];
-  const declared = Object.entries({ schema, codec, retention, key }).filter(
+  const { schema, codec, retention } = contracts[0];
+  const declared = Object.entries({ schema, codec, retention }).filter(
     ([, value]) => value !== undefined,
   );
   const settings: HandlerSettings = {
@@ -55,7 +55,7 @@ export function resolveSubscription(
     ...Object.fromEntries(declared),
     ...own,
   };
-  checkCombination(name, own, settings);
+  checkCombination(name, own, settings, contracts[0]);
   if (settings.atMostOnce) settings.attempts = 1;
 
   const label = contracts.map((contract) => contract.name).join(',');

@@ -23,7 +23,8 @@ export class Trials {
     let running: Promise<void> | undefined;
     await this.enter(async () => {
       if (this.atLarge > 0 || delivery.isOrphan) return void (running = this.runAtLarge(run()));
-      if (job.isOver || !(await source.settle(delivery, { type: 'begin-trial' }))) return;
+      if (job.isOver || (await source.settle(delivery, { type: 'begin-trial' })) !== 'stored')
+        return;
       running = run();
       const aborted = new Promise((resolve) => job.signal.addEventListener('abort', resolve));
       const ended = Promise.race([running, aborted]).then(() => true);

@@ -17,7 +17,7 @@ import { page } from './page.js';
 import type { Action, MessagePage, Outcome, Overview, QueueReport } from './protocol.js';
 import { SharedReading } from './shared-reading.js';
 
-const viewRule = rule.oneOf('overview', 'messages', 'payload');
+const viewRule = rule.oneOf('overview', 'dead-count', 'messages', 'payload');
 const actionRule = rule.oneOf('pause', 'resume', 'redrive', 'purge');
 
 /** The dashboard as a function from request to reply, tied to no server or framework. */
@@ -56,8 +56,10 @@ export class Dashboard {
   private async show(query: URLSearchParams): Promise<HttpReply> {
     const view = rule.readValue<string>('Dashboard', 'view', query.get('view'), viewRule);
     if (view === 'overview') return json(await this.overview.get());
+    const queue = await this.queueOf(query);
+    if (view === 'dead-count') return json(await this.admin.countDeadLetters(targetOf(queue)));
 
-    const { messages, next } = await readPage(this.admin, await this.queueOf(query), query);
+    const { messages, next } = await readPage(this.admin, queue, query);
     if (view === 'messages') {
       return json({ messages: messages.map(viewOf), next } satisfies MessagePage);
     }
@@ -72,7 +74,8 @@ export class Dashboard {
     const target = targetOf(await this.queueOf(query));
     try {
       if (action === 'redrive' || action === 'purge') {
-        return { count: await this.admin[action](target, idsOf(query)) };
+        const upTo = query.get('upTo') ?? undefined;
+        return { count: await this.admin[action](target, idsOf(query), { upTo }) };
       }
       await this.admin[action](target);
       return { count: 0 };

@@ -1,8 +1,9 @@
 // What the server and the page say to each other. Everything goes to the dashboard's one URL, with
 // its arguments in the query, so that no prefix, proxy or body parser can come between them.
 import type { QueueReport } from '../admin/overview.js';
+import type { DeadLetterCount } from '../admin/redis-mq-admin.js';
 
-export type { QueueReport };
+export type { DeadLetterCount, QueueReport };
 
 /** What names a queue. */
 export type QueueName = Pick<QueueReport, 'kind' | 'name' | 'group'>;

@@ -2,7 +2,15 @@ import type { QueueReport } from '../admin/overview.js';
 
 /** What a queue is doing, in a word. The page and the command line give the same answer. */
 export type QueueState =
-  'no group' | 'paused' | 'no workers' | 'stalled' | 'retrying' | 'behind' | 'working' | 'idle';
+  | 'wrong type'
+  | 'no group'
+  | 'paused'
+  | 'no workers'
+  | 'stalled'
+  | 'retrying'
+  | 'behind'
+  | 'working'
+  | 'idle';
 
 /** The furthest that `throughput` looks back. */
 const STALLED_AFTER = 10_000;
@@ -11,6 +19,7 @@ const BEHIND_AFTER = 60_000;
 export function stateOf(queue: QueueReport): QueueState {
   const { kind, group, paused, workers, backlog, active, retrying, throughput } = queue;
   const age = queue.oldestAge ?? 0;
+  if (queue.fault) return 'wrong type';
   if (kind === 'stream' && group === undefined) return 'no group';
   if (paused) return 'paused';
   if (workers.length === 0) return 'no workers';

@@ -12,7 +12,7 @@ import type { Sender, SendPlan } from '../producer/sender.js';
 
 /** Options of `schedule`: `delay` or `at`, and more. */
 export type ScheduleOptions = SendOptions & {
-  /** Scheduling an id that is still waiting replaces its time and payload. Default: a new id. */
+  /** The newest schedule of an id wins: nothing older runs after it. Default: a new id. */
   id?: string | number | bigint;
 } & ({ delay: number; at?: never } | { at: Date | number; delay?: never });
 

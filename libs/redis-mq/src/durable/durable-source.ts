@@ -1,4 +1,10 @@
-import type { Guarantees, Outcome, Source, SourceListener } from '../consumer/source.js';
+import type {
+  Guarantees,
+  Outcome,
+  Settlement,
+  Source,
+  SourceListener,
+} from '../consumer/source.js';
 import type { Subscription } from '../consumer/subscription.js';
 import { Alarm, within } from '../message/clock.js';
 import { ConfigurationError, toError } from '../message/errors.js';
@@ -104,7 +110,7 @@ export class DurableSource implements Source {
   async take(count: number): Promise<Loan[]> {
     this.ready = false;
     try {
-      if (this.settler.isBehind) await this.settler.flush();
+      await this.settler.catchUp();
       const loans = await this.membership.borrow(() => this.borrow(count));
       this.failures = 0;
       this.fault = undefined;
@@ -122,7 +128,7 @@ export class DurableSource implements Source {
     this.settler.ack(loan);
   }
 
-  settle(loan: Loan, outcome: Outcome): Promise<boolean> {
+  settle(loan: Loan, outcome: Outcome): Promise<Settlement> {
     if (outcome.type === 'hand-back') this.mustAskLedger = true;
     return this.settler.settle(loan, outcome);
   }
@@ -176,7 +182,7 @@ export class DurableSource implements Source {
 
   private onBeat(paused: boolean, dueIn: number): void {
     // With every slot busy no take comes to clear a fault that has passed.
-    if (this.failures === 0 || this.ready) this.fault = undefined;
+    if ((this.failures === 0 || this.ready) && !this.settler.failure) this.fault = undefined;
     const wasPaused = this.paused;
     this.paused = paused;
     if (paused) this.ready = false;

@@ -52,12 +52,21 @@ export interface Structure {
   ownKeys(key: string, ledgerPrefix: string): string[];
   /** The id that users see for a token. Default: the token. */
   idOf?(token: string): string;
+  /** Where ids repeat: how dead letters are named and found. Default: by their tokens. */
+  readonly deadNames?: DeadNames;
   /** Reads a body that the ledger keeps. Default: as it is. */
   contentOf?(body: Buffer): Content;
   /** Finds the message in the packed command of a delayed send. */
   readonly contentOfScheduled?: (command: Buffer) => Content;
   /** Counts the waiting messages that lua/count.lua could not, from the facts that it gave. */
   countUnread?(ledger: Ledger, facts: string): Promise<number>;
+}
+
+/** Gives each dead letter an id that no other has. */
+export interface DeadNames {
+  idsOf(ledger: Ledger, tokens: string[]): Promise<string[]>;
+  /** For each id, the dead letters that it can mean. */
+  tokensOf(ledger: Ledger, ids: readonly string[]): Promise<string[][]>;
 }
 
 const PARTS = ['state', 'workers', 'held', 'due', 'records', 'bodies', 'dead'] as const;
@@ -93,6 +102,13 @@ export class Ledger {
   ): Promise<Reply> {
     const chosen = typeof script === 'string' ? this.structure.scripts[script] : script;
     return this.link.run(chosen, this.keys, ([this.group, worker] as Argument[]).concat(args));
+  }
+
+  /** Runs a script that takes a scan cursor last and gives the next, until the scan is done. */
+  async scan(script: Script, args: Argument[]): Promise<void> {
+    let cursor = '0';
+    do cursor = String(await this.run<Buffer>(script, '', [...args, cursor]));
+    while (cursor !== '0');
   }
 
   idOf(token: string): string {

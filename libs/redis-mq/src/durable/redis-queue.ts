@@ -1,9 +1,13 @@
-import { escapeGlob } from '../redis/keys.js';
-import type { Argument } from '../redis/link.js';
-import { explain } from '../redis/wrong-type.js';
+import { explain, explainWrongType } from '../redis/wrong-type.js';
 import { type Ledger, ledgerScript } from './ledger.js';
 import { pause } from './lua.generated.js';
-import type { Queue, QueueStats, StoredDeadLetter } from './queue.js';
+import {
+  ambiguousId,
+  type DeadCount,
+  type Queue,
+  type QueueStats,
+  type StoredDeadLetter,
+} from './queue.js';
 
 const pauseScript = ledgerScript(pause);
 
@@ -35,37 +39,49 @@ export class RedisQueue implements Queue {
     }
   }
 
-  /** Whether Redis holds anything of this queue, and its key is not something else by now. */
+  /** Whether Redis holds anything of this queue. Throws if its key is something else. */
   async exists(): Promise<boolean> {
     const { link, key, keys, structure } = this.ledger;
     const type = String(await link.call<Buffer>('type', [key]));
-    if (type !== 'none') return type === structure.redisType;
-    return (await link.call<number>('exists', [...keys])) > 0;
+    if (type === 'none') return (await link.call<number>('exists', [...keys])) > 0;
+    if (type === structure.redisType) return true;
+    throw await explainWrongType(link, key, structure.redisType);
   }
 
-  countDead(): Promise<number> {
-    return this.ledger.link.call('zcard', [this.ledger.keyOf('dead')]);
+  async groups(): Promise<string[]> {
+    const { link, key, group } = this.ledger;
+    if (!group || !(await link.call<number>('exists', [key]))) return [];
+    return (await link.call<Buffer[][]>('xinfo', ['GROUPS', key])).map(([, name]) => String(name));
+  }
+
+  async countDead(): Promise<DeadCount> {
+    const { link } = this.ledger;
+    const dead = this.ledger.keyOf('dead');
+    const [, newest = 0] = await link.call<Buffer[]>('zrange', [dead, -1, -1, 'WITHSCORES']);
+    return { count: await link.call('zcount', [dead, '-inf', newest]), upTo: Number(newest) };
   }
 
   async deadLetters(offset: number, limit: number): Promise<StoredDeadLetter[]> {
     if (limit === 0) return [];
     const range = [this.ledger.keyOf('dead'), offset, offset + limit - 1];
-    return this.readDead(await this.ledger.link.call<Buffer[]>('zrange', range));
+    return this.readDead((await this.ledger.link.call<Buffer[]>('zrange', range)).map(String));
   }
 
   async findDead(ids: readonly string[]): Promise<StoredDeadLetter[]> {
-    const found: string[] = [];
-    for await (const tokens of this.tokensOf(ids)) found.push(...tokens);
-    return this.readDead([...new Set(found)]);
+    return this.readDead([...new Set((await this.tokensOf(ids)).flat())]);
   }
 
   async clearDead(
     action: 'redrive' | 'purge',
     ids: readonly string[] | undefined,
+    upTo: number,
     progress: (count: number) => void,
   ): Promise<void> {
-    for await (const tokens of ids ? this.tokensOf(ids) : this.allDead()) {
-      if (tokens.length > 0) progress(await this.ledger.run('clearDead', '', [action, ...tokens]));
+    const found = ids && (await this.tokensOf(ids));
+    const shared = ids?.find((_, index) => found![index]!.length > 1);
+    if (shared !== undefined) throw ambiguousId(shared);
+    for await (const tokens of found ? inSteps(found.flat()) : this.allDead(upTo)) {
+      progress(await this.ledger.run('clearDead', '', [action, upTo, ...tokens]));
     }
   }
 
@@ -73,54 +89,52 @@ export class RedisQueue implements Queue {
     await this.ledger.run(pauseScript, '', [Number(paused)]);
   }
 
-  private async readDead(tokens: readonly Argument[]): Promise<StoredDeadLetter[]> {
-    const letters: Letter[] = [];
+  private async readDead(tokens: readonly string[]): Promise<StoredDeadLetter[]> {
+    const { ledger } = this;
+    const letters: StoredDeadLetter[] = [];
     for (let at = 0; at < tokens.length;) {
       const [done, page] = await this.ledger.run<[number, Letter[]]>(
         'listDead',
         '',
         tokens.slice(at, at + STEP),
       );
-      letters.push(...page);
+      const dead = page.map(([token]) => token.toString());
+      const ids = (await ledger.structure.deadNames?.idsOf(ledger, dead)) ?? dead;
+      page.forEach(([, failedAt, record, body], index) => {
+        const { error, stack, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
+        const content = ledger.contentOf(body);
+        letters.push({
+          id: ids[index]!,
+          content,
+          error,
+          stack,
+          attempts,
+          failedAt: new Date(Number(failedAt)),
+        });
+      });
       at += done;
     }
-    return letters.map(([token, failedAt, record, body]) => {
-      const { error, stack, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
-      const id = this.ledger.idOf(token.toString());
-      const content = this.ledger.contentOf(body);
-      return { id, content, error, stack, attempts, failedAt: new Date(Number(failedAt)) };
-    });
+    return letters;
   }
 
-  /** Stops at the newest dead letter of now, so that messages which die again cannot keep it going. */
-  private async *allDead(): AsyncGenerator<string[]> {
-    const { link } = this.ledger;
-    const dead = this.ledger.keyOf('dead');
-    const [, newest] = await link.call<Buffer[]>('zrange', [dead, -1, -1, 'WITHSCORES']);
-    for (let size = STEP; newest && size === STEP;) {
-      const range = [dead, '-inf', newest, 'BYSCORE', 'LIMIT', 0, STEP];
-      const tokens = await link.call<Buffer[]>('zrange', range);
+  private async *allDead(upTo: number): AsyncGenerator<string[]> {
+    const range = [this.ledger.keyOf('dead'), '-inf', upTo, 'BYSCORE', 'LIMIT', 0, STEP];
+    for (let size = STEP; size === STEP;) {
+      const tokens = await this.ledger.link.call<Buffer[]>('zrange', range);
       size = tokens.length;
-      yield tokens.map(String);
+      if (size > 0) yield tokens.map(String);
     }
   }
 
-  private async *tokensOf(ids: readonly string[]): AsyncGenerator<string[]> {
-    const { link, structure } = this.ledger;
-    if (!structure.idOf) {
-      for (let at = 0; at < ids.length; at += STEP) yield ids.slice(at, at + STEP);
-      return;
-    }
-    // A scheduled id can die more than once, so its tokens have to be looked for.
-    const wanted = new Set(ids);
-    const glob = ids.length === 1 ? `*${escapeGlob(ids[0]!)}` : '*';
-    let cursor = '0';
-    do {
-      const scan = [this.ledger.keyOf('dead'), cursor, 'COUNT', 10 * STEP, 'MATCH', glob];
-      const [next, pairs] = await link.call<[Buffer, Buffer[]]>('zscan', scan);
-      cursor = next.toString();
-      const tokens = pairs.filter((_, index) => index % 2 === 0).map(String);
-      yield tokens.filter((token) => wanted.has(this.ledger.idOf(token)));
-    } while (cursor !== '0');
+  private async tokensOf(ids: readonly string[]): Promise<string[][]> {
+    const { deadNames } = this.ledger.structure;
+    if (!deadNames) return ids.map((id) => [id]);
+    const found: string[][] = [];
+    for (const some of inSteps(ids)) found.push(...(await deadNames.tokensOf(this.ledger, some)));
+    return found;
   }
+}
+
+function* inSteps(all: readonly string[]): Generator<string[]> {
+  for (let at = 0; at < all.length; at += STEP) yield all.slice(at, at + STEP);
 }

@@ -1,4 +1,4 @@
-import type { Outcome } from '../consumer/source.js';
+import type { Outcome, Settlement } from '../consumer/source.js';
 import { Alarm } from '../message/clock.js';
 import { toError } from '../message/errors.js';
 import { Fifo } from '../message/fifo.js';
@@ -14,7 +14,7 @@ import type { Loan } from './reader.js';
 interface Verdict {
   readonly loan: Loan;
   readonly outcome: Outcome;
-  readonly resolve?: (wasOurs: boolean) => void;
+  readonly resolve?: (settlement: Settlement) => void;
 }
 
 /** Keeps one script call short, and within what Lua can unpack. */
@@ -42,9 +42,18 @@ export class Settler {
     private readonly listener: { due(dueIn: number): void; failed(error: Error): void },
   ) {}
 
-  /** Whether a take now could overtake a message on its way back, or pile up more to settle. */
-  get isBehind(): boolean {
-    return this.failures > 0 || this.stored.verdicts < this.given.verdicts;
+  /** Why outcomes cannot be stored just now. */
+  failure: Error | undefined;
+
+  /**
+   * Waits while a take could overtake a message on its way back. Throws while outcomes cannot be
+   * stored, since a take would only pile up more.
+   */
+  async catchUp(): Promise<void> {
+    if (!this.failure && this.stored.verdicts < this.given.verdicts) {
+      await this.waitFor(() => this.failure !== undefined);
+    }
+    if (this.failure) throw this.failure;
   }
 
   ack(loan: Loan): void {
@@ -55,17 +64,24 @@ export class Settler {
     this.schedule();
   }
 
-  settle(loan: Loan, outcome: Outcome): Promise<boolean> {
-    if (this.isClosed) return Promise.resolve(false);
-    if (loan.origin === 'unheld' && outcome.type !== 'dead-letter') return Promise.resolve(true);
+  settle(loan: Loan, outcome: Outcome): Promise<Settlement> {
+    if (this.isClosed) return Promise.resolve('lost');
+    if (loan.origin === 'unheld' && outcome.type !== 'dead-letter')
+      return Promise.resolve('stored');
     return new Promise((resolve) => this.enqueue({ loan, outcome, resolve }));
   }
 
   /** Resolves once the outcomes given so far are stored, whatever comes after them. */
   flush(): Promise<void> {
+    return this.waitFor(() => false);
+  }
+
+  private waitFor(isCutShort: () => boolean): Promise<void> {
     const { successes, verdicts } = this.given;
     const isDone = (): boolean =>
-      this.isClosed || (this.stored.successes >= successes && this.stored.verdicts >= verdicts);
+      this.isClosed ||
+      isCutShort() ||
+      (this.stored.successes >= successes && this.stored.verdicts >= verdicts);
     return isDone()
       ? Promise.resolve()
       : new Promise((resolve) => this.flushes.push({ isDone, resolve }));
@@ -76,7 +92,7 @@ export class Settler {
     this.isClosed = true;
     this.retryAlarm.clear();
     for (const { resolve } of [...(this.batch?.verdicts ?? []), ...this.verdicts.take()])
-      resolve?.(false);
+      resolve?.('lost');
     this.resolveFlushes();
   }
 
@@ -101,10 +117,11 @@ export class Settler {
         if (this.isClosed) return;
         if (error instanceof LinkFailure) this.mayBeStored ||= error.sent;
         if (isRefusal(error, 'UNREGISTERED')) this.mayBeStored = false;
-        this.listener.failed(toError(error));
+        this.listener.failed((this.failure = toError(error)));
+        this.resolveFlushes();
         return this.retryAlarm.ringWithin(retryDelay(this.failures++));
       }
-      this.batch = undefined;
+      this.batch = this.failure = undefined;
       this.failures = 0;
       this.mayBeStored = false;
       this.stored.successes += successes.length;
@@ -137,11 +154,12 @@ export class Settler {
 
     const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>('settle', name, args);
     for (const loan of successes) loans.delete(loan);
+    const unknown = this.mayBeStored ? 'stored' : 'lost';
     ours.forEach(({ loan, outcome, resolve }, index) => {
       if (!outcome.type.endsWith('-trial')) loans.delete(loan);
-      resolve?.(results[index] === 1 || this.mayBeStored);
+      resolve?.(([unknown, 'stored', 'superseded'] as const)[results[index]!]!);
     });
-    for (const { resolve } of verdicts) resolve?.(this.mayBeStored);
+    for (const { resolve } of verdicts) resolve?.(unknown);
     this.listener.due(dueIn);
   }
 

@@ -16,10 +16,10 @@ export interface RunFacts extends HandlerIdentity {
 
 /**
  * Why messages will never be handled: their handler `failed` where there are no dead letters, a
- * subscriber's buffer hit `overflow` or outlasted `shutdown`, they were `trimmed` unread, or
- * their `ttl` `expired`.
+ * subscriber's buffer hit `overflow` or outlasted `shutdown`, they were `trimmed` unread,
+ * their `ttl` `expired`, or a newer schedule of their id `superseded` their retry.
  */
-export type DropReason = 'failed' | 'overflow' | 'shutdown' | 'trimmed' | 'expired';
+export type DropReason = 'failed' | 'overflow' | 'shutdown' | 'trimmed' | 'expired' | 'superseded';
 
 /** Everything that the library reports. No event holds a payload. */
 export type RedisMqEvent =

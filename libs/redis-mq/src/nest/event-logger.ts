@@ -22,6 +22,7 @@ const DROP_CAUSES: Record<DropReason, string> = {
   shutdown: 'shutdown could not wait',
   trimmed: 'trimmed from the stream before it could be handled',
   expired: 'past the ttl',
+  superseded: 'its id was scheduled again, so it does not run again',
 };
 
 /** Writes events to Nest's Logger: no payloads, no control characters, and no floods. */

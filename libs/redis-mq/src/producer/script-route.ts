@@ -40,7 +40,7 @@ export class ScriptRoute implements Route {
     this.prefix = sidecarPrefix(key);
     // Sends that take one key for different types have an outbox each, so they need a receipt each.
     const receipt = `${this.prefix}receipt:${shipping.producerId}:${redisType}`;
-    this.keys = [...store.keys(key), receipt];
+    this.keys = [...store.keys(key), receipt, ...(store.otherKeys?.(key) ?? [])];
   }
 
   async deliver(batch: readonly Outgoing[], serial: number): Promise<Receipt[]> {

@@ -13,6 +13,8 @@ export type StoreKeys = [queue: string, schedule: string, payloads: string, asid
 export interface Store {
   readonly scripts: { readonly write: Script; readonly promote: Script };
   keys(key: string): StoreKeys;
+  /** More keys for a write, where no send is deduplicated. */
+  otherKeys?(key: string): string[];
   /** The command that stores a message now, without its key; its last argument is a value. */
   command?(message: Outgoing): Argument[];
   /** One argument for the whole batch. */

@@ -40,7 +40,7 @@ export function queueMetrics(read: () => Promise<QueueReport[]>, timeout: number
         async collect() {
           const queues = (await reports()) ?? [];
           this.reset();
-          for (const queue of queues) {
+          for (const queue of queues.filter(({ fault }) => !fault)) {
             const labels = { kind: queue.kind, source: queue.name, group: queue.group ?? '' };
             const value = valueOf(queue);
             if (value !== null) this.set(labels, value);

@@ -10,7 +10,7 @@ import type { Argument } from './link.js';
 /** Well below the silence limit, so that a quiet queue is never taken for a dead link. */
 export const BLOCK_TIME = SILENCE_LIMIT / 2;
 
-/** While blocking fails, the source is polled at this interval instead. */
+/** While it has no connection to block on, the source is polled at this interval instead. */
 const FALLBACK_POLL = 250;
 
 /** A blocking command that takes nothing, or the milliseconds to sleep. */
@@ -43,6 +43,7 @@ export class Waiter {
 
   wait(wait: Wait): void {
     if (this.isClosed) return;
+    if (typeof wait !== 'number' && !this.line) this.alarm.ringWithin(FALLBACK_POLL);
     if (typeof wait === 'number') this.alarm.ringWithin(wait);
     else if (!this.isBlocked) {
       this.isBlocked = true;

@@ -26,7 +26,7 @@ type Memory = Map<string, Snapshot & { unread: number; expiresAt: number }>;
 const memories = new WeakMap<Link, Memory>();
 
 /**
- * Counts a group's unread entries where Redis's `lag` cannot be trusted. Monitors ask again and
+ * Counts a group's unread entries, since Redis's `lag` cannot be trusted. Monitors ask again and
  * again, so it builds on the last answer while nothing that was unread then can have been removed.
  */
 export async function countUnread(ledger: Ledger, facts: string): Promise<number> {

@@ -42,9 +42,7 @@ export class StreamAdmin {
   async rewindGroup(group: string, to: StreamPosition): Promise<void> {
     await this.placeGroup(group, 'SETID', to);
     const ledger = this.ledger(group);
-    for (let after: Buffer | string | null = ''; after !== null;) {
-      after = await ledger.run<Buffer | null>(streamScripts.unschedule, '', [after]);
-    }
+    for (const set of ['due', 'dead']) await ledger.scan(streamScripts.forgetRewound, [set]);
   }
 
   async destroyGroup(group: string, force: boolean): Promise<boolean> {

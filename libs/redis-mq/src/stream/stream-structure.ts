@@ -19,7 +19,7 @@ const group = [lua.entries, lua.structure, lua.lanes].join('\n');
 export const streamScripts = {
   enterLanes: ledgerScript(group, lua.enterLanes),
   adoptStrays: ledgerScript(group, lua.adoptStrays),
-  unschedule: ledgerScript(group, lua.unschedule),
+  forgetRewound: ledgerScript(group, lua.forgetRewound),
   destroyGroup: ledgerScript(group, lua.destroyGroup),
   placeGroup: Script.draining(common, lua.entries, lua.placeGroup),
   readAfter: Script.draining(common, lua.entries, lua.readAfter),

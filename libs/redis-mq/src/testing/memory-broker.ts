@@ -103,7 +103,8 @@ export class MemoryBroker extends Broker {
     }
     const report = (error: Error): void =>
       this.events.emit({ type: 'fault', subject: identity.handler, error });
-    const lane = (content: Content): string => laneOf(content, settings, maxMessageSize, report);
+    const lane = (content: Content): string =>
+      laneOf(content, subscription, maxMessageSize, report);
     if (identity.kind !== 'stream') {
       return contracts
         .flatMap((contract) => store.queues(contract as QueueAddress))

@@ -1,6 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import type { Delivery, Outcome } from '../consumer/source.js';
-import type { Queue, QueueStats, StoredDeadLetter } from '../durable/queue.js';
+import type { Delivery, Outcome, Settlement } from '../consumer/source.js';
+import { qualifiedId } from '../delayed/dead-names.js';
+import {
+  ambiguousId,
+  type DeadCount,
+  type Queue,
+  type QueueStats,
+  type StoredDeadLetter,
+} from '../durable/queue.js';
 import type { Content } from '../message/message.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';
@@ -29,6 +36,8 @@ export class MemoryQueue implements Queue {
   /** The names of the handlers that have read it. */
   readonly handlers: Set<string> = new Set();
   paused = false;
+  /** Whether a send or a handler has reached it. */
+  isUsed = false;
 
   /** Never taken. Index 0 is a list's right end. */
   protected unread: Item[] = [];
@@ -39,20 +48,26 @@ export class MemoryQueue implements Queue {
   protected readonly backingOff: Map<Item, () => void> = new Map();
   /** Their backoff is over. */
   protected due: Item[] = [];
-  private readonly dead = new Map<Item, StoredDeadLetter>();
+  private readonly dead = new Map<Item, StoredDeadLetter & { serial: number }>();
   /** The unfinished items of each ordering key. Only the first is in any of the states above. */
   private readonly lanes = new Map<string, Item[]>();
   private lastRank = 0;
+  private deaths = 0;
+  private turn = 0;
 
   constructor(
     readonly name: string,
     protected readonly clock: MovableClock,
+    private readonly stream?: { readonly exists: boolean; readonly groupNames: string[] },
   ) {
     this.watchers = new Watchers(clock);
   }
 
   get hasWork(): boolean {
-    return !this.paused && this.ready.length + this.due.length + this.unread.length > 0;
+    return (
+      !this.paused &&
+      (this.ready.length + this.due.length > 0 || this.unread.some((item) => this.mayStart(item)))
+    );
   }
 
   add(id: string, content: Content, pushTo: 'left' | 'right' = 'left'): void {
@@ -68,15 +83,20 @@ export class MemoryQueue implements Queue {
     return this.unread.length < before;
   }
 
-  /** Gives up to `count` items: those that are to run again first, then new ones. */
+  /** Gives up to `count` items: the ready, then new ones, with half of the count for retries. */
   take(count: number, { popFrom, laneOf, isHeld }: Reading): Item[] {
     if (this.paused) return [];
     if (laneOf) for (const item of this.unread.splice(0)) this.enter(item, laneOf(item.content));
-    const items = this.ready.splice(0, count);
-    items.push(...this.due.splice(0, count - items.length));
-    while (items.length < count && this.unread.length > 0) {
-      items.push(popFrom === 'left' ? this.unread.pop()! : this.unread.shift()!);
+    const share = 2 * this.due.length > count ? (count + (++this.turn % 2)) >> 1 : this.due.length;
+    const items = this.ready.splice(0, count - share);
+    while (items.length < count - share) {
+      const at = this.unread[popFrom === 'left' ? 'findLastIndex' : 'findIndex']((item) =>
+        this.mayStart(item, items),
+      );
+      if (at < 0) break;
+      items.push(...this.unread.splice(at, 1));
     }
+    items.push(...this.due.splice(0, count - items.length));
     for (const item of items) {
       item.rank ??= ++this.lastRank;
       if (isHeld) this.held.add(item);
@@ -84,13 +104,14 @@ export class MemoryQueue implements Queue {
     return items;
   }
 
-  settle(item: Item, outcome: Outcome): void {
+  settle(item: Item, outcome: Outcome): Settlement {
     this.held.delete(item);
-    if (outcome.type === 'hand-back') return this.makeReady(item);
     if (outcome.type === 'retry') item.attempt++;
-    if ('delay' in outcome) return this.backOff(item, outcome.delay);
     if (outcome.type === 'dead-letter') this.bury(item, outcome.error, outcome.attempts);
-    this.leaveLane(item);
+    if (outcome.type === 'hand-back') this.makeReady(item);
+    else if ('delay' in outcome) this.backOff(item, outcome.delay);
+    else this.leaveLane(item);
+    return 'stored';
   }
 
   stats(): Promise<QueueStats> {
@@ -100,36 +121,66 @@ export class MemoryQueue implements Queue {
     return Promise.resolve({ waiting, active: this.held.size, retrying, dead: this.dead.size });
   }
 
-  countDead(): Promise<number> {
-    return Promise.resolve(this.dead.size);
+  exists(): Promise<boolean> {
+    return Promise.resolve(this.stream?.exists ?? this.isUsed);
+  }
+
+  groups(): Promise<string[]> {
+    return Promise.resolve(this.stream?.groupNames ?? []);
+  }
+
+  countDead(): Promise<DeadCount> {
+    return Promise.resolve({ count: this.dead.size, upTo: this.deaths });
   }
 
   deadLetters(offset: number, limit: number): Promise<StoredDeadLetter[]> {
-    return Promise.resolve([...this.dead.values()].slice(offset, offset + limit));
+    const page = [...this.dead.keys()].slice(offset, offset + limit);
+    return Promise.resolve(page.map((item) => this.letterOf(item)));
   }
 
   findDead(ids: readonly string[]): Promise<StoredDeadLetter[]> {
-    return Promise.resolve([...this.dead.values()].filter(({ id }) => ids.includes(id)));
+    const items = new Set(ids.flatMap((id) => this.deadNamed(id)));
+    return Promise.resolve([...items].map((item) => this.letterOf(item)));
   }
 
-  clearDead(
+  async clearDead(
     action: 'redrive' | 'purge',
     ids: readonly string[] | undefined,
+    upTo: number,
     progress: (count: number) => void,
   ): Promise<void> {
-    const items = [...this.dead.keys()].filter((item) => ids?.includes(item.id) ?? true);
+    const shared = ids?.find((id) => this.deadNamed(id).length > 1);
+    if (shared !== undefined) throw ambiguousId(shared);
+    const named = ids ? new Set(ids.flatMap((id) => this.deadNamed(id))) : this.dead.keys();
+    const items = [...named].filter((item) => this.dead.get(item)!.serial <= upTo);
     for (const item of items) {
       this.dead.delete(item);
       if (action === 'redrive') this.enter({ ...item, attempt: 1, isRedriven: true }, item.lane);
     }
     if (items.length > 0) progress(items.length);
-    return Promise.resolve();
   }
 
   setPaused(paused: boolean): Promise<void> {
     this.paused = paused;
     this.watchers.wake();
     return Promise.resolve();
+  }
+
+  /** Whether an unread item may be taken now, beside those of the same take. */
+  protected mayStart(_item: Item, _beside: Item[] = []): boolean {
+    return true;
+  }
+
+  private deadNamed(id: string): Item[] {
+    const isNamed = (item: Item): boolean =>
+      id === item.id || id === qualifiedId(item.id, item.token);
+    return [...this.dead.keys()].filter(isNamed);
+  }
+
+  private letterOf(item: Item): StoredDeadLetter {
+    const { serial: _, ...letter } = this.dead.get(item)!;
+    const isShared = this.deadNamed(item.id).length > 1;
+    return isShared ? { ...letter, id: qualifiedId(item.id, item.token) } : letter;
   }
 
   private backOff(item: Item, delay: number): void {
@@ -144,7 +195,15 @@ export class MemoryQueue implements Queue {
   private bury(item: Item, { message, stack = '' }: Error, attempts: number): void {
     const { id, content } = item;
     const failedAt = new Date(this.clock.now());
-    this.dead.set(item, { id, content, error: message, stack, attempts, failedAt });
+    this.dead.set(item, {
+      id,
+      content,
+      error: message,
+      stack,
+      attempts,
+      failedAt,
+      serial: ++this.deaths,
+    });
   }
 
   private makeReady(item: Item): void {

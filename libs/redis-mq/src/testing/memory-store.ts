@@ -82,6 +82,7 @@ export class MemoryStore {
     const { kind, name, partitionOf, idPrefix = '' } = destination;
     const { deduplicate, due, createStream = true, trim } = message;
     if (kind !== 'channel') this.claimName(name, kind);
+    if (kind === 'list' || kind === 'delayed') this.queues({ kind, name })[0]!.isUsed = true;
     if (kind === 'stream') {
       this.claimPartitions(partitionOf?.stream ?? name, partitionOf?.partitions);
       if (!createStream && !this.stream(name).exists) return undefined;

@@ -41,6 +41,10 @@ export class MemoryStream {
     return this.entries.length + this.starts.size > 0;
   }
 
+  get groupNames(): string[] {
+    return [...this.starts.keys()];
+  }
+
   get queues(): MemoryQueue[] {
     return [...this.groups.values()];
   }
@@ -83,7 +87,7 @@ export class MemoryStream {
   group(name: string): MemoryQueue {
     let queue = this.groups.get(name);
     if (queue) return queue;
-    this.groups.set(name, (queue = new MemoryQueue(this.name, this.clock)));
+    this.groups.set(name, (queue = new MemoryQueue(this.name, this.clock, this)));
     for (const { id, content } of this.entries) queue.add(id, content);
     return queue;
   }

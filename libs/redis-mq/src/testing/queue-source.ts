@@ -1,4 +1,10 @@
-import type { Guarantees, Outcome, Source, SourceListener } from '../consumer/source.js';
+import type {
+  Guarantees,
+  Outcome,
+  Settlement,
+  Source,
+  SourceListener,
+} from '../consumer/source.js';
 import type { Subscription } from '../consumer/subscription.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 
@@ -19,6 +25,7 @@ export class QueueSource implements Source {
     this.scope = JSON.stringify([queue.name, identity.group]);
     this.guarantees = { redelivery: !atMostOnce, deadLetters: true, prefetch: !atMostOnce };
     this.reading = { popFrom, laneOf: ordered ? laneOf : undefined, isHeld: !atMostOnce };
+    queue.isUsed = true;
     queue.handlers.add(identity.handler);
   }
 
@@ -43,9 +50,8 @@ export class QueueSource implements Source {
     this.queue.settle(item, { type: 'ack' });
   }
 
-  settle(item: Item, outcome: Outcome): Promise<boolean> {
-    this.queue.settle(item, outcome);
-    return Promise.resolve(true);
+  settle(item: Item, outcome: Outcome): Promise<Settlement> {
+    return Promise.resolve(this.queue.settle(item, outcome));
   }
 
   flush(): Promise<void> {

@@ -1,10 +1,16 @@
-import type { Delivery, Guarantees, Outcome, Source, SourceListener } from '../consumer/source.js';
+import type {
+  Delivery,
+  Guarantees,
+  Outcome,
+  Settlement,
+  Source,
+  SourceListener,
+} from '../consumer/source.js';
 import type { Content } from '../message/message.js';
 import type { MessageOutcome } from './messages.js';
 
 /** The event that follows each way of settling that ends a run. */
 const EVENTS: Partial<Record<Outcome['type'], MessageOutcome['type']>> = {
-  ack: 'dropped',
   expire: 'dropped',
   retry: 'retried',
   postpone: 'postponed',
@@ -58,10 +64,13 @@ export class WitnessedSource implements Source {
     this.source.ack(original);
   }
 
-  settle({ id, original }: Copy, outcome: Outcome): Promise<boolean> {
+  async settle({ id, original }: Copy, outcome: Outcome): Promise<Settlement> {
     const event = EVENTS[outcome.type];
-    if (event) this.onEnded({ ...original, id }, event);
-    return this.source.settle(original, outcome);
+    // Its event does not wait for the source.
+    if (outcome.type === 'ack') this.onEnded({ ...original, id }, 'dropped');
+    const settlement = await this.source.settle(original, outcome);
+    if (event) this.onEnded({ ...original, id }, settlement === 'superseded' ? 'dropped' : event);
+    return settlement;
   }
 
   flush(): Promise<void> {

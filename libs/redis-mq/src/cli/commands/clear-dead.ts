@@ -1,6 +1,6 @@
 import { toError } from '../../message/errors.js';
 import { type Command, command } from '../command.js';
-import { countDead, errorOption, idsWith } from '../dead-letters.js';
+import { errorOption, idsWith } from '../dead-letters.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
 import { addressJson, locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';
@@ -47,7 +47,9 @@ function clearing(
       const ids = all
         ? undefined
         : [...new Set(error ? await idsWith(context, target, error) : named)];
-      const total = ids?.length ?? (await countDead(context, address));
+      // What dies while the question is open is not covered by its answer.
+      const { count: dead, upTo } = await client.admin.countDeadLetters(target);
+      const total = ids?.length ?? dead;
       const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);
       if (!yes && !isHarmless) {
         const letters = `${plural(total, 'dead letter')} of ${label} at ${client.address}`;
@@ -64,7 +66,7 @@ function clearing(
         terminal.progress(soFar());
       };
       try {
-        if (total > 0) await client.admin[action](target, ids, { onProgress });
+        if (total > 0) await client.admin[action](target, ids, { onProgress, upTo });
       } catch (thrown) {
         const { message, exitCode } = client.explain(toError(thrown));
         throw new Failure(message, exitCode, count > 0 ? [`${soFar()} before that.`] : []);

@@ -1,6 +1,6 @@
 import type { DeadLetter } from '../../admin/stored-message.js';
 import { command } from '../command.js';
-import { countDead, errorOption, search } from '../dead-letters.js';
+import { errorOption, search } from '../dead-letters.js';
 import { Failure } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
@@ -30,12 +30,12 @@ export const deadList = command({
   },
   async run(context, { limit = 20, offset = 0, error, ...options }, name) {
     const { client, terminal, report } = context;
-    const { address, target, label } = await locateTarget(client, name, options);
+    const { target, label } = await locateTarget(client, name, options);
     let letters: DeadLetter[] = [];
     let total = 0;
     if (error === undefined) {
       letters = await client.admin.deadLetters(target, { offset, limit });
-      total = await countDead(context, address);
+      total = (await client.admin.countDeadLetters(target)).count;
     } else {
       for await (const letter of search(context, target, error)) {
         if (total++ >= offset && letters.length < limit) letters.push(letter);

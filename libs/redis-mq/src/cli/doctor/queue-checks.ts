@@ -45,6 +45,7 @@ async function progress(
   patience: number,
 ): Promise<Verdict | undefined> {
   const { kind, group, backlog, oldestAge, active, retrying, workers, throughput } = queue;
+  if (queue.fault) return verdict('problem', queue.fault);
   if (kind === 'stream' && group === undefined) return undefined;
   const age = oldestAge === null ? '' : `, the oldest for ${formatDuration(oldestAge)}`;
   const waiting = `${formatNumber(backlog)} waiting${age}`;

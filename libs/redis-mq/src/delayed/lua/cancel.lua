@@ -6,15 +6,5 @@
 local id = ARGV[3]
 local removed = redis.call('ZREM', source, id)
 redis.call('HDEL', payloads, id)
-
-local isHeld, prefix = false, indexPrefix(id)
-for _, entry in ipairs(redis.call('ZRANGE', taken, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX')) do
-  local token = string.sub(entry, #prefix + 1) .. ' ' .. id
-  if redis.call('ZREM', due, token) == 1 then
-    forget(token)
-    removed = removed + 1
-  else
-    isHeld = true
-  end
-end
-return (removed > 0 and not isHeld) and 1 or 0
+local dropped, isHeld = dropWaiting(id, taken, due, records, bodies)
+return (removed + dropped > 0 and not isHeld) and 1 or 0

@@ -12,6 +12,11 @@ end
 local before = firstTime()
 local target = { sizeCommand = 'ZCARD' }
 
+-- The newest schedule of an id wins.
+function target.onScheduled(id)
+  dropWaiting(id, unpack(KEYS, 6, 9))
+end
+
 function target.finish()
   local first = firstTime()
   if first and first ~= before and first - now < WORTH_RINGING then

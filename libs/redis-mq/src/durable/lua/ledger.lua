@@ -77,6 +77,12 @@ local structure = {
   begin = function(token) end,
   -- A message that went through the ledger is over: handled, expired or dead. Gives its lane.
   finish = function(token) end,
+  -- Whether a newer message has taken the place of this one.
+  isSuperseded = function(token)
+    return false
+  end,
+  -- A message has become a dead letter, or is one no longer.
+  markDead = function(token, isDead) end,
   -- The score that keeps ready messages in their first order. Our own tokens sort by themselves.
   rank = function(token)
     return 0
@@ -111,6 +117,17 @@ local function forget(token)
   structure.finish(token)
 end
 
+-- Lets a message that has left a worker run again: at `time`, or else ahead of new ones.
+-- Gives false if it is dropped for a newer one.
+local function requeue(token, time)
+  if structure.isSuperseded(token) then
+    forget(token)
+    return false
+  end
+  redis.call('ZADD', due, time or structure.rank(token), token)
+  return true
+end
+
 -- Makes a held message ready again, with no attempt spent.
 local function handBack(owner, token)
   if not structure.withdraw(owner, token) then
@@ -121,7 +138,7 @@ local function handBack(owner, token)
     record.trial = nil
     writeRecord(token, record)
   end
-  makeReady(token)
+  requeue(token)
   return true
 end
 
@@ -144,7 +161,7 @@ local function recover(owner, tokens)
     record.trial = nil
     structure.withdraw(owner, token)
     writeRecord(token, record)
-    makeReady(token)
+    requeue(token)
   end
   count('recovered', #tokens)
   return #tokens

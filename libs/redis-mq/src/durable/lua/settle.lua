@@ -3,11 +3,14 @@
 --
 -- ARGV  group, worker, the tokens of first-try successes as JSON, then for each other outcome:
 --       verb, token, delay or attempts, error, stack, body
--- Gives the ms until the next message is due again or -1, then 1 or 0 for each other outcome.
+-- Gives the ms until the next message is due again or -1, then for each other outcome 1 if
+--       it is stored, 0 if the message was not this worker's, or 2 if a newer one has replaced it.
 
 if not isRegistered() then
   return unregistered()
 end
+
+local SUPERSEDED = 2
 
 local function rerun(token, delay, attemptsSpent, message)
   if not structure.withdraw(worker, token) then
@@ -16,8 +19,7 @@ local function rerun(token, delay, attemptsSpent, message)
   -- The handler came back, so whatever killed earlier workers was not this message.
   local earlier = readRecord(token)
   writeRecord(token, { attempts = earlier.attempts + attemptsSpent, error = message, redriven = earlier.redriven })
-  redis.call('ZADD', due, math.ceil(micros / 1000) + delay, token)
-  return true
+  return requeue(token, math.ceil(micros / 1000) + delay) or SUPERSEDED
 end
 
 local function bury(token, attempts, message, stack, body)
@@ -27,6 +29,7 @@ local function bury(token, attempts, message, stack, body)
   redis.call('ZADD', dead, micros / 1000, token)
   redis.call('ZREM', due, token)
   local lane = structure.finish(token)
+  structure.markDead(token, true)
   writeRecord(token, { attempts = attempts, error = message, stack = stack, lane = lane })
   count('deadLettered', 1)
   return true
@@ -88,7 +91,7 @@ end
 local results = { 0 }
 for at = 4, #ARGV, 6 do
   local done = verbs[ARGV[at]](ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))
-  results[#results + 1] = done and 1 or 0
+  results[#results + 1] = done == true and 1 or done or 0
 end
 results[1] = dueIn(due)
 return results

@@ -9,7 +9,7 @@ structure.schedule, structure.payloads = KEYS[9], KEYS[10]
 function structure.take(wanted)
   local items = wanted > 0 and redis.call(ARGV[4], source, wanted)
   if not items then
-    return { '', {} }
+    return { '', {} }, 0
   end
   local serial = nextSerial()
   local prefix, fields = worker .. ' ' .. serial, {}
@@ -18,5 +18,5 @@ function structure.take(wanted)
     fields[2 * i] = items[i]
   end
   redis.call('HSET', held, unpack(fields))
-  return { serial, items }
+  return { serial, items }, #items
 end

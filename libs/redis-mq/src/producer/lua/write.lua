@@ -5,7 +5,8 @@
 --       argument: count, deduplication window or 0, length of the head, the head, the last arguments
 -- Gives one line for each message: its entry id or 1, nothing if it was not stored, or '!' and an error.
 --
--- `target` comes from the structure: sizeCommand, write(head, values, results), finish(setting).
+-- `target` comes from the structure: sizeCommand, write(head, values, results), onScheduled(id),
+-- finish(setting).
 
 local schedule, payloads, receipt = KEYS[2], KEYS[3], KEYS[5]
 local serial, lifetime = tonumber(ARGV[1]), ARGV[2]
@@ -34,6 +35,9 @@ local function writeLater(head, values, results)
   end
   redis.call('ZADD', schedule, due, id)
   redis.call('HSET', payloads, id, values[1])
+  if target.onScheduled then
+    target.onScheduled(id)
+  end
   results[#results + 1] = '1'
 end
 

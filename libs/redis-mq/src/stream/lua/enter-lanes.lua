@@ -13,14 +13,9 @@ if #shown == 0 then
   return 0
 end
 
-local hasDead = redis.call('EXISTS', dead) == 1
 local reply = redis.call('XREADGROUP', 'GROUP', group, LEDGER_CONSUMER, 'COUNT', #shown, 'STREAMS', source, '>')
 for _, entry in ipairs(reply[1][2]) do
-  local token = entry[1]
-  -- After a rewind, a dead letter is read again like any entry.
-  if hasDead and redis.call('ZREM', dead, token) == 1 then
-    redis.call('HDEL', records, token)
-  end
-  structure.enterLane(laneOf[token] or '', token)
+  revive({ entry[1] })
+  structure.enterLane(laneOf[entry[1]] or '', entry[1])
 end
 return 1

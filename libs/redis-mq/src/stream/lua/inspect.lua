@@ -27,11 +27,8 @@ function structure.count()
   elseif isBefore(cursor, stream['recorded-first-entry-id']) then
     return behind + stream.length, active
   end
-  -- Redis's lag is right only if nothing unread was ever removed, which our own trimming ensures.
+  -- Redis's own `lag` is wrong after a deletion and, before 7.4, after any restart or failover.
   local foreignRemovals = stream['entries-added'] - stream.length - (redis.call('HGET', history, 'trimmed') or 0)
-  if info.lag and foreignRemovals == 0 then
-    return behind + info.lag, active
-  end
   local snapshot = {
     cursor = cursor,
     first = stream['recorded-first-entry-id'],

@@ -31,6 +31,14 @@ function structure.holds(owner, token)
   return redis.call('HEXISTS', held, owner .. ' ' .. token) == 1 or isPendingUnder(owner, token)
 end
 
+-- An entry that was read anew, after a rewind, is no longer a dead letter.
+local function revive(tokens)
+  if redis.call('EXISTS', dead) == 1 and redis.call('ZREM', dead, unpack(tokens)) > 0 then
+    redis.call('HDEL', records, unpack(tokens))
+    redis.call('HDEL', bodies, unpack(tokens))
+  end
+end
+
 function structure.withdraw(owner, token)
   if redis.call('HDEL', held, owner .. ' ' .. token) == 1 then
     return true
@@ -39,10 +47,12 @@ function structure.withdraw(owner, token)
     return false
   end
   redis.call('XCLAIM', source, group, LEDGER_CONSUMER, 0, token, 'JUSTID')
+  revive({ token })
   return true
 end
 
 function structure.acknowledge(tokens)
+  revive(tokens)
   return redis.call('XACK', source, group, unpack(tokens))
 end
 
@@ -90,11 +100,11 @@ end
 function structure.take(wanted)
   local mode = ARGV[4]
   if wanted == 0 then
-    return false
+    return false, 0
   end
   if tonumber(mode) then
     local cursor = lastDelivered()
-    return { redis.call('XRANGE', source, '(' .. cursor, '+', 'COUNT', mode), cursor }
+    return { redis.call('XRANGE', source, '(' .. cursor, '+', 'COUNT', mode), cursor }, 0
   end
   local command = { 'XREADGROUP', 'GROUP', group, worker, 'COUNT', wanted, 'STREAMS', source, '>' }
   if mode == 'noack' then
@@ -104,7 +114,7 @@ function structure.take(wanted)
   if reply then
     local entries = reply[1][2]
     count('handled', mode == 'noack' and #entries or 0)
-    return { entries, entries[#entries][1] }
+    return { entries, entries[#entries][1] }, #entries
   end
-  return { {}, lastDelivered() }
+  return { {}, lastDelivered() }, 0
 end
