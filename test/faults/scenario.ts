@@ -14,11 +14,19 @@ import {
 import { startRedis } from '../../scripts/redis-server.mjs';
 import { startProxy } from '../support/proxy.js';
 import { until } from '../support/until.js';
-import { type Run, spawnWorker, type Worker, type WorkerHandler } from '../support/worker.js';
+import {
+  type Run,
+  spawnWorker,
+  type Worker,
+  type WorkerConfig,
+  type WorkerHandler,
+} from '../support/worker.js';
 
 /** A kind of source. Its handler and its key have the same name, except for the pattern's. */
 export type Kind = Durable | 'broadcast' | 'channel' | 'pattern';
 export type Durable = 'stream' | 'list' | 'delayed';
+
+type Build = Pick<WorkerConfig, 'released'>;
 
 export const DURABLE: Durable[] = ['stream', 'list', 'delayed'];
 export const STORED: Kind[] = [...DURABLE, 'broadcast'];
@@ -115,9 +123,17 @@ async function setStage(cleanups: (() => unknown)[], args?: string[]) {
   }
 
   /** Starts a worker behind a proxy of its own, and does not wait for it to boot. */
-  async function spawn(handlers: WorkerHandler[], options: RedisMqModuleOptions = {}) {
+  async function spawn(
+    handlers: WorkerHandler[],
+    options: RedisMqModuleOptions = {},
+    build?: Build,
+  ) {
     const proxy = await startProxy(server);
-    const worker = spawnWorker({ options: { connection: proxy.url, ...options }, handlers });
+    const worker = spawnWorker({
+      options: { connection: proxy.url, ...options },
+      handlers,
+      ...build,
+    });
     cleanups.push(proxy.close, worker.kill);
     return { ...worker, proxy };
   }
@@ -128,8 +144,8 @@ async function setStage(cleanups: (() => unknown)[], args?: string[]) {
     admin,
     spawn,
 
-    async start(handlers: WorkerHandler[], options?: RedisMqModuleOptions) {
-      const worker = await spawn(handlers, options);
+    async start(handlers: WorkerHandler[], options?: RedisMqModuleOptions, build?: Build) {
+      const worker = await spawn(handlers, options, build);
       await worker.ready();
       return worker;
     },

@@ -3,9 +3,9 @@ import 'reflect-metadata';
 import { openSync, writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { NestFactory } from '@nestjs/core';
-import * as mq from 'nestjs-redis-mq';
 
-const { journal, options, handlers = [] } = JSON.parse(process.argv[2]);
+const { journal, library, options, handlers = [] } = JSON.parse(process.argv[2]);
+const mq = await import(library);
 
 // Written synchronously, so that a line outlives `kill -9` and is readable during a stall.
 const file = openSync(journal, 'a');

@@ -3,8 +3,9 @@ import { closeSync, mkdtempSync, openSync, readSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { StringDecoder } from 'node:string_decoder';
-import { fileURLToPath } from 'node:url';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import type { RedisMqModuleOptions } from 'nestjs-redis-mq';
+import { releasedBuild } from '../../scripts/released-build.mjs';
 import { until } from './until.js';
 
 const MAIN = fileURLToPath(new URL('worker-main.mjs', import.meta.url));
@@ -37,6 +38,8 @@ export interface WorkerHandler {
 export interface WorkerConfig {
   options: RedisMqModuleOptions;
   handlers?: WorkerHandler[];
+  /** Runs on the released build rather than the current one. */
+  released?: boolean;
 }
 
 /** A step of one call of a handler. For a batch, `payload` is the array and there is no `id`. */
@@ -62,9 +65,12 @@ export async function startWorker(config: WorkerConfig): Promise<Worker> {
 
 /** Like `startWorker`, without the wait. The process ends with this one at the latest. */
 export function spawnWorker(config: WorkerConfig) {
+  const library = config.released
+    ? pathToFileURL(join(releasedBuild(), 'dist/esm/index.js')).href
+    : 'nestjs-redis-mq';
   const folder = mkdtempSync(join(tmpdir(), 'redis-mq-worker-'));
   const journal = openJournal(join(folder, 'journal'));
-  const child = fork(MAIN, [JSON.stringify({ ...config, journal: journal.path })], {
+  const child = fork(MAIN, [JSON.stringify({ ...config, library, journal: journal.path })], {
     execArgv: [],
     stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
   });
