@@ -47,7 +47,7 @@ class Billing {
   @OnStreamMessage('orders', { group: 'billing', concurrency: 16 })
   async bill(order: Order, ctx: MessageContext) {
     if (order.amount <= 0) throw new UnrecoverableError('Nothing to charge');
-    await this.ledger.charge(ctx.id, order.amount);
+    await this.ledger.charge(ctx.idempotencyKey, order.amount);
   }
 }
 
