@@ -1,14 +1,9 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
-import type { Redis } from 'ioredis';
-import {
-  type ConnectionOption,
-  OnChannel,
-  OnListItem,
-  OnPattern,
-  OnStreamMessage,
-  RedisMqModule,
-} from 'nestjs-redis-mq';
+import type { ClusterOptions, Redis } from 'ioredis';
+import { OnChannel, OnListItem, OnPattern, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
 import { deliveryContract } from '../contract/delivery.js';
 import { durabilityContract, untilStats } from '../contract/durability.js';
 import { sources } from '../contract/sources.js';
@@ -16,6 +11,7 @@ import { throttlingContract } from '../contract/throttling.js';
 import { handler, range, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
 import { useRedis } from '../support/redis.js';
+import { useSentinel } from '../support/sentinel.js';
 import { enableTls } from '../support/tls.js';
 import { durableKinds, tour } from '../support/tour.js';
 import { QUEUES, Traffic } from '../support/traffic.js';
@@ -194,7 +190,7 @@ describe('one server, over TLS', () => {
 
 describe('a Cluster, over TLS, with the least ACL and the rules for a Cluster', () => {
   const cluster = useCluster();
-  let connection: ConnectionOption;
+  let connection: ClusterOptions & { cluster: { host: string; port: number }[] };
   const start = useAppsOf((options) => RedisMqModule.forRoot({ connection, prefix, ...options }));
 
   beforeAll(async () => {
@@ -222,6 +218,40 @@ describe('a Cluster, over TLS, with the least ACL and the rules for a Cluster', 
     expect(traffic.refusals).toEqual([]);
   });
 
+  it.each(['in the URL', 'beside the nodes'])(
+    'reaches every node from one, by a login %s',
+    async (place) => {
+      await grantAll();
+      const { cluster: seeds, natMap, redisOptions } = connection;
+      const isInUrl = place === 'in the URL';
+      const url = `rediss://${isInUrl ? 'worker:secret@' : ''}127.0.0.1:${seeds[0]!.port}`;
+      const byUrl = { cluster: [url], natMap, tls: redisOptions!.tls, ...(isInUrl ? {} : login) };
+      const app = await start({ options: { connection: byUrl } });
+      await Promise.all(range(30).map((n) => app.lists.push(`jobs-${n}`, n)));
+      for (const { client } of cluster.nodes) {
+        expect(await client.client('LIST')).toMatch(/user=worker/);
+      }
+    },
+  );
+
+  it('speaks TLS to a rediss:// node with no other option', async () => {
+    let firstByte: number | undefined;
+    const node = createServer((socket) =>
+      socket
+        .on('error', () => {})
+        .once('data', (data) => ((firstByte ??= data[0]), socket.destroy())),
+    );
+    await once(node.listen(0, '127.0.0.1'), 'listening');
+    try {
+      const nodes = [`rediss://127.0.0.1:${(node.address() as AddressInfo).port}`];
+      await start({ options: { connection: { cluster: nodes } } });
+      const TLS_HANDSHAKE = 0x16;
+      expect(await until(() => firstByte)).toBe(TLS_HANDSHAKE);
+    } finally {
+      node.close();
+    }
+  });
+
   it('carries sharded channels with the rules for them', async () => {
     await grantAll('Sharded channels');
     let heard: unknown;
@@ -229,5 +259,20 @@ describe('a Cluster, over TLS, with the least ACL and the rules for a Cluster', 
     const app = await start({ options: { shardedPubSub: true }, providers });
     await app.channels.publish('news', 'sharded');
     expect(await until(() => heard)).toBe('sharded');
+  });
+});
+
+describe('Sentinel', () => {
+  const set = useSentinel();
+  const start = useAppsOf((options) => RedisMqModule.forRoot(options));
+
+  it('uses "tls" for the primary', async () => {
+    const { ports, tls } = await enableTls(set.primary);
+    const natMap = {
+      [`127.0.0.1:${set.primary.server.port}`]: { host: '127.0.0.1', port: ports[0]! },
+    };
+    const app = await start({ options: { connection: { ...set.connection, natMap, tls } } });
+    await app.lists.push('jobs', 1);
+    expect(await set.primary.client.llen('jobs')).toBe(1);
   });
 });

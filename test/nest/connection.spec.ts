@@ -2,6 +2,9 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import { inspect } from 'node:util';
 import { Redis, type RedisOptions } from 'ioredis';
 import { REDIS_CLIENT } from 'nestjs-redis-mq';
+import { connectionOptions, readConnection } from '../../libs/redis-mq/src/cli/connection.js';
+import { readOptions } from '../../libs/redis-mq/src/cli/options.js';
+import { createTemplate } from '../../libs/redis-mq/src/redis/client-factory.js';
 import { untilStats } from '../contract/durability.js';
 import { billing, onOrders } from '../streams/support.js';
 import { useApps } from '../support/app.js';
@@ -15,6 +18,7 @@ const start = useApps(redis);
 
 const url = (login = `:${password}@`, path = '') =>
   `redis://${login}127.0.0.1:${redis.port}${path}`;
+const secure = () => url().replace('redis', 'rediss');
 const address = () => ({ host: '127.0.0.1', port: redis.port, password });
 
 const clients: Redis[] = [];
@@ -30,6 +34,13 @@ describe('connection', () => {
     ['a URL', () => url(undefined, '/3')],
     ['a URL with stray white space', () => ` ${url(undefined, '/3')}\n`],
     ['a URL with options', () => ({ url: url(''), password, db: 3 })],
+    ['a URL with a user, and a password', () => ({ url: url('default@', '/3'), password })],
+    ['a URL with a password, and a user', () => ({ url: url(), username: 'default', db: 3 })],
+    ['a URL and equal options', () => ({ url: url(undefined, '/3'), ...address(), db: '3' })],
+    ['a URL and empty options', () => ({ url: url(undefined, '/3'), password: '', tls: null })],
+    ['a URL with no port', () => ({ url: 'redis://127.0.0.1/3', ...address() })],
+    ['a URL with a query', () => url('', `?db=3&family=4&password=${password}`)],
+    ['a URL with an escaped password', () => url(':%73esame@', '/3')],
     ['options from the environment', () => ({ ...address(), port: `${redis.port}`, db: '3' })],
     ['a client', () => ownClient({ db: 3 })],
   ])('as %s reaches its database', async (_, connection) => {
@@ -52,12 +63,56 @@ describe('connection', () => {
     ['a database that is no number', () => url(undefined, '/staging'), '"connection"'],
     ['another scheme', () => url().replace('redis', 'http'), 'is not a Redis URL'],
     ['an unescaped password', () => url(':hunter2/#@'), 'percent-encoded'],
+    ['a raw % in the password', () => url(':hunter2%@'), 'A "%" in its user or password'],
+    ['a % that starts no character', () => url(':hunter2%ff@'), 'as %25'],
+    ['a raw # in the password', () => url(':12#hunter2@'), '"#" or "@" in its user or password'],
+    ['a raw ? in the password', () => url(':12?hunter2@'), '"#" or "@" in its user or password'],
+    ['two passwords', () => ({ url: url(), password: 'hunter2' }), '"password" differs'],
+    ['two users', () => ({ url: url('a:hunter2@'), username: 'b' }), '"username" differs'],
+    ['two databases', () => ({ url: url(undefined, '/0'), db: 3 }), '"db" differs'],
+    ['two ports', () => ({ url: url(), port: redis.port + 1 }), '"port" differs'],
+    ['two addresses', () => ({ url: url(), path: `${redis.server.dir}/s` }), 'another address'],
+    ['TLS and no TLS', () => ({ url: secure(), tls: false as never }), '"tls" differs'],
+    ['nodes of two schemes', () => ({ cluster: [url(), secure()] }), 'mix redis:// and rediss://'],
+    ['nodes of two logins', () => ({ cluster: [url(), url(':hunter2@')] }), '"password" differs'],
+    [
+      'a node and options of two logins',
+      () => ({ cluster: [url()], redisOptions: { password: 'hunter2' } }),
+      '"password" differs',
+    ],
+    ['a node with a database', () => ({ cluster: [url(undefined, '/3')] }), 'only database 0'],
+    ['a node with a raw %', () => ({ cluster: [url(':hunter2%@')] }), 'as %25'],
     ['an empty string', () => '', 'is not a Redis URL'],
     ['a number', () => redis.port as never, '"connection" must be a URL'],
   ])('with %s fails at start, and repeats no password', async (_, connection, message) => {
     const started = start({ options: { connection: connection(), consume: false } });
     await expect(started).rejects.toThrow(message);
     expect(inspect(await started.catch((error) => error))).not.toMatch(/hunter2|sesame/);
+  });
+});
+
+// A template never connects.
+describe('the settings of a connection', () => {
+  const ofCli = (...args: string[]) =>
+    createTemplate(readConnection(readOptions(args, connectionOptions)[0], {}).connection).options;
+
+  it.each([
+    ['the module', () => createTemplate({ cluster: ['rediss://u:p@localhost:1'] }).options],
+    ['the CLI', () => ofCli('--cluster', '-u', 'rediss://localhost:1,rediss://u:p@localhost:2')],
+  ])('of a rediss:// node hold for all, and keep the host of its certificate, in %s', (_, read) => {
+    const options: any = read();
+    expect(options.redisOptions).toMatchObject({ tls: {}, username: 'u', password: 'p' });
+    const hosts: string[] = [];
+    options.dnsLookup('localhost', (_error, host) => hosts.push(host));
+    expect(hosts).toEqual(['localhost']);
+  });
+
+  it('name the cause in the CLI', () => {
+    expect(() => ofCli('--cluster', '-u', `${url()},${secure()}`)).toThrow('mix redis://');
+    expect(() => ofCli('--sentinel', 'a', '-u', `${url()},${url(':x@')}`)).toThrow('differs');
+    expect(() => ofCli('-u', url(':50%@'))).toThrow(
+      expect.objectContaining({ details: [expect.stringContaining('as %25')] }),
+    );
   });
 });
 

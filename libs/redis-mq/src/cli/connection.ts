@@ -3,6 +3,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type { RedisOptions } from 'ioredis';
 import { toError } from '../message/errors.js';
 import type { ConnectionOption } from '../redis/client-factory.js';
+import { parseNodeUrls, UrlError } from '../redis/redis-url.js';
 import { UsageError } from './failure.js';
 import { flag, type Parser, text, value, type Values } from './options.js';
 import { duration } from './times.js';
@@ -38,61 +39,51 @@ export function readConnection(
   if (cluster && sentinel) throw new UsageError('Give --cluster or --sentinel, not both.');
   const given = (options.url ?? env.REDIS_URL ?? 'redis://127.0.0.1:6379').trim();
   const isSocket = given.startsWith('/') && !cluster && !sentinel;
-  if (isSocket) return { connection: given, address: given };
+  if (isSocket) {
+    return { connection: { url: given, tls: tlsOf({}, options) }, address: given.split('?')[0]! };
+  }
 
-  const urls = splitUrls(given);
-  const [first] = urls as [URL];
-  const nodes = urls.map(({ hostname, port }) => ({
-    host: hostname.replace(/^\[|\]$/g, ''),
-    port: Number(port || (sentinel ? 26379 : 6379)),
-  }));
-  const address = urls.map((url, at) => `${url.hostname}:${nodes[at]!.port}`).join(',');
-  const tls = tlsOf(first, options);
-  const login: RedisOptions = {
-    username: decodeURIComponent(first.username) || undefined,
-    password: decodeURIComponent(first.password) || undefined,
-    db: Number(first.pathname.slice(1)),
-    tls,
-  };
+  const { nodes: addresses, shared } = readUrls(given);
+  const nodes = addresses.map(({ host, port = sentinel ? 26379 : 6379 }) => ({ host, port }));
+  const address = nodes
+    .map(({ host, port }) => (host?.includes(':') ? `[${host}]:${port}` : `${host}:${port}`))
+    .join(',');
+  const login = { ...shared, tls: tlsOf(shared, options) };
 
-  if (cluster) return { connection: { cluster: nodes, redisOptions: login }, address };
+  if (cluster) {
+    // As URLs, so that a certificate is checked against the host's name.
+    const seeds = login.tls ? address.split(',').map((each) => `rediss://${each}`) : nodes;
+    return { connection: { cluster: seeds, redisOptions: login }, address };
+  }
   if (sentinel) {
     const connection: RedisOptions = {
       ...login,
       name: sentinel,
       sentinels: nodes,
       sentinelPassword: env.REDIS_SENTINEL_PASSWORD,
-      sentinelTLS: tls,
-      enableTLSForSentinelMode: tls !== undefined,
+      sentinelTLS: login.tls,
     };
     return { connection, address };
   }
-  if (urls.length > 1) throw new UsageError('Several addresses need --cluster or --sentinel.');
-  return { connection: { url: first.href, tls }, address };
+  if (nodes.length > 1) throw new UsageError('Several addresses need --cluster or --sentinel.');
+  return { connection: { ...login, ...nodes[0] }, address };
 }
 
 /** Addresses after the first may be bare, as `host:port`. A password may hold a comma. */
-function splitUrls(given: string): URL[] {
-  return given.split(/,\s*(?=rediss?:\/\/|[^@]*$)/).map((part) => {
-    const url = URL.parse(part.includes('://') ? part : `redis://${part}`);
-    if (url && isSound(url)) return url;
-    throw new UsageError('--url or $REDIS_URL is not a Redis URL.', [
-      'It is redis:// or rediss://, then [user:password@]host[:port][/database].',
-      'Percent-encode the special characters of a password.',
-    ]);
-  });
+function readUrls(given: string): ReturnType<typeof parseNodeUrls> {
+  try {
+    const parsed = parseNodeUrls(given.split(/,\s*(?=rediss?:\/\/|[^@]*$)/));
+    if (parsed.nodes.every(({ host }) => host)) return parsed;
+    throw new UrlError('It names no host.');
+  } catch (error) {
+    if (!(error instanceof UrlError)) throw new UsageError(toError(error).message);
+    throw new UsageError('--url or $REDIS_URL is not a Redis URL.', [error.reason]);
+  }
 }
 
-/** A stray `#`, `?` or `/` in a password would make its first half pass for the host. */
-function isSound({ protocol, hostname, username, password, pathname, search, hash }: URL): boolean {
-  const isEncoded = !/%(?![\da-f]{2})/i.test(username + password);
-  const isWhole = /^\/?\d*$/.test(pathname) && !hash && !search.includes('@');
-  return /^rediss?:$/.test(protocol) && hostname !== '' && isEncoded && isWhole;
-}
-
-function tlsOf(url: URL, options: ConnectionValues): ConnectionOptions | undefined {
+function tlsOf({ tls }: RedisOptions, options: ConnectionValues): ConnectionOptions | undefined {
   const { 'tls-ca': ca, 'tls-cert': cert, 'tls-key': key } = options;
-  if (url.protocol === 'rediss:') return { ca, cert, key };
+  if (tls) return { ca, cert, key };
   if (ca ?? cert ?? key) throw new UsageError('The --tls options need a rediss:// URL.');
   return undefined;
 }

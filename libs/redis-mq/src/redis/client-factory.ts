@@ -1,6 +1,8 @@
 import { Cluster, type ClusterNode, type ClusterOptions, Redis, type RedisOptions } from 'ioredis';
 import { ConfigurationError } from '../message/errors.js';
+import { nextTick } from '../message/real-time.js';
 import { isObject } from '../message/rules.js';
+import { combine, parseNodeUrls, parseUrl } from './redis-url.js';
 
 /** An ioredis client of either kind. */
 export type RedisClient = Redis | Cluster;
@@ -62,31 +64,48 @@ export function createTemplate(option: ConnectionOption): RedisClient {
   if (typeof option !== 'object' || option === null || Array.isArray(option)) {
     throw new ConfigurationError('"connection" must be a URL, ioredis options or a client.');
   }
-  if ('cluster' in option) {
-    const { cluster, ...options } = option;
-    if (Number(options.redisOptions?.db ?? 0) !== 0) {
-      throw new ConfigurationError('A Cluster has only database 0. Keep apps apart with "prefix".');
-    }
-    if (Array.isArray(cluster) && cluster.length > 0) {
-      return new Cluster(cluster, { ...options, lazyConnect: true });
-    }
-    throw new ConfigurationError('"connection.cluster" must list nodes, as [{ host, port }].');
-  }
+  if ('cluster' in option) return createCluster(option);
   const { url, ...rest } = option;
-  const options = { failoverDetector: true, ...rest, lazyConnect: true } as const;
-  return url === undefined ? new Redis(options) : new Redis(checkUrl(url.trim()), options);
+  const options = url === undefined ? rest : withUrl(url, rest);
+  return new Redis({
+    failoverDetector: true,
+    // Without it, ioredis ignores `tls` beside `sentinels`.
+    enableTLSForSentinelMode: Boolean(options.tls),
+    ...options,
+    lazyConnect: true,
+  });
 }
 
-function checkUrl(url: string): string {
-  const isValid = url.includes('://')
-    ? /^rediss?:\/\//.test(url) && URL.canParse(url) && /^\/?\d*$/.test(new URL(url).pathname)
-    : /^(\/.+|[\w.-]+(:\d+)?)$/.test(url);
-  if (isValid) return url;
-  // The URL may hold a password, so it is not repeated.
-  throw new ConfigurationError(
-    '"connection" is not a Redis URL. Write redis[s]://[user:password@]host[:port][/number], ' +
-      'with special characters of the password percent-encoded.',
+/** ioredis would let the URL win in silence, even by a part that it leaves empty. */
+function withUrl(url: string, options: RedisOptions): RedisOptions {
+  const merged = combine('the URL and the options of "connection"', parseUrl(url), options);
+  if ([merged.host, merged.path, merged.sentinels].filter(Boolean).length < 2) return merged;
+  throw new ConfigurationError('"connection" has a "url" and another address. Give one.');
+}
+
+/** ioredis would take no TLS from a node's URL, and use its login for that node alone. */
+function createCluster(option: ClusterOptions & { cluster: ClusterNode[] }): Cluster {
+  const { cluster, url, username, password, db, tls, ...options } = option as typeof option &
+    Pick<RedisOptions, 'username' | 'password' | 'db' | 'tls'> & { url?: string };
+  if (!Array.isArray(cluster) || cluster.length === 0 || url) {
+    throw new ConfigurationError(
+      '"connection.cluster" must list nodes, as [{ host, port }] or URLs, with no "url" beside it.',
+    );
+  }
+  const { nodes, shared } = parseNodeUrls(cluster.filter((node) => typeof node === 'string'));
+  const redisOptions = combine(
+    'the nodes and the options of "connection"',
+    shared,
+    { username, password, db, tls },
+    options.redisOptions ?? {},
   );
+  if (Number(redisOptions.db ?? 0) !== 0) {
+    throw new ConfigurationError('A Cluster has only database 0. Keep apps apart with "prefix".');
+  }
+  // A certificate names the host, which ioredis would replace by its address.
+  if (shared.tls) options.dnsLookup ??= (host, callback) => callback(null, host);
+  const others = cluster.filter((node) => typeof node !== 'string');
+  return new Cluster([...nodes, ...others], { ...options, redisOptions, lazyConnect: true });
 }
 
 /** A client of the library's own that reconnects for as long as it is open. */
@@ -99,25 +118,45 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
     });
   }
   const { enableOfflineQueue: _, ...nodeOptions } = OWN_CONNECTION;
-  return template
-    .duplicate([], {
-      keyPrefix: '',
-      lazyConnect: true,
-      enableOfflineQueue: false,
-      enableAutoPipelining: false,
-      scaleReads: 'master',
-      retryDelayOnFailover: 0,
-      retryDelayOnClusterDown: 0,
-      maxRedirections: 5,
-      clusterRetryStrategy: retryDelay,
-      redisOptions: { ...template.options.redisOptions, ...nodeOptions },
-    })
-    .on('+node', disarmOnClose);
+  const cluster = template.duplicate([], {
+    keyPrefix: '',
+    lazyConnect: true,
+    enableOfflineQueue: false,
+    enableAutoPipelining: false,
+    scaleReads: 'master',
+    retryDelayOnFailover: 0,
+    retryDelayOnClusterDown: 0,
+    maxRedirections: 5,
+    clusterRetryStrategy: retryDelay,
+    redisOptions: { ...template.options.redisOptions, ...nodeOptions },
+  });
+  return onRealTicks(cluster).on('+node', (node: Redis) => onRealTicks(disarmOnClose(node)));
 }
 
 /** A connection of the library's own to the same server as `template`. */
 export function createOwn(template: Redis, options: RedisOptions): Redis {
-  return disarmOnClose(template.duplicate({ ...OWN_CONNECTION, ...options }));
+  return onRealTicks(disarmOnClose(template.duplicate({ ...OWN_CONNECTION, ...options })));
+}
+
+const nextTickAtLoad: unknown = Reflect.get(process, 'nextTick');
+
+/** ioredis connects and reports its status through `process.nextTick`, which jest's fake timers stop. */
+function onRealTicks<Client extends RedisClient>(client: Client): Client {
+  const methods = client as unknown as Record<string, (...args: unknown[]) => unknown>;
+  for (const name of ['connect', 'setStatus']) {
+    const method = methods[name]!.bind(client);
+    methods[name] = (...args) => {
+      const current: unknown = Reflect.get(process, 'nextTick');
+      if (current === nextTickAtLoad) return method(...args);
+      process.nextTick = nextTick;
+      try {
+        return method(...args);
+      } finally {
+        Reflect.set(process, 'nextTick', current);
+      }
+    };
+  }
+  return client;
 }
 
 /** ioredis 5 leaves its silence timer running, to hold the process open or cut the next socket. */
