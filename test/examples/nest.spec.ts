@@ -38,7 +38,7 @@ class Revenue {
   @OnStreamMessage('orders', { group: 'revenue' })
   @UseGuards(TenantGuard)
   async record(@Payload(new ValidationPipe()) order: OrderDto, @Ctx() ctx: MessageContext) {
-    await this.redis.hset(`revenue:${ctx.headers.tenant}`, ctx.id, order.amount);
+    await this.redis.hset(`revenue:${ctx.headers.tenant}`, ctx.idempotencyKey, order.amount);
   }
 }
 

@@ -180,11 +180,21 @@ describe('request scope', () => {
     expect(seen).toEqual([[1]]);
   });
 
-  it('refuses to start with a scoped guard on a factory provider', async () => {
+  it('applies a scoped guard to a factory provider', async () => {
     const Host = onOrders(() => {});
     UseGuards(Guard)(Host);
-    const providers = [Tenant, { provide: Host, useFactory: () => new Host() }];
-    await expect(start({ providers })).rejects.toThrow(/Guard.*request-scoped/);
+    const app = await start({
+      providers: [Tenant, { provide: 'host', useFactory: () => new Host() }],
+    });
+    expect(await outcomeOf(app, 1, { tenant: 'a' })).toMatchObject({ type: 'handled' });
+    expect(await outcomeOf(app, 1, { tenant: 'banned' })).toMatchObject({ type: 'dead-lettered' });
+  });
+
+  it('refuses to start with a guard that cannot be made', async () => {
+    const Host = onOrders(() => {});
+    UseGuards(Guard)(Host);
+    const providers = [{ provide: 'host', useFactory: () => new Host() }];
+    await expect(start({ providers })).rejects.toThrow(/dependencies of the Guard/);
   });
 
   it('applies a scoped guard to a singleton', async () => {

@@ -12,9 +12,12 @@ import type { SourceKind } from '../consumer/subscription.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import type { Contract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import { noteVersion } from './method-versions.js';
 
 /** What a decorator recorded about a method. */
 export interface HandlerMetadata {
+  /** The prototype that declares it. */
+  readonly owner: object;
   readonly method: string;
   readonly kind: SourceKind;
   readonly source: unknown;
@@ -106,11 +109,19 @@ function handlerOf(
   source: unknown,
   options: AnyHandlerOptions = {},
 ): MethodDecorator {
-  return (prototype, key) => {
+  return (prototype, key, descriptor) => {
     if (typeof prototype === 'function') {
       throw new ConfigurationError(`${prototype.name}.${String(key)}: a handler cannot be static.`);
     }
-    const handler: HandlerMetadata = { method: key as string, kind, source, options };
+    noteVersion(prototype, key, Object.getOwnPropertyDescriptor(prototype, key));
+    noteVersion(prototype, key, descriptor);
+    const handler: HandlerMetadata = {
+      owner: prototype,
+      method: key as string,
+      kind,
+      source,
+      options,
+    };
     Reflect.defineMetadata(HANDLERS, [...ownHandlers(prototype), handler], prototype);
   };
 }

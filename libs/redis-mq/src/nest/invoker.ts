@@ -9,12 +9,14 @@ import type { Handler } from '../consumer/environment.js';
 import type { DeclaredType } from '../message/codec.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import { isThenable } from '../message/schema.js';
+import type { DiscoveredHandler } from './discovery.js';
+import { withAllMetadata } from './method-versions.js';
 import {
   type Enhancers,
   executionContext,
-  type Host,
   type Method,
   type NestInternals,
+  type Target,
 } from './nest-internals.js';
 import { declaredType, isPlain, type Parameter, parametersOf } from './parameters.js';
 import { afterGuard, afterPipe } from './refusals.js';
@@ -25,19 +27,31 @@ type Instance = Record<string, Method>;
 /** Calls a decorated method as Nest would a controller's: guards, interceptors, pipes, filters. */
 export class Invoker implements Handler {
   readonly declared: DeclaredType;
-  private readonly method: Method;
-  private readonly parameters: Parameter[];
   private call: Handler['invoke'] | undefined;
 
-  constructor(
-    private readonly host: Host,
-    prototype: object,
+  private constructor(
+    private readonly target: Target,
     private readonly methodName: string,
+    private readonly parameters: Parameter[],
     private readonly nest: NestInternals,
   ) {
-    this.method = (prototype as Instance)[methodName]!;
-    this.parameters = parametersOf(prototype, methodName);
-    this.declared = declaredType(this.parameters);
+    this.declared = declaredType(parameters);
+  }
+
+  /** Rejects if one of the handler's enhancers cannot be made. */
+  static async create(
+    { host, prototype, owner, method }: DiscoveredHandler,
+    nest: NestInternals,
+  ): Promise<Invoker> {
+    const parameters = parametersOf(prototype, method);
+    const holder = Object.hasOwn(host.instance ?? {}, method) ? host.instance : prototype;
+    const target = await nest.target(
+      host,
+      prototype,
+      withAllMetadata(holder, owner, method),
+      parameters,
+    );
+    return new Invoker(target, method, parameters, nest);
   }
 
   invoke(payload: unknown, context: Context): unknown {
@@ -47,15 +61,15 @@ export class Invoker implements Handler {
   }
 
   private bind(): Handler['invoke'] {
-    const { host, method, methodName, nest } = this;
-    if (nest.isScoped(host)) {
+    const { target, methodName, nest } = this;
+    if (nest.isScoped(target)) {
       return async (data, context) => {
         const request = { data, context, getData: () => data, getContext: () => context };
-        return this.enhanced(...(await nest.resolve(host, method, request)), data, context);
+        return this.enhanced(...(await nest.resolve(target, request)), data, context);
       };
     }
-    const { instance } = host;
-    const enhancers = nest.enhancers(host, instance, method);
+    const { instance } = target.host;
+    const enhancers = nest.enhancers(target, instance);
     const { guards, interceptors, pipes } = enhancers;
     if (guards.length + interceptors.length + pipes.length > 0 || !isPlain(this.parameters)) {
       return (payload, context) => this.enhanced(instance, enhancers, payload, context);
@@ -69,7 +83,7 @@ export class Invoker implements Handler {
         await showToFilters(
           enhancers,
           error,
-          executionContext([payload, context], instance, method),
+          executionContext([payload, context], instance, target.method),
         );
         throw error;
       }
@@ -83,7 +97,8 @@ export class Invoker implements Handler {
     context: Context,
   ): Promise<void> {
     const args = [payload, context];
-    const execution = executionContext(args, instance, this.method);
+    const { method } = this.target;
+    const execution = executionContext(args, instance, method);
     // Interceptors and filters see the error as it was thrown; the consumer sees what it means.
     let verdict: unknown;
     const next = async (): Promise<unknown> => {
@@ -105,7 +120,7 @@ export class Invoker implements Handler {
         }
       }
       await lastValueOf(
-        await this.nest.intercept(enhancers.interceptors, args, instance, this.method, next),
+        await this.nest.intercept(enhancers.interceptors, args, instance, method, next),
         context,
       );
     } catch (error) {

@@ -15,6 +15,8 @@ export interface HandlerOverride extends Omit<AnyHandlerOptions, 'name'> {
   source?: QueueRef<QueueKind> | readonly QueueRef<'list'>[];
   /** `false` leaves the handler out. */
   enabled?: boolean;
+  /** The handler is in a lazily loaded module, so the start does not fail for the lack of it. */
+  lazy?: boolean;
 }
 
 /** The app-wide enhancers that handlers get only on request, since most are written for HTTP. */

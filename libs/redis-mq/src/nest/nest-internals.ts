@@ -1,21 +1,26 @@
-import type {
-  ArgumentsHost,
-  CanActivate,
-  ExecutionContext,
-  NestInterceptor,
-  PipeTransform,
-  Type,
+import {
+  type ArgumentsHost,
+  type CanActivate,
+  type ExecutionContext,
+  type NestInterceptor,
+  type PipeTransform,
+  Scope,
+  type Type,
 } from '@nestjs/common';
 import {
   type ApplicationConfig,
   type ContextId,
   ContextIdFactory,
   type ExternalContextCreator,
+  type LazyModuleLoader,
   ModuleRef,
   type ModulesContainer,
 } from '@nestjs/core';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
+import type { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import type { Module } from '@nestjs/core/injector/module.js';
+import { REQUEST_CONTEXT_ID } from '@nestjs/core/router/request/request-constants.js';
 import type { GlobalEnhancer } from './module-options.js';
 
 // All that leans on Nest's internals is in this file. The package checks run it on Nest 11 and 12.
@@ -24,6 +29,17 @@ export type Method = (...args: unknown[]) => unknown;
 
 /** A provider or controller. */
 export type Host = InstanceWrapper<object>;
+
+export type NestModule = Module;
+
+/** A handler, as enhancers are resolved for it. */
+export interface Target {
+  readonly host: Host;
+  /** The function with its metadata, which `getHandler()` gives. */
+  readonly method: Method;
+  /** Its enhancers that are made for each message, and that Nest does not make along with the host. */
+  readonly scopedEnhancers: readonly InstanceWrapper[];
+}
 
 /** A parameter as `@Payload()`, `@Ctx()` or a custom decorator recorded it. */
 export interface DecoratedParameter {
@@ -83,14 +99,20 @@ const GLOBALS = {
   filters: 'Filters',
   pipes: 'Pipes',
 } as const;
-const ENHANCER_KEYS = ['__guards__', '__interceptors__', '__pipes__', '__exceptionFilters__'];
+const SUBTYPES = {
+  __guards__: 'guard',
+  __interceptors__: 'interceptor',
+  __pipes__: 'pipe',
+  __exceptionFilters__: 'filter',
+} as const;
+/** Where `@UseGuards` and its kin keep their lists. */
+export const ENHANCER_KEYS: readonly string[] = Object.keys(SUBTYPES);
 type Globals = Partial<Record<keyof typeof GLOBALS, unknown[]>>;
 
 /** Resolves what surrounds a handler the way that Nest does for a controller. */
 export class NestInternals {
   private readonly parts: Parts;
   private readonly kinds: (keyof typeof GLOBALS)[];
-  private readonly madeHere = new Map<Host, Map<unknown, unknown>>();
 
   constructor(
     creator: ExternalContextCreator,
@@ -101,55 +123,87 @@ export class NestInternals {
     this.kinds = ['pipes', ...globalEnhancers];
   }
 
-  /** Makes the enhancer classes that Nest has not, which it would skip in silence: those of a factory or value. */
-  async makeMissingEnhancers(host: Host, prototype: object, method: string): Promise<void> {
-    const targets = [prototype.constructor, Reflect.get(prototype, method) as object];
-    const enhancers = [
-      ...ENHANCER_KEYS.flatMap((key) =>
-        targets.flatMap((target) => (Reflect.getMetadata(key, target) ?? []) as unknown[]),
-      ),
-      ...decoratedParameters(prototype, method).flatMap((parameter) => parameter.pipes ?? []),
-    ];
-    const made = this.madeHere.get(host) ?? new Map<unknown, unknown>();
-    this.madeHere.set(host, made);
-    for (const type of enhancers) {
-      if (typeof type !== 'function' || host.host!.injectables.has(type) || made.has(type))
-        continue;
-      made.set(type, await moduleRefOf(host).create(type as Type));
+  /**
+   * Registers the enhancer classes that Nest has not seen, and would skip in silence: those of a
+   * factory, a value or a wrapped method.
+   */
+  async target(
+    host: Host,
+    prototype: object,
+    method: Method,
+    parameters: readonly DecoratedParameter[],
+  ): Promise<Target> {
+    const module = host.host!;
+    const injector = injectorOf(host);
+    const known = host.getEnhancersMetadata()?.map(({ token }) => token) ?? [];
+    const scopedEnhancers: InstanceWrapper[] = [];
+    for (const [key, subtype] of Object.entries(SUBTYPES)) {
+      const declared = [
+        ...[prototype.constructor, method].flatMap(
+          (each) => (Reflect.getMetadata(key, each) ?? []) as unknown[],
+        ),
+        ...(subtype === 'pipe' ? parameters.flatMap(({ pipes }) => pipes ?? []) : []),
+      ];
+      for (const type of new Set(declared as Type[])) {
+        if (typeof type !== 'function' || known.includes(type)) continue;
+        if (!module.injectables.has(type)) {
+          module.addInjectable(type, subtype);
+          injector.loadPrototype(module.injectables.get(type)!, module.injectables);
+          await injector.loadInjectable(module.injectables.get(type)!, module);
+        }
+        const wrapper = module.injectables.get(type)!;
+        if (!isSingleton(wrapper)) scopedEnhancers.push(wrapper);
+      }
     }
+    return { host, method, scopedEnhancers };
   }
 
   /** Whether the host, or an enhancer that applies to it, is made anew for each message. */
-  isScoped(host: Host): boolean {
-    const hasScopedGlobal = this.kinds.some((kind) => this.scopedGlobals(kind).length > 0);
-    return !host.isDependencyTreeStatic() || host.isTransient || hasScopedGlobal;
+  isScoped(target: Target): boolean {
+    return !this.treeOf(target).every(isSingleton);
   }
 
-  /** Makes the host and its enhancers for one message, with `request` as their `REQUEST`. */
-  async resolve(host: Host, method: Method, request: object): Promise<[object, Enhancers]> {
+  /** Makes the host and its enhancers for one message, with the `REQUEST` of a microservice. */
+  async resolve(target: Target, request: object): Promise<[object, Enhancers]> {
+    const { host } = target;
     const contextId = ContextIdFactory.getByRequest(request);
-    const { payload } = contextId;
+    Object.defineProperty(request, REQUEST_CONTEXT_ID, { value: contextId });
+    // A durable tree outlives the message, so it gets only what the strategy says of its tenant.
     moduleRefOf(host).registerRequestByContextId(
-      payload ? Object.assign(payload, request) : request,
+      contextId.getParent && this.isDurable(target)
+        ? contextId.payload
+        : Object.assign(request, contextId.payload),
       contextId,
     );
-    const make = (wrapper: InstanceWrapper): Promise<object> =>
-      moduleRefOf(wrapper).resolve(wrapper.token, contextId, { strict: true });
+    const make = (wrapper: InstanceWrapper): Promise<object> => {
+      const module = wrapper.host!;
+      const { instance } = wrapper as Host;
+      return injectorOf(wrapper).loadPerContext(
+        instance,
+        module,
+        module.injectables,
+        contextId,
+        wrapper,
+      );
+    };
 
     const scoped: Globals = {};
     for (const kind of this.kinds)
       scoped[kind] = await Promise.all(this.scopedGlobals(kind).map(make));
-    const instance =
-      host.isDependencyTreeStatic() && !host.isTransient ? host.instance : await make(host);
-    return [instance, this.enhancers(host, instance, method, contextId, scoped)];
+    const made = new Map<unknown, object>();
+    for (const wrapper of target.scopedEnhancers) made.set(wrapper.token, await make(wrapper));
+    const instance = isSingleton(host)
+      ? host.instance
+      : await moduleRefOf(host).resolve<object>(host.token, contextId, { strict: true });
+    return [instance, this.enhancers(target, instance, contextId, scoped, made)];
   }
 
   enhancers(
-    host: Host,
+    { host, method }: Target,
     instance: object,
-    method: Method,
     contextId?: ContextId,
     scoped: Globals = {},
+    made?: ReadonlyMap<unknown, object>,
   ): Enhancers {
     const withGlobals = <Result>(
       creator: Creator<Result>,
@@ -157,7 +211,6 @@ export class NestInternals {
     ): Creator<Result> => {
       const globals = this.kinds.includes(kind) ? this.config[`getGlobal${GLOBALS[kind]}`]() : [];
       const getGlobalMetadata = (): unknown[] => [...globals, ...(scoped[kind] ?? [])];
-      const made = this.madeHere.get(host);
       const own = Object.create(creator) as Creator<Result>;
       own.createConcreteContext = (metadata = [], ...rest) =>
         creator.createConcreteContext.call(
@@ -199,9 +252,28 @@ export class NestInternals {
     );
   }
 
+  private treeOf({ host, scopedEnhancers }: Target): InstanceWrapper[] {
+    return [host, ...scopedEnhancers, ...this.kinds.flatMap((kind) => this.scopedGlobals(kind))];
+  }
+
+  /** As Nest decides for a controller, whose tree includes every enhancer. */
+  private isDurable(target: Target): boolean {
+    const tree = target.host.scope === Scope.REQUEST ? [target.host] : this.treeOf(target);
+    const scoped = tree.filter((each) => !each.isDependencyTreeStatic());
+    return scoped.length > 0 && scoped.every((each) => each.isDependencyTreeDurable());
+  }
+
   private scopedGlobals(kind: keyof typeof GLOBALS): InstanceWrapper[] {
     return this.config[`getGlobalRequest${GLOBALS[kind]}`]();
   }
+}
+
+function isSingleton(wrapper: InstanceWrapper): boolean {
+  return wrapper.isDependencyTreeStatic() && !wrapper.isTransient;
+}
+
+function injectorOf(wrapper: InstanceWrapper): Injector {
+  return (moduleRefOf(wrapper) as unknown as { injector: Injector }).injector;
 }
 
 function moduleRefOf(wrapper: InstanceWrapper): ModuleRef {
@@ -244,4 +316,19 @@ export function placeModule(
   const matches = [...modules.values()].filter((module) => module.metatype === type);
   for (const module of matches) module.distance = place === 'outermost' ? Infinity : -1;
   return matches.length;
+}
+
+/** Nest calls no hook for a lazy module. This makes `load()` await `listener` once it has built some. */
+export function onLazyLoad(
+  loader: LazyModuleLoader,
+  listener: (modules: NestModule[]) => Promise<void>,
+): void {
+  const { instanceLoader } = loader as unknown as {
+    instanceLoader: { createInstancesOfDependencies(modules: ModulesContainer): Promise<void> };
+  };
+  const build = instanceLoader.createInstancesOfDependencies.bind(instanceLoader);
+  instanceLoader.createInstancesOfDependencies = async (modules) => {
+    await build(modules);
+    await listener([...modules.values()]);
+  };
 }

@@ -1,4 +1,5 @@
 import { Observable } from 'rxjs';
+import { inCleanContext } from '../message/clean-context.js';
 import { toError } from '../message/errors.js';
 import type { EventBus, RedisMqEvent } from '../message/events.js';
 import { guarded } from './guarded-observable.js';
@@ -16,9 +17,13 @@ export class RedisMqEvents {
   ): Observable<EventOf<Type>> {
     const isWanted = (type: string): boolean => types.length === 0 || types.includes(type as Type);
     const events = new Observable<EventOf<Type>>((subscriber) =>
-      this.bus.listen((event) => isWanted(event.type) && subscriber.next(event as EventOf<Type>), {
-        successes: isWanted('handled'),
-      }),
+      this.bus.listen(
+        (event) =>
+          isWanted(event.type) && inCleanContext(() => subscriber.next(event as EventOf<Type>)),
+        {
+          successes: isWanted('handled'),
+        },
+      ),
     );
     return guarded(events, (error) =>
       this.bus.emit({ type: 'fault', subject: 'An event listener', error: toError(error) }),

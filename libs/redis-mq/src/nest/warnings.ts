@@ -1,0 +1,41 @@
+import type { Subscription } from '../consumer/subscription.js';
+
+// What is allowed, and is far more often a mistake than meant.
+
+const GLOB = /[*?]|\[.+\]/;
+
+/** For each name that looks like a glob where none is understood. */
+export function globWarnings({ identity, mode, contracts }: Subscription): string[] {
+  if (mode === 'pattern') return [];
+  const advice = mode === 'channel' ? 'For a glob, use @OnPattern.' : 'Name each one to read.';
+  return (
+    contracts
+      // The transport names an object pattern by its JSON.
+      .filter(({ name }) => GLOB.test(name) && !name.startsWith('{"'))
+      .map(
+        ({ name }) =>
+          `${identity.handler}: "${name}" is a literal name, and matches no other. ${advice}`,
+      )
+  );
+}
+
+/** For each queue whose messages this handler would split with one of `others`. */
+export function sharingWarnings(own: Subscription, others: readonly Subscription[]): string[] {
+  const { identity, mode, contracts } = own;
+  if (mode !== 'group' && mode !== 'list' && mode !== 'delayed') return [];
+  const peers = others.filter(
+    (other) => other.mode === mode && other.identity.group === identity.group,
+  );
+  return contracts.flatMap(({ name }) => {
+    const peer = peers.find((other) => other.contracts.some((each) => each.name === name));
+    if (!peer) return [];
+    const [place, advice] =
+      mode === 'group'
+        ? [` in the group "${identity.group}"`, 'give each its own group']
+        : ['', 'use a stream with a group for each'];
+    return (
+      `${peer.identity.handler} and ${identity.handler} both read "${name}"${place}, ` +
+      `so each message goes to only one of them. For both to get it, ${advice}.`
+    );
+  });
+}
