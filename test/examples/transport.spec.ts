@@ -46,7 +46,7 @@ it('serves events and requests', async () => {
 
     @EventPattern<string>('order.placed')
     async bill(@Payload() order: Order, @Ctx() context: RedisStreamsContext) {
-      await charge(order, { idempotencyKey: context.getMessage().id });
+      await charge(order, { idempotencyKey: context.getMessage().idempotencyKey });
     }
   }
 

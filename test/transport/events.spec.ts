@@ -10,7 +10,7 @@ import {
 import { EventPattern, RpcException } from '@nestjs/microservices';
 import { ListenersController } from '@nestjs/microservices/listeners-controller.js';
 import { IsEmail } from 'class-validator';
-import { PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
+import { type MessageContext, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { EMPTY, finalize, NEVER, of, Subject, throwError } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -204,4 +204,27 @@ it('logs an emit that fails with nobody subscribed', async () => {
   await redis.client.set('placed', 'a key of the app');
   connect().emit('placed', 1);
   expect(await until(() => logs[0])).toMatch(/Emitting "placed".*string/);
+});
+
+it('gives each message an id and an idempotency key that no other pattern repeats', async () => {
+  const seen: MessageContext[] = [];
+  const handle = (_, context) => void seen.push(context.getMessage());
+  for (const pattern of ['a', 'b'])
+    await redis.client.xadd(pattern, '1-0', 'mq1:json', '{"data":1}');
+  await serve([controller(EventPattern(['a', 'b']), handle)]);
+  await until(() => seen.length === 2);
+  await all(connect().send('a', 1));
+  expect(seen.map(({ id }) => id).toSorted()).toEqual([
+    'a/1-0',
+    expect.stringMatching(/^a\/\d+-\d+$/),
+    'b/1-0',
+  ]);
+  const keys = seen.map(({ idempotencyKey }) => idempotencyKey);
+  expect(new Set(keys.filter((key) => /^[\da-f]{32}$/.test(key))).size).toBe(3);
+});
+
+it('points out a pattern that looks like a wildcard', async () => {
+  const patterns = ['order.*', { cmd: 'why?' }];
+  const { logs } = await serve([controller(EventPattern(patterns), () => {})]);
+  expect(logs).toEqual([expect.stringContaining('"order.*" is a literal name')]);
 });

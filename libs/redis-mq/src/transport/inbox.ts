@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { inCleanContext } from '../message/clean-context.js';
 import { within } from '../message/clock.js';
 import { toError } from '../message/errors.js';
 import { endOfTick, monotonicTime } from '../message/real-time.js';
@@ -85,7 +86,7 @@ export class Inbox {
 
   private wake(): void {
     this.isDue = true;
-    this.running ??= this.run();
+    this.running ??= inCleanContext(() => this.run());
   }
 
   private async run(): Promise<void> {

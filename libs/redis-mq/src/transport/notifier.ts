@@ -1,7 +1,9 @@
-import type { Observer } from 'rxjs';
+import type { Observable, Observer } from 'rxjs';
+import { callListener, inCleanContext } from '../message/clean-context.js';
 import { toError } from '../message/errors.js';
 import { EventBus, type RedisMqEvent } from '../message/events.js';
 import * as rule from '../message/rules.js';
+import { guarded } from '../nest/guarded-observable.js';
 
 /** The values of `status`, which are those of Nest's Redis transport. */
 export type RedisStreamsStatus = 'connected' | 'reconnecting' | 'disconnected';
@@ -32,21 +34,40 @@ const eventName = rule.oneOf(
 export class Notifier {
   readonly events: EventBus = new EventBus();
 
-  constructor(readonly status: Observer<RedisStreamsStatus>) {
-    const report: RedisStreamsEvents['connection'] = ({ state }) =>
-      status.next(state === 'up' ? 'connected' : 'reconnecting');
-    this.on('connection', report);
+  constructor(private readonly status: Observer<RedisStreamsStatus>) {
+    const report = (event: RedisMqEvent): void => {
+      if (event.type !== 'connection') return;
+      this.setStatus(event.state === 'up' ? 'connected' : 'reconnecting');
+    };
+    this.events.listen(report, { successes: false });
+  }
+
+  setStatus(status: RedisStreamsStatus): void {
+    inCleanContext(() => this.status.next(status));
+  }
+
+  /** Nest's `status`, made safe from its observers. */
+  guard(status: Observable<string>): Observable<RedisStreamsStatus> {
+    return guarded(status as Observable<RedisStreamsStatus>, (error) =>
+      this.fault('A status listener', error),
+    );
   }
 
   fault(subject: string, error: unknown): void {
     this.events.emit({ type: 'fault', subject, error: toError(error) });
   }
 
-  on(name: keyof RedisStreamsEvents, callback: (told: never) => void): void {
+  on(name: keyof RedisStreamsEvents, callback: (told: never) => unknown): void {
     rule.readValue('on()', 'event', name, eventName);
+    let hasFailed = false;
+    // Once only, since the report is itself an event that this listener may fail on.
+    const fail = (error: unknown): void => {
+      if (!hasFailed) this.fault('An event listener', error);
+      hasFailed = true;
+    };
     const listener = (event: RedisMqEvent): void => {
       const told = name === 'error' ? errorOf(event) : event.type === name && event;
-      if (told) (callback as (told: unknown) => void)(told);
+      if (told) callListener(() => callback(told as never), fail);
     };
     this.events.listen(listener, { successes: name === 'handled' });
   }

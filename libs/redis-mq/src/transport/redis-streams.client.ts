@@ -1,7 +1,9 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { concatMap, defer, type ErrorNotification, materialize, type Observable } from 'rxjs';
+import { within } from '../message/clock.js';
 import { nextTurn } from '../message/real-time.js';
 import { EventLogger } from '../nest/event-logger.js';
+import { SILENCE_LIMIT } from '../redis/client-factory.js';
 import { StreamProducer } from '../stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {
@@ -38,7 +40,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
 
   // Narrowed here: as a type argument of `ClientProxy`, it would not fit `customClass`.
   override get status(): Observable<RedisStreamsStatus> {
-    return super.status as Observable<RedisStreamsStatus>;
+    return this.notifier.guard(super.status);
   }
 
   /** Rejects if Redis can never work as configured. One that is only down is waited for. */
@@ -54,7 +56,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     await (this.closing = this.disconnect().finally(() => earlier));
   }
 
-  /** Listens from now on, connected or not. */
+  /** Listens from now on, connected or not. A listener that throws harms nothing. */
   override on<
     Name extends keyof RedisStreamsEvents = keyof RedisStreamsEvents,
     Callback extends RedisStreamsEvents[Name] = RedisStreamsEvents[Name],
@@ -112,13 +114,14 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     const session = new Session(this.settings, this.notifier, this.eventLogger);
     const streams = new StreamProducer(session.runtime.sender);
     const requester = new Requester(session.broker.connections, streams, this.settings.timeout);
-    const checked = session.broker.check().catch(async (error: Error) => {
+    const check = session.broker.check().catch(async (error: Error) => {
       this.connected = undefined;
       this.notifier.fault('Connecting', error);
       await session.close();
       throw error;
     });
-    return { session, streams, requester, checked };
+    // A try that never ends, as ioredis's can under fake timers, counts as a Redis that is down.
+    return { session, streams, requester, checked: within(SILENCE_LIMIT, check) };
   }
 
   private async disconnect(): Promise<void> {

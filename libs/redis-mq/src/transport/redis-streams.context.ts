@@ -10,7 +10,10 @@ export class RedisStreamsContext extends RedisContext {
     this.#message = message;
   }
 
-  /** The entry's `id`, the `attempt`, and a `signal` that also aborts when the caller gives up. */
+  /**
+   * The `idempotencyKey`, the `attempt`, an `id` of the form `<pattern>/<entry id>`, and a `signal`
+   * that also aborts when the caller gives up.
+   */
   getMessage(): MessageContext {
     return this.#message;
   }

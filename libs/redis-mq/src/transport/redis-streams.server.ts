@@ -6,15 +6,17 @@ import {
   Transport,
   type WritePacket,
 } from '@nestjs/microservices';
+import type { Observable } from 'rxjs';
 import type { Consumer } from '../consumer/consumer.js';
 import type { MessageContext } from '../message/context.js';
 import { ConfigurationError, InvalidPayloadError } from '../message/errors.js';
 import { EventLogger } from '../nest/event-logger.js';
+import { globWarnings } from '../nest/warnings.js';
 import type { Connections } from '../redis/connections.js';
 import { dismissCaller } from './dead-request.js';
 import { runEvent, separateHandlers } from './event-outcome.js';
 import { BROKEN_OFF, isRequest } from './inbox-layout.js';
-import { drainBeforeDestroy } from './nest-hooks.js';
+import { drainBeforeDestroy, watchInit } from './nest-hooks.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {
   readServerOptions,
@@ -24,7 +26,10 @@ import {
 } from './options.js';
 import { RedisStreamsContext } from './redis-streams.context.js';
 import { Reply } from './reply.js';
+import { sendPackets } from './reply-packets.js';
 import { Session } from './session.js';
+import { StartGate } from './start-gate.js';
+import { TransportMessage } from './transport-message.js';
 
 /** What Nest answers for an error that is not the caller's to see. */
 const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
@@ -39,6 +44,7 @@ export class RedisStreamsServer
   private readonly settings: ServerSettings;
   private readonly notifier = new Notifier(this._status$);
   private readonly eventLogger = new EventLogger(this.notifier.events);
+  private readonly gate = new StartGate(this.notifier.events);
   private session: Session | undefined;
 
   constructor(options: RedisStreamsServerOptions) {
@@ -48,7 +54,13 @@ export class RedisStreamsServer
     this.initializeSerializer({ serializer });
     this.initializeDeserializer({ deserializer });
     drainBeforeDestroy(this, () => this.session?.drain());
+    watchInit(this, this.gate);
     this.on('dead-lettered', ({ source, id }) => this.dismiss(source, id));
+  }
+
+  /** An observer that throws harms nothing. */
+  override get status(): Observable<RedisStreamsStatus> {
+    return this.notifier.guard(super.status);
   }
 
   /** Fails if Redis can never work as configured. One that is only down is waited for. */
@@ -58,11 +70,12 @@ export class RedisStreamsServer
 
   /** Waits for running handlers, up to `shutdownTimeout`, and disconnects. */
   async close(): Promise<void> {
+    this.gate.clear();
     await this.session?.close();
     this.session = undefined;
   }
 
-  /** Listens from now on, connected or not. */
+  /** Listens from now on, connected or not. A listener that throws harms nothing. */
   on<
     Name extends keyof RedisStreamsEvents = keyof RedisStreamsEvents,
     Callback extends RedisStreamsEvents[Name] = RedisStreamsEvents[Name],
@@ -84,10 +97,10 @@ export class RedisStreamsServer
     try {
       const consumers = this.addConsumers(session);
       await session.broker.check();
-      const openings = consumers.map((consumer) => consumer.open());
+      const openings = [...consumers.values()].map((consumer) => consumer.open());
       await Promise.allSettled(openings);
       await Promise.all(openings);
-      for (const consumer of consumers) consumer.start();
+      this.gate.start(consumers);
     } catch (error) {
       // An app that failed to start is never closed, and its sockets would keep the process alive.
       await this.close();
@@ -95,7 +108,7 @@ export class RedisStreamsServer
     }
   }
 
-  private addConsumers({ runtime, broker }: Session): Consumer[] {
+  private addConsumers({ runtime, broker }: Session): Map<string, Consumer> {
     const overrides = new Map<MessageHandler, unknown>();
     for (const [pattern, options] of Object.entries(this.settings.patterns ?? {})) {
       const handler = this.getHandlerByPattern(pattern);
@@ -106,18 +119,24 @@ export class RedisStreamsServer
       }
       overrides.set(handler, options);
     }
-    return [...this.getHandlers()].map(([pattern, handler]) => {
+    const consumers = new Map<string, Consumer>();
+    for (const [pattern, handler] of this.getHandlers()) {
       separateHandlers(handler);
       const kind = handler.isEventHandler ? 'events' : 'requests';
-      return runtime.add(subscriptionOf(this.settings, pattern, kind, overrides.get(handler)), {
-        declared: 'other',
+      const subscription = subscriptionOf(this.settings, pattern, kind, overrides.get(handler));
+      for (const message of globWarnings(subscription)) {
+        this.notifier.events.emit({ type: 'warning', message });
+      }
+      const invoke = (value: unknown, message: MessageContext): Promise<void> => {
+        this.gate.admit(message.headers);
         // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
-        invoke: (value, message: MessageContext) =>
-          isRequest(message.headers)
-            ? this.takeRequest(handler, value, message, broker.connections)
-            : this.takeEvent(handler, value, message),
-      });
-    });
+        return isRequest(message.headers)
+          ? this.takeRequest(handler, value, message, broker.connections)
+          : this.takeEvent(handler, value, message);
+      };
+      consumers.set(pattern, runtime.add(subscription, { declared: 'other', invoke }));
+    }
+    return consumers;
   }
 
   private async takeEvent(
@@ -125,7 +144,7 @@ export class RedisStreamsServer
     value: unknown,
     message: MessageContext,
   ): Promise<void> {
-    const [{ data }, context] = await this.unpack(value, message);
+    const [{ data }, context] = await this.unpack(value, new TransportMessage(message));
     await this.withinHooks(context, () => runEvent(() => handler(data, context), context));
   }
 
@@ -137,22 +156,28 @@ export class RedisStreamsServer
   ): Promise<void> {
     const reply = new Reply(connections, message, this.settings.shutdownTimeout);
     if (!(await reply.claim(this.settings.group))) return;
-    try {
-      const { id, idempotencyKey, source, pattern, attempt, headers } = message;
-      const { signal } = reply;
-      const request = { id, idempotencyKey, source, pattern, attempt, headers, signal };
-      const [{ data }, context] = await this.unpack(value, request);
-      await this.withinHooks(context, async () => {
-        // A handler that hangs must not keep its slot once the reply is no longer wanted.
-        const result: unknown = await Promise.race([handler(data, context), reply.finish()]);
-        const values = this.transformToObservable(result);
-        const subscription = this.send(values, (packet) => this.respond(reply, packet));
-        await reply.finish().finally(() => subscription.unsubscribe());
-      });
-    } catch (error) {
-      await this.respondToFault(reply, error);
-      await reply.finish();
-    }
+    // Only the reply holds the slot, so no callback that hangs can keep it.
+    this.answer(handler, value, new TransportMessage(message, reply.signal), reply).catch(
+      (error: unknown) => this.respondToFault(reply, error),
+    );
+    await reply.finish();
+  }
+
+  private async answer(
+    handler: MessageHandler,
+    value: unknown,
+    request: MessageContext,
+    reply: Reply,
+  ): Promise<void> {
+    const [{ data }, context] = await this.unpack(value, request);
+    await this.withinHooks(context, async () => {
+      reply.isHandlerBusy = true;
+      const result: unknown = await Promise.race([handler(data, context), reply.ended]);
+      const values = this.transformToObservable(result);
+      const subscription = sendPackets(values, (packet) => this.respond(reply, packet));
+      await reply.ended;
+      subscription.unsubscribe();
+    });
   }
 
   private dismiss(pattern: string, id: string): void {
@@ -185,8 +210,10 @@ export class RedisStreamsServer
     reply.push(await this.write(reply, packet).catch(() => BROKEN_OFF), true);
   }
 
-  private async write({ requestId }: Reply, packet: WritePacket): Promise<string> {
-    const json = JSON.stringify(await this.serializer.serialize({ ...packet, id: requestId }));
+  private async write(reply: Reply, packet: WritePacket): Promise<string> {
+    reply.isHandlerBusy = false;
+    const id = reply.requestId;
+    const json = JSON.stringify(await this.serializer.serialize({ ...packet, id }));
     const size = Buffer.byteLength(json);
     const { maxMessageSize } = this.settings;
     if (size <= maxMessageSize) return json;
@@ -197,16 +224,27 @@ export class RedisStreamsServer
 
   /** Instrumentation sets these hooks, which the first releases of Nest 11 lack. */
   private withinHooks(context: RedisStreamsContext, work: () => Promise<void>): Promise<void> {
-    if (!this.onProcessingStartHook) return work();
     return new Promise((resolve, reject) => {
-      const run = (): Promise<void> =>
-        work()
-          .finally(() => this.onProcessingEndHook?.(this.transportId, context))
-          .then(resolve, reject);
+      const run = async (): Promise<void> => {
+        // After a slow deserializer or hook, the slot may be another message's.
+        if (context.getMessage().signal.aborted) resolve();
+        else await work().then(resolve, reject);
+        void this.callEndHook(context);
+      };
+      if (!this.onProcessingStartHook) return void run();
       // A hook need not return the promise of `run`, but one that fails must fail the message.
       Promise.resolve<unknown>(this.onProcessingStartHook(this.transportId, context, run)).catch(
         reject,
       );
     });
+  }
+
+  /** The work is done, so this hook can neither fail the message nor hold its slot. */
+  private async callEndHook(context: RedisStreamsContext): Promise<void> {
+    try {
+      await Promise.resolve<unknown>(this.onProcessingEndHook?.(this.transportId, context));
+    } catch (error) {
+      this.notifier.fault('The processing end hook', error);
+    }
   }
 }

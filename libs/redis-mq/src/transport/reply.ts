@@ -19,14 +19,18 @@ const BATCH = { packets: 500, characters: 4 * 1024 * 1024 };
 /** The way back to the caller, for one run of one request. Packets arrive in order, and once. */
 export class Reply {
   readonly requestId: string;
+  /** Resolves when `finish` settles, and never rejects. */
+  readonly ended: Promise<void>;
+  /** The handler has been called, and has given nothing yet. */
+  isHandlerBusy: boolean = false;
   private readonly keys: InboxKeys;
   private readonly run = randomBytes(8).toString('hex');
   private readonly controller = new AbortController();
   private readonly queue = new Fifo<string>();
   private readonly watch = new Alarm(() => void this.flush());
   private readonly grace = new Alarm(() => this.end());
-  private readonly ended: Promise<Error | undefined>;
-  private onEnd!: (failure: Error | undefined) => void;
+  private onEnd!: () => void;
+  private failure: Error | undefined;
   private sent = 0;
   private hasLast = false;
   private isFlushing = false;
@@ -68,7 +72,8 @@ export class Reply {
 
   /** Resolves when the last packet is stored or no more are wanted. */
   async finish(): Promise<void> {
-    const failure = await this.ended;
+    await this.ended;
+    const { failure } = this;
     // The handler has run, and would only run again to the same end.
     if (failure) throw new UnrecoverableError(`Redis refused the reply: ${failure.message}`);
   }
@@ -108,7 +113,7 @@ export class Reply {
    */
   private abandon(): void {
     this.controller.abort(new Error('The caller no longer waits for this reply'));
-    if (this.sent > 0) this.end();
+    if (!this.isHandlerBusy) this.end();
     else if (!this.isOver) this.grace.ringWithin(this.gracePeriod);
   }
 
@@ -122,10 +127,11 @@ export class Reply {
   }
 
   private end(failure?: Error): void {
+    if (!this.isOver) this.failure = failure;
     this.isOver = true;
     this.watch.clear();
     this.grace.clear();
-    this.onEnd(failure);
+    this.onEnd();
   }
 
   /** Outlasts an outage, for as long as this worker has the request. */

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Observable } from 'rxjs';
 import { systemClock } from '../message/clock.js';
 import { monotonicTime } from '../message/real-time.js';
@@ -6,6 +7,7 @@ import type { StreamProducer } from '../stream/stream-producer.js';
 import { RequestInterruptedError, RequestTimeoutError } from './errors.js';
 import { BROKEN_OFF, HEADERS } from './inbox-layout.js';
 import { Inbox } from './inbox.js';
+import { localRequests } from './local-requests.js';
 
 /** A healthy Redis needs far less, and an unreachable one must not hold up a shutdown. */
 const CLEAN_UP_LIMIT = 1_000;
@@ -27,9 +29,12 @@ export class Requester {
     const headers = { [HEADERS.client]: inbox.id, [HEADERS.request]: id };
 
     return new Observable((caller) => {
-      const failed = (error: Error): void => caller.error(error);
+      // One inbox serves every caller, and each must hear of its request in its own async context.
+      const context = new AsyncResource('RedisMqRequest');
+      const failed = (error: Error): void => context.runInAsyncScope(() => caller.error(error));
       const stopClock = this.startClock(pattern, failed);
       caller.add(stopClock);
+      caller.add(localRequests.add(id, pattern));
       return inbox.expect(id, {
         deadline: monotonicTime() + timeout,
         failed,
@@ -40,7 +45,8 @@ export class Requester {
         },
         replied(reply) {
           stopClock();
-          if (reply.length > BROKEN_OFF.length) return caller.next(reply);
+          if (reply.length > BROKEN_OFF.length)
+            return context.runInAsyncScope(() => caller.next(reply));
           failed(new RequestInterruptedError(`The service broke off its reply to "${pattern}".`));
         },
       });

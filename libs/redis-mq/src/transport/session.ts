@@ -28,6 +28,6 @@ export class Session {
     await this.drain();
     await this.runtime.close();
     this.logger.flush();
-    this.notifier.status.next('disconnected');
+    this.notifier.setStatus('disconnected');
   }
 }
