@@ -1,42 +1,32 @@
-import { inspect } from 'node:util';
 import type { Outcome } from '../consumer/source.js';
+import { errorForStorage } from '../message/error-text.js';
+import { reasonOf } from '../message/reason.js';
 import type { Argument } from '../redis/link.js';
 import { pack } from '../redis/packed-fields.js';
 import type { Loan } from './reader.js';
 
-const LONGEST_MESSAGE = 4_000;
-const LONGEST_STACK = 16_000;
+/** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
+const LONGEST_DELAY = 1e15;
 
 /** An outcome as the six arguments that lua/settle.lua reads. */
 export function argumentsOf({ token, origin, content }: Loan, outcome: Outcome): Argument[] {
-  const message = 'error' in outcome ? outcome.error.message.slice(0, LONGEST_MESSAGE) : '';
   if (outcome.type !== 'dead-letter') {
-    return [
-      outcome.type,
-      token,
-      'delay' in outcome ? Math.ceil(outcome.delay) : 0,
-      message,
-      '',
-      '',
-    ];
+    const delay = 'delay' in outcome ? wholeDelay(outcome.delay) : 0;
+    return [outcome.type, token, delay, 'error' in outcome ? reasonOf(outcome.error) : '', '', ''];
   }
-  const { error, attempts } = outcome;
+  const { message, stack } = errorForStorage(outcome.error);
   return [
     origin === 'unheld' ? 'dead-letter-unheld' : outcome.type,
     token,
-    attempts,
+    outcome.attempts,
     message,
-    stackOf(error).slice(0, LONGEST_STACK),
+    stack,
     // The ledger has the body of anything but a stream entry, which may be trimmed at any time.
     Array.isArray(content) ? pack(content) : '',
   ];
 }
 
-/** The stack and those of its causes, without the other properties of an error, which may be secret. */
-function stackOf(error: Error, depth: number = 0): string {
-  const { stack, cause } = error;
-  const own = typeof stack === 'string' ? stack : inspect(error, { depth: -1 });
-  return cause instanceof Error && depth < 5
-    ? `${own}\nCaused by: ${stackOf(cause, depth + 1)}`
-    : own;
+/** A delay that Lua refused would fail its batch on every try, and hold up all later outcomes. */
+function wholeDelay(delay: number): number {
+  return typeof delay === 'number' && delay > 0 ? Math.ceil(Math.min(delay, LONGEST_DELAY)) : 0;
 }

@@ -1,4 +1,5 @@
 import { inspect, types } from 'node:util';
+import { isError, reasonOf } from './reason.js';
 
 /** Throw from a handler to dead-letter its message at once, with no further attempt. */
 export class UnrecoverableError extends Error {
@@ -11,10 +12,14 @@ export class PostponeError extends Error {
 
   constructor(readonly delay: number) {
     super(`Postponed for ${delay} ms`);
-    if (!(Number.isFinite(delay) && delay >= 0)) {
-      throw new RangeError(`PostponeError needs a delay of 0 ms or more, not ${inspect(delay)}.`);
-    }
+    const fault = checkDelay(delay);
+    if (fault) throw fault;
   }
+}
+
+function checkDelay(delay: number): RangeError | undefined {
+  if (Number.isFinite(delay) && delay >= 0) return undefined;
+  return new RangeError(`PostponeError needs a delay of 0 ms or more, not ${inspect(delay)}.`);
 }
 
 /** A payload that cannot be written or read faithfully, is too large, or is refused by a check. */
@@ -57,11 +62,31 @@ export class SendError extends Error {
   }
 }
 
-/** JavaScript can throw anything; the rest of the library deals in errors. */
+/**
+ * JavaScript can throw anything; the rest of the library deals in errors that are safe to look at.
+ * Gives a sound error as it is, and never throws. Its `message` may be empty: show `reasonOf` it.
+ */
 export function toError(thrown: unknown): Error {
-  const isError = thrown instanceof Error || types.isNativeError(thrown);
-  if (isError && typeof thrown.message === 'string' && typeof thrown.name === 'string')
-    return thrown;
-  if (isError) return new Error(inspect(thrown.message));
-  return new Error(typeof thrown === 'string' ? thrown : inspect(thrown), { cause: thrown });
+  let Wrapper = Error as new (message: string, options: ErrorOptions) => Error;
+  try {
+    if (thrown instanceof PostponeError) {
+      const { delay } = thrown;
+      return checkDelay(delay) ?? (isSound(thrown) ? thrown : new PostponeError(delay));
+    }
+    if (thrown instanceof UnrecoverableError) Wrapper = UnrecoverableError;
+    if (isSound(thrown)) return thrown;
+  } catch {
+    // A getter or a Proxy threw.
+  }
+  return new Wrapper(reasonOf(thrown), { cause: thrown });
+}
+
+/** A Proxy can be revoked at any time, and then even `instanceof` throws. */
+function isSound(thrown: unknown): thrown is Error {
+  return (
+    !types.isProxy(thrown) &&
+    isError(thrown) &&
+    typeof thrown.message === 'string' &&
+    typeof thrown.name === 'string'
+  );
 }

@@ -1,8 +1,10 @@
 import { Logger } from '@nestjs/common';
+import { errorForLog } from '../message/error-text.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
 import { printable } from '../message/printable.js';
 import { setTimeout, clearTimeout } from '../message/real-time.js';
+import { reasonOf, textOf } from '../message/reason.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';
@@ -15,6 +17,7 @@ interface Line {
 
 const QUIET_PERIOD = 30_000;
 const LONGEST_LINE = 1_000;
+const LONGEST_STACK = 16_000;
 
 const DROP_CAUSES: Record<DropReason, string> = {
   failed: 'it failed, and this source has no retries',
@@ -122,7 +125,7 @@ export class EventLogger {
         return {
           level: 'error',
           topic: `${topic}${event.subject}`,
-          text: `${event.subject}: ${event.error.message}`,
+          text: `${event.subject}: ${reasonOf(event.error)}`,
         };
       case 'warning':
         return { level: 'warn', topic: event.message, text: event.message };
@@ -142,7 +145,7 @@ export class EventLogger {
     return {
       level: 'warn',
       topic: state,
-      text: `No connection to Redis${error ? ` (${error.message})` : ''}. Trying until it is back.`,
+      text: `No connection to Redis${error ? ` (${reasonOf(error)})` : ''}. Trying until it is back.`,
     };
   }
 }
@@ -152,13 +155,16 @@ function messages(count: number): string {
 }
 
 function summarize(error: Error): string {
-  return error instanceof InvalidPayloadError ? error.summary : `${error.name}: ${error.message}`;
+  const { name, message } = errorForLog(error);
+  return error instanceof InvalidPayloadError ? message : `${name}: ${message}`;
 }
 
 /** The stack without the message at its head, which may quote the payload. */
-function framesOf({ stack, message }: Error): string {
-  const lines = String(stack).replace(message, '').split('\n');
-  return lines
+function framesOf(error: Error): string {
+  return textOf(error, 'stack')
+    .replace(textOf(error, 'message'), '')
+    .slice(0, LONGEST_STACK)
+    .split('\n')
     .filter((line) => /^\s+at /.test(line))
     .map(printable)
     .join('\n');

@@ -1,6 +1,8 @@
 import { type Attributes, type Span, SpanStatusCode } from '@opentelemetry/api';
 import type { QueueKind } from '../message/contract.js';
-import { InvalidPayloadError, PostponeError, toError } from '../message/errors.js';
+import { errorForLog } from '../message/error-text.js';
+import { PostponeError, toError } from '../message/errors.js';
+import { codeOf, propertyOf, textOf } from '../message/reason.js';
 
 // The names are those of OpenTelemetry's messaging conventions. They are not yet stable, and for
 // such names its own package advises a copy over an import.
@@ -17,15 +19,14 @@ export function operationAttributes(operation: 'send' | 'process', kind: QueueKi
 
 /** Notes on a span what its operation threw. Postponing is a choice, and no failure. */
 export function recordFailure(span: Span, thrown: unknown): void {
-  if (thrown instanceof PostponeError) {
+  const error = toError(thrown);
+  if (error instanceof PostponeError) {
     span.setAttribute('messaging.redis.postponed', true);
     return;
   }
-  const error = toError(thrown);
-  // What a codec or validator says may quote the payload, and the stack repeats it.
-  const told =
-    error instanceof InvalidPayloadError ? { name: error.name, message: error.summary } : error;
-  span.recordException(told);
-  span.setAttribute('error.type', error.name === 'Error' ? error.constructor.name : error.name);
-  span.setStatus({ code: SpanStatusCode.ERROR, message: told.message });
+  const { name, message, stack } = errorForLog(error);
+  span.recordException({ name, message, stack, code: codeOf(error) });
+  const className = textOf(propertyOf(error, 'constructor'), 'name');
+  span.setAttribute('error.type', name === 'Error' ? className || name : name);
+  span.setStatus({ code: SpanStatusCode.ERROR, message });
 }

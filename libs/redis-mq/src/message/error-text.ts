@@ -1,0 +1,37 @@
+import { InvalidPayloadError, toError } from './errors.js';
+import { propertyOf, reasonOf, textOf } from './reason.js';
+
+const LONGEST_STACK = 16_000;
+const MOST_CAUSES = 5;
+
+/** What a dead letter keeps of whatever was thrown: bounded, well-formed text. Never throws. */
+export function errorForStorage(thrown: unknown): { message: string; stack: string } {
+  const error = toError(thrown);
+  const stacks = [stackOf(error)];
+  let cause = propertyOf(error, 'cause');
+  for (; textOf(cause, 'stack') && stacks.length <= MOST_CAUSES; cause = propertyOf(cause, 'cause'))
+    stacks.push(stackOf(cause));
+  const stack = stacks.join('\nCaused by: ').slice(0, LONGEST_STACK).toWellFormed();
+  return { message: reasonOf(error), stack };
+}
+
+/**
+ * What a log or span may say of an error from `toError`. A refusal gives only its summary: what a
+ * codec or validator said may quote the payload, and the stack repeats it.
+ */
+export function errorForLog(error: Error): { name: string; message: string; stack?: string } {
+  const name = nameOf(error);
+  if (error instanceof InvalidPayloadError) return { name, message: textOf(error, 'summary') };
+  return { name, message: reasonOf(error), stack: stackOf(error) };
+}
+
+/** A stack opens with the message alone, so a reason that is elsewhere goes before it. */
+function stackOf(error: unknown): string {
+  const stack = textOf(error, 'stack').slice(0, LONGEST_STACK).toWellFormed();
+  const reason = reasonOf(error);
+  return stack.includes(reason) ? stack : `${nameOf(error)}: ${reason}\n${stack}`.trimEnd();
+}
+
+function nameOf(error: unknown): string {
+  return reasonOf(textOf(error, 'name') || 'Error');
+}
