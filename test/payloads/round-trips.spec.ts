@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { OnListItem } from 'nestjs-redis-mq';
+import { jsonCodec, OnListItem } from 'nestjs-redis-mq';
 import { sources, type SourceUnderTest } from '../contract/sources.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -13,11 +13,16 @@ const RUNS = { seed: 20_240_229, numRuns: 100 };
 const text = fc.oneof(
   fc.string({ unit: 'binary' }),
   fc.json(),
+  fc.bigInt().map((digits) => `\\",${digits}]`),
   fc.string().map((rest) => `mq1:meta {"headers":{"a":"b"}}\n${rest}`),
 );
 const bytes = fc.oneof(fc.uint8Array(), text).map((data) => Buffer.from(data as string));
-const isExact = (n: number) => Number.isSafeInteger(n) || !Number.isInteger(n);
-const number = fc.double({ noNaN: true, noDefaultInfinity: true }).filter(isExact);
+/** Any number, and often one that `JSON.stringify` writes as a long run of digits. */
+const number = fc.oneof(
+  fc.double({ noNaN: true, noDefaultInfinity: true }),
+  fc.bigInt(-(10n ** 21n), 10n ** 21n).map(Number),
+  fc.constantFrom(1.7e18, -1.7e18, 2 ** 53, 2 ** 53 - 1),
+);
 const json = fc
   .anything({
     maxDepth: 3,
@@ -71,6 +76,13 @@ describe.each(kinds)('through $title, with and without headers', (source) => {
   ])('%s comes back equal', (_, payloads, options) => expectRoundTrips(source, payloads, options));
 });
 
+it('a number is written as JSON that any reader takes for that number', () => {
+  const property = fc.property(json, (value) => {
+    expect(JSON.parse(jsonCodec.encode(value) as string)).toEqual(value);
+  });
+  fc.assert(property, RUNS);
+});
+
 it("'fields' comes back equal", () => {
   const name = text.filter((each) => !each.startsWith('mq1:'));
   const records = fc.dictionary(name, text, { minKeys: 1, noNullPrototype: true });
@@ -81,7 +93,7 @@ it("another program's integer keeps every digit, whatever stands beside it", asy
   const { arrivalOf } = await receiver(OnListItem('jobs'));
   const integers = fc.oneof(fc.bigInt(), fc.bigInt(2n ** 53n - 3n, 2n ** 53n + 3n));
   const property = fc.asyncProperty(integers, json, async (integer, other) => {
-    const written = `[${JSON.stringify(other)}, {"id": ${integer}}]`;
+    const written = `[${jsonCodec.encode(other) as string}, {"id": ${integer}}]`;
     const id = Number.isSafeInteger(Number(integer)) ? Number(integer) : String(integer);
     expect(await arrivalOf(() => redis.client.lpush('jobs', written))).toEqual({
       payload: [other, { id }],

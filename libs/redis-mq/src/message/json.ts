@@ -1,5 +1,7 @@
 import { types } from 'node:util';
-import { InvalidPayloadError, toError } from './errors.js';
+import { InvalidPayloadError } from './errors.js';
+import { holdsUnsafeNumber, replaceUnsafeIntegers } from './long-integers.js';
+import { reasonOf } from './reason.js';
 
 /** Text that is already JSON, to be sent with every digit as it was written. */
 export class JsonText {
@@ -9,6 +11,16 @@ export class JsonText {
 /** Writes JSON, with a `bigint` as a string of digits. Refuses what JSON would silently change. */
 export function writeJson(value: unknown): string {
   if (value instanceof JsonText) return value.text;
+  return replaceUnsafeIntegers(stringify(value), withExponent);
+}
+
+/** The exponent tells a reader that this was a number. Digits from `JSON.rawJSON` are not rounded. */
+function withExponent(digits: string): string {
+  const number = Number(digits);
+  return String(number) === digits ? number.toExponential() : digits;
+}
+
+function stringify(value: unknown): string {
   try {
     // A replacer is slow, and every value that it would refuse leaves one of these marks.
     const text = JSON.stringify(value);
@@ -20,7 +32,7 @@ export function writeJson(value: unknown): string {
     // In an array, the payload cannot pass for an optional property.
     return JSON.stringify([value], faithfully).slice(1, -1);
   } catch (error) {
-    throw new InvalidPayloadError('The payload cannot be written as JSON', toError(error).message);
+    throw new InvalidPayloadError('The payload cannot be written as JSON', reasonOf(error));
   }
 }
 
@@ -46,29 +58,18 @@ function describeLoss(value: unknown, beforeToJson: unknown, isItem: boolean): s
   return isOpaque ? `${/^[AEIO]/.test(tag) ? 'an' : 'a'} ${tag}` : undefined;
 }
 
-/** Spelled out, V8 skips ahead through the text; as `\d{16}` it tries every position. */
-const SIXTEEN_DIGITS = new RegExp('\\d'.repeat(16));
-
 /**
- * Parses JSON, with an integer beyond 2^53 as its exact digits in a string.
+ * Parses JSON, with an integer beyond 2^53 as its exact digits in a string, unless it has an exponent.
  * Gives `undefined`, which no JSON can, for text that is not JSON.
  */
 export function readJson(text: string): unknown {
   const json = text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
   try {
     const value: unknown = JSON.parse(json);
-    return SIXTEEN_DIGITS.test(json) ? JSON.parse(quoteLongIntegers(json)) : value;
+    if (!holdsUnsafeNumber(value)) return value;
+    const exact = replaceUnsafeIntegers(json, (digits) => `"${digits}"`);
+    return exact === json ? value : JSON.parse(exact);
   } catch {
     return undefined;
   }
-}
-
-/** Takes valid JSON. One pass with no backtracking, so a long string costs only its length. */
-function quoteLongIntegers(json: string): string {
-  let inString = false;
-  return json.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {
-    if (token === '"') inString = !inString;
-    const digits = inString ? undefined : /^(-?\d{16,})(\.0+)?$/.exec(token)?.[1];
-    return digits && !Number.isSafeInteger(Number(digits)) ? `"${digits}"` : token;
-  });
 }
