@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { type Codec, defineList, jsonCodec, OnListItem } from 'nestjs-redis-mq';
-import { useApps } from '../support/app.js';
+import { type Codec, defineList, jsonCodec, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
+import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -64,4 +64,21 @@ it("writes Jackson's type wrappers", async () => {
   expect(await redis.cli('RPOP', 'orders')).toBe(
     '{"@class":"com.example.Order","id":"7","items":["java.util.ArrayList",["tea"]]}',
   );
+});
+
+it('reads all the fields of a plain entry', async () => {
+  const upload: Codec = {
+    ...jsonCodec,
+    decodeFields(fields) {
+      const { name, image } = Object.fromEntries(fields);
+      return { name: name?.toString(), image };
+    },
+  };
+
+  const seen: unknown[] = [];
+  const on = OnStreamMessage('uploads', { group: 'thumbnails', codec: upload });
+  await start({ providers: [handler(on, (payload) => seen.push(payload))] });
+  await redis.cli('XADD', 'uploads', '*', 'name', 'logo.svg', 'image', '<svg/>');
+  await until(() => seen.length === 1);
+  expect(seen).toEqual([{ name: 'logo.svg', image: Buffer.from('<svg/>') }]);
 });

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from '@jest/globals';
 import { type Codec, defineList, InvalidPayloadError, OnListItem } from 'nestjs-redis-mq';
@@ -15,6 +16,12 @@ describe('on the wire', () => {
     [{ id: 2n ** 63n, gone: undefined }, undefined, '{"id":"9223372036854775808"}'],
     [{ at: new Date(0), none: null }, undefined, '{"at":"1970-01-01T00:00:00.000Z","none":null}'],
     [{ '': undefined, none: null }, undefined, '{"none":null}'],
+    [1.7e18, undefined, '1.7e+18'],
+    [
+      { n: [-(2 ** 53), 2 ** 53 - 1] },
+      undefined,
+      '{"n":[-9.007199254740992e+15,9007199254740991]}',
+    ],
     ['007', undefined, '"007"'],
     ['007', 'json', '"007"'],
     ['"你好"', 'text', '"你好"'],
@@ -56,6 +63,12 @@ describe('a send', () => {
     ['half a surrogate pair as text', '😀'.slice(0, 1), 'text', 'surrogate'],
     ['a string as bytes', 'x', 'buffer', 'needs a Buffer'],
     ["a codec's number", 1, { encode: (n) => n, decode: String }, 'encode()'],
+    [
+      'a codec that rejects',
+      1,
+      { encode: () => Promise.reject(new Error('late')), decode: String },
+      'encode() must be synchronous',
+    ],
   ])('of %s is refused by every producer', async (_, payload, codec: any, cause) => {
     const app = await start();
     for (const send of [
@@ -126,6 +139,30 @@ describe("a handler's codec", () => {
     expect(await app.admin.deadLetters({ list: 'jobs' })).toMatchObject([
       { payload: "{'id': 1}", error: 'The payload is not JSON', attempts: 1 },
     ]);
+  });
+
+  it.each([
+    ['resolves', () => Promise.resolve(1)],
+    ['rejects', () => Promise.reject(new Error('late'))],
+  ])('whose decode() %s later is a dead letter that says so', async (_, decode) => {
+    const on = OnListItem('jobs', { codec: { encode: String, decode } });
+    const app = await start({ providers: [handler(on, () => {})] });
+    await app.lists.push('jobs', 1);
+    await untilStats(app, { list: 'jobs' }, { dead: 1 });
+    expect(await app.admin.deadLetters({ list: 'jobs' })).toMatchObject([
+      { error: expect.stringContaining('decode() must be synchronous'), attempts: 1 },
+    ]);
+  });
+
+  it('decodes each message in a clean async context', async () => {
+    const storage = new AsyncLocalStorage<string>();
+    const found: unknown[] = [];
+    const decode = () => (found.push(storage.getStore()), storage.enterWith('codec'));
+    const on = OnListItem('jobs', { codec: { encode: String, decode } });
+    const app = await storage.run('start', () => start({ providers: [handler(on, () => {})] }));
+    await app.lists.pushMany('jobs', [1, 2, 3]);
+    await until(() => found.length === 3);
+    expect(found).toEqual([undefined, undefined, undefined]);
   });
 
   it('of your own serves both sides of a contract, and dead-letters what it refuses', async () => {

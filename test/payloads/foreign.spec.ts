@@ -31,6 +31,13 @@ const FORMS: [written: string, parsed: unknown, text?: string][] = [
   ['-9223372036854775808', '-9223372036854775808'],
   ['[[9007199254740991,9007199254740993]]', [[9_007_199_254_740_991, '9007199254740993']]],
   ['["\\"1234567890123456789",0.1234567890123456]', ['"1234567890123456789', 0.1234567890123456]],
+  ['{"n":1.7e18,"id": 1700000000000000000}', { n: 1.7e18, id: '1700000000000000000' }],
+  [
+    '["a\\\\",12345678901234567,":12345678901234567,"]',
+    ['a\\', '12345678901234567', ':12345678901234567,'],
+  ],
+  [`1${'0'.repeat(400)}`, `1${'0'.repeat(400)}`],
+  ['{"x":NaN}', '{"x":NaN}'],
   ['{"data":"x","id":1}', { data: 'x', id: 1 }],
   ['{"pattern":"p","data":1,"headers":{}}', { pattern: 'p', data: 1, headers: {} }],
   ['{"cut":', '{"cut":'],
@@ -82,6 +89,22 @@ describe.each([
     expect(seen).toEqual(command === 'ZADD' ? expect.arrayContaining<unknown>(expected) : expected);
   });
 
+  it('an envelope with broken metadata never reaches a handler', async () => {
+    const app = await start({ providers: [Handlers] });
+    await write('text', 'mq1:meta {"headers":{"n":NaN}}\n1');
+    await write('bytes', 'mq1:meta {}');
+    const errors = () => app.events.flatMap((event) => ('error' in event && event.error) || []);
+    await until(() => errors().length === 2);
+    expect(
+      errors()
+        .map(({ message }) => message)
+        .sort(),
+    ).toEqual([
+      'The mq1:meta metadata has no line feed after it',
+      'The mq1:meta metadata is not a JSON object',
+    ]);
+  });
+
   it('bytes that are not UTF-8 reach a Buffer, and never a handler of text', async () => {
     const app = await start({ providers: [Handlers] });
     const { seen } = app.module.get(Handlers);
@@ -112,7 +135,7 @@ describe('written by redis-cli XADD', () => {
       ['data', '{"a":1}'],
       ['payload', '"x"', 'headers', '{"a":"b"}'],
       ['__proto__', 'x', 'constructor', 'y', '', 'z'],
-      ['mq1:json', '1', 'other', '2'],
+      ['mq1:other', '1', 'note', 'mq1:json'],
     ];
     for (const fields of entries) await redis.cli('XADD', 'events', '*', ...fields);
     await until(() => seen.length === entries.length);
@@ -126,14 +149,5 @@ describe('written by redis-cli XADD', () => {
     await untilStats(app, target, { dead: 1 });
     expect(seen).toEqual([NOT_UTF8]);
     expect((await app.admin.deadLetters(target))[0]!.error).toContain('has 2 fields');
-  });
-
-  it('is dead-lettered intact if a field is not UTF-8', async () => {
-    const { app } = await collect();
-    await redis.cli('--quoted-input', 'XADD', 'events', '*', 'body', quoted(NOT_UTF8));
-    await untilStats(app, target, { dead: 1 });
-    expect(await app.admin.deadLetters(target)).toMatchObject([
-      { raw: [Buffer.from('body'), NOT_UTF8] },
-    ]);
   });
 });

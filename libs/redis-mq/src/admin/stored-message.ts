@@ -8,7 +8,7 @@ export interface StoredMessage<Payload = unknown> {
   /** Decoded as for a handler with no declared type; `raw` where that fails. */
   payload: Payload;
   headers: MessageHeaders;
-  /** The payload's bytes, or the names and values of a plain stream entry. */
+  /** The payload's bytes, the names and values of a plain stream entry, or all of a malformed message. */
   raw: Buffer | Buffer[];
 }
 
@@ -24,7 +24,7 @@ export interface QueuedMessage<Payload = unknown> extends StoredMessage<Payload>
 
 /** A message that was given up on. */
 export interface DeadLetter<Payload = unknown> extends StoredMessage<Payload> {
-  /** The message of the last error. */
+  /** Why its last attempt failed. */
   error: string;
   stack: string;
   attempts: number;

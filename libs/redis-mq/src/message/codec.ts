@@ -1,14 +1,19 @@
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
-import { InvalidPayloadError, toError } from './errors.js';
+import { callSync } from './clean-context.js';
+import { InvalidPayloadError } from './errors.js';
 import { readJson, writeJson } from './json.js';
-import { type Body, type Bytes } from './message.js';
+import { type Body, type Bytes, fieldsOf, type StoredBody } from './message.js';
+import { reasonOf } from './reason.js';
+import { isThenable } from './schema.js';
 import { RESERVED_PREFIX } from './wire.js';
 
-/** Your own payload format. A `decode` that throws dead-letters the message. */
+/** Your own payload format. Its methods are synchronous, and a throw in decoding dead-letters the message. */
 export interface Codec<Payload = unknown> {
   encode(payload: Payload): string | Uint8Array;
   decode(data: Buffer): Payload;
+  /** Reads a plain stream entry, in place of `decode`, which can only read one with a single field. */
+  decodeFields?(fields: [name: string, value: Buffer][]): Payload;
 }
 
 /** A built-in codec by name, or your own. `'fields'` is for streams only. */
@@ -18,11 +23,16 @@ export type CodecOption = 'json' | 'text' | 'buffer' | 'fields' | Codec;
 export type DeclaredType = 'string' | 'buffer' | 'other';
 
 /** The `'json'` codec, which loses no digit, for your own codecs to build on. */
-export const jsonCodec: Codec = { encode: writeJson, decode: (data) => decodeWith('json', data) };
+export const jsonCodec: Codec = { encode: writeJson, decode: parseJson };
+
+/** The codec of a send that names none. */
+export function defaultCodec(payload: unknown): CodecOption {
+  return types.isUint8Array(payload) ? 'buffer' : 'json';
+}
 
 /** Encodes a payload, or throws if it would not arrive as it was sent. */
 export function encode(payload: unknown, codec: CodecOption | undefined): Body {
-  switch (codec ?? (types.isUint8Array(payload) ? 'buffer' : 'json')) {
+  switch (codec ?? defaultCodec(payload)) {
     case 'json':
       return { format: 'json', data: writeJson(payload) };
     case 'text':
@@ -34,7 +44,7 @@ export function encode(payload: unknown, codec: CodecOption | undefined): Body {
     case 'fields':
       return { format: 'fields', data: writeFields(payload) };
     default: {
-      const data = (codec as Codec).encode(payload);
+      const data = refusePromise((codec as Codec).encode(payload), 'encode');
       if (types.isUint8Array(data)) return { format: 'bytes', data: Buffer.from(data) };
       return { format: 'text', data: writeText(data, "The result of a codec's encode()") };
     }
@@ -43,16 +53,28 @@ export function encode(payload: unknown, codec: CodecOption | undefined): Body {
 
 /** Decodes a payload, or throws an `InvalidPayloadError`. */
 export function decode(
-  body: Body<Buffer>,
+  body: StoredBody,
   codec: CodecOption | undefined,
   declared: DeclaredType = 'other',
 ): unknown {
+  if (body.format === 'malformed') throw new InvalidPayloadError(body.reason);
   if (body.format === 'fields') return decodeFields(body.data, codec);
-  if (codec !== undefined) return decodeWith(codec, body.data);
-  if (declared === 'buffer' || (declared === 'other' && body.format === 'bytes')) return body.data;
+  const { format, data } = body;
+  if (codec !== undefined) {
+    const payload = decodeWith(codec, data);
+    // A codec may read more than strict JSON, but not pass what is broken off as text.
+    const isOwnJson = format === 'json' && typeof codec !== 'string';
+    if (isOwnJson && (typeof payload === 'string' || !isUtf8(data))) parseJson(data);
+    return payload;
+  }
+  if (declared === 'buffer' || (declared === 'other' && format === 'bytes')) return data;
+  if (format === 'json') {
+    const value = parseJson(data);
+    return declared === 'string' && typeof value !== 'string' ? data.toString() : value;
+  }
 
-  const text = readText(body.data);
-  if (body.format === 'text') return text;
+  const text = readText(data);
+  if (format === 'text') return text;
   if (declared === 'string') {
     const unquoted = /^\s*"/.test(text) ? readJson(text) : undefined;
     return unquoted ?? text;
@@ -64,39 +86,63 @@ export function decode(
 function decodeWith(codec: CodecOption, data: Buffer): unknown {
   if (codec === 'buffer') return data;
   if (codec === 'text') return readText(data);
-  if (codec === 'json' || codec === 'fields') {
-    const value = readJson(readText(data));
-    if (value === undefined) throw new InvalidPayloadError('The payload is not JSON');
-    return value;
-  }
-  try {
-    return codec.decode(data);
-  } catch (cause) {
-    throw new InvalidPayloadError('The codec refused the payload', toError(cause).message, {
-      cause,
-    });
-  }
+  if (codec === 'json' || codec === 'fields') return parseJson(data);
+  return callDecoder('decode', () => codec.decode(data));
 }
 
-function decodeFields(fields: Buffer[], codec: CodecOption | undefined): unknown {
+function decodeFields(entry: Buffer[], codec: CodecOption | undefined): unknown {
   if (codec === undefined || codec === 'fields' || codec === 'json') {
-    const pairs: [string, string][] = [];
-    for (let i = 0; i < fields.length; i += 2) {
-      pairs.push([readText(fields[i]!), readText(fields[i + 1]!)]);
-    }
-    return Object.fromEntries(pairs);
+    return Object.fromEntries(
+      named(entry).map(([name, value]) => [name, isUtf8(value) ? value.toString() : value]),
+    );
   }
-  if (fields.length === 2) return decodeWith(codec, fields[1]!);
+  if (typeof codec !== 'string' && codec.decodeFields) {
+    const fields = named(entry);
+    return callDecoder('decodeFields', () => codec.decodeFields!(fields));
+  }
+  if (entry.length === 2) return decodeWith(codec, entry[1]!);
   throw new InvalidPayloadError(
-    `The entry has ${fields.length / 2} fields and this codec reads one value; use 'fields'`,
+    `The entry has ${entry.length / 2} fields and this codec reads one value; write the payload ` +
+      "as mq1:json, or read it with 'fields' or a codec that has decodeFields()",
   );
 }
 
-function readText(data: Buffer): string {
-  const text = data.toString();
-  if (text.includes('\ufffd') && !isUtf8(data)) {
-    throw new InvalidPayloadError("The payload is not UTF-8; read bytes with the 'buffer' codec");
+function named(entry: Buffer[]): [string, Buffer][] {
+  return fieldsOf(entry).map(([name, value]) => [
+    readText(name, 'The name of a field is not UTF-8'),
+    value,
+  ]);
+}
+
+function callDecoder(method: keyof Codec, call: () => unknown): unknown {
+  let payload: unknown;
+  try {
+    payload = callSync(call);
+  } catch (cause) {
+    throw new InvalidPayloadError('The codec refused the payload', reasonOf(cause), { cause });
   }
+  return refusePromise(payload, method);
+}
+
+function refusePromise(result: unknown, method: keyof Codec): unknown {
+  if (!isThenable(result)) return result;
+  // Nobody waits for it, so its rejection would end the process.
+  Promise.resolve(result).catch(() => {});
+  throw new InvalidPayloadError(`A codec's ${method}() must be synchronous, and gave a promise`);
+}
+
+function parseJson(data: Buffer): unknown {
+  const value = readJson(readText(data));
+  if (value === undefined) throw new InvalidPayloadError('The payload is not JSON');
+  return value;
+}
+
+function readText(
+  data: Buffer,
+  refusal = "The payload is not UTF-8; read bytes with the 'buffer' codec",
+): string {
+  const text = data.toString();
+  if (text.includes('\ufffd') && !isUtf8(data)) throw new InvalidPayloadError(refusal);
   return text;
 }
 

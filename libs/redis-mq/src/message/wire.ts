@@ -1,6 +1,15 @@
-import { readJson } from './json.js';
-import { type Body, type Bytes, type Content, type Metadata, toBuffer } from './message.js';
-import { isObject } from './rules.js';
+import { isUtf8 } from 'node:buffer';
+import {
+  type Body,
+  type Bytes,
+  type Content,
+  type Field,
+  fieldsOf,
+  type Metadata,
+  type StoredBody,
+  toBuffer,
+} from './message.js';
+import { readMetadata } from './metadata.js';
 
 // Stored format, version 1. docs/format.md is its specification: what is written here must open
 // in every later release.
@@ -16,13 +25,15 @@ const FORMATS = new Map<string, 'json' | 'text' | 'bytes'>([
   [BODY_FIELDS.bytes, 'bytes'],
 ]);
 const ENVELOPE = 'mq1:meta ';
+const ENVELOPE_START = Buffer.from(`${ENVELOPE}{`);
+const RESERVED_BYTES = Buffer.from(RESERVED_PREFIX);
 const JSON_FIELD = Buffer.from(BODY_FIELDS.json);
 const META_FIELD_BYTES = Buffer.from(META_FIELD);
 const ENVELOPE_BYTES = Buffer.from(ENVELOPE);
 
 /** A stored message, split but not yet decoded. */
 export interface Opened {
-  body: Body<Buffer>;
+  body: StoredBody;
   metadata: Metadata | undefined;
 }
 
@@ -45,45 +56,81 @@ export function toItem(data: Bytes, metadata: Metadata | undefined): Bytes {
   return isText ? line + data : Buffer.concat([toBuffer(line), data]);
 }
 
-/** Splits a stored message. Whatever is not exactly our layout is another program's payload. */
+/** Splits a stored message. Never throws: what is ours but unreadable gets a `malformed` body. */
 export function open(content: Content): Opened {
   return Array.isArray(content) ? openEntry(content) : openItem(content);
 }
 
+/** Takes the layouts that the library writes without sorting their fields. */
 function openEntry(entry: Buffer[]): Opened {
-  const metadata =
-    entry.length > 2 && isExactly(entry[0]!, META_FIELD_BYTES)
-      ? readMetadata(entry[1]!)
-      : undefined;
-  const fields = metadata ? entry.slice(2) : entry;
-  if (fields.length === 2) {
-    const format = isExactly(fields[0]!, JSON_FIELD) ? 'json' : FORMATS.get(fields[0]!.toString());
-    if (format) return { body: { format, data: fields[1]! }, metadata };
+  const hasMetadata = entry.length > 2 && isExactly(entry[0]!, META_FIELD_BYTES);
+  const fields = hasMetadata ? entry.slice(2) : entry;
+  const format = fields.length === 2 ? formatOf(fields[0]!) : undefined;
+  if (!format && fields.some(isReservedName)) return openInAnyOrder(entry);
+  const metadata = hasMetadata ? readMetadata(entry[1]!) : undefined;
+  if (typeof metadata === 'string') return malformed(entry, metadata);
+  const body: StoredBody = format
+    ? { format, data: fields[1]! }
+    : { format: 'fields', data: fields };
+  return { body, metadata };
+}
+
+function openInAnyOrder(entry: Buffer[]): Opened {
+  const metas: Buffer[] = [];
+  const bodies: StoredBody[] = [];
+  const others: Field[] = [];
+  for (const [name, data] of fieldsOf(entry)) {
+    const format = formatOf(name);
+    if (format) bodies.push({ format, data });
+    else if (isExactly(name, META_FIELD_BYTES)) metas.push(data);
+    else others.push([name, data]);
   }
-  return { body: { format: 'fields', data: fields }, metadata };
+  if (metas.length > 1) return malformed(entry, `The entry has more than one ${META_FIELD} field`);
+  const metadata = metas[0] && readMetadata(metas[0]);
+  if (typeof metadata === 'string') return malformed(entry, metadata);
+  if (bodies.length > 1) {
+    const names = [...FORMATS.keys()].join(', ');
+    return malformed(entry, `The entry has more than one payload field (${names})`, metadata);
+  }
+  if (bodies[0]) return { body: bodies[0], metadata: withHeaders(metadata, others) };
+  if (others.length > 0) return { body: { format: 'fields', data: others.flat() }, metadata };
+  return malformed(entry, `The entry has ${META_FIELD} and no payload`, metadata);
+}
+
+/** Headers are text, so binary fields are left out. The sender's own headers outrank added fields. */
+function withHeaders(metadata: Metadata | undefined, fields: Field[]): Metadata {
+  const added = fields
+    .filter((field) => field.every((part) => isUtf8(part)))
+    .map(([name, value]) => [name.toString(), value.toString()] as const);
+  return { ...metadata, headers: { ...Object.fromEntries(added), ...metadata?.headers } };
 }
 
 function openItem(item: Buffer): Opened {
-  const end = startsWith(item, ENVELOPE_BYTES) ? item.indexOf('\n') : -1;
-  const metadata = end < 0 ? undefined : readMetadata(item.subarray(ENVELOPE.length, end));
-  return { body: { format: 'bare', data: metadata ? item.subarray(end + 1) : item }, metadata };
+  const bare: Opened = { body: { format: 'bare', data: item }, metadata: undefined };
+  if (!startsWith(item, ENVELOPE_BYTES)) return bare;
+  const end = item.indexOf('\n');
+  const metadata =
+    end < 0
+      ? `The ${META_FIELD} metadata has no line feed after it`
+      : readMetadata(item.subarray(ENVELOPE.length, end));
+  if (typeof metadata !== 'string') {
+    return { body: { format: 'bare', data: item.subarray(end + 1) }, metadata };
+  }
+  // With no brace, it is another program's text that only happens to start like an envelope.
+  return startsWith(item, ENVELOPE_START) ? malformed(item, metadata) : bare;
 }
 
-function readMetadata(data: Buffer): Metadata | undefined {
-  const value = readJson(data.toString());
-  if (!isObject(value)) return undefined;
-  const { headers, key, expiresAt } = value;
-  return {
-    headers: isObject(headers)
-      ? Object.fromEntries(Object.entries(headers).map(([name, text]) => [name, asText(text)]))
-      : undefined,
-    key: key === undefined ? undefined : asText(key),
-    expiresAt: typeof expiresAt === 'number' ? expiresAt : undefined,
-  };
+function malformed(data: Content, reason: string, metadata?: Metadata): Opened {
+  return { body: { format: 'malformed', data, reason }, metadata };
 }
 
-function asText(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
+function formatOf(name: Buffer): 'json' | 'text' | 'bytes' | undefined {
+  if (isExactly(name, JSON_FIELD)) return 'json';
+  return startsWith(name, RESERVED_BYTES) ? FORMATS.get(name.toString()) : undefined;
+}
+
+function isReservedName(part: Buffer, index: number): boolean {
+  return index % 2 === 0 && startsWith(part, RESERVED_BYTES);
 }
 
 function isExactly(data: Buffer, expected: Buffer): boolean {
