@@ -20,6 +20,7 @@ export class Runtime implements Environment, ConsumerHost {
   readonly trials: Trials = new Trials();
   readonly clock: Clock;
   readonly maxMessageSize: number;
+  readonly sendTimeout: number;
   readonly sender: Sender;
   private readonly consumers = new Map<Consumer, (() => void) | undefined>();
   private deadline: number | undefined;
@@ -31,6 +32,7 @@ export class Runtime implements Environment, ConsumerHost {
   ) {
     this.clock = broker.clock;
     this.maxMessageSize = settings.maxMessageSize;
+    this.sendTimeout = settings.sendTimeout;
     this.sender = new Sender(broker, this);
   }
 

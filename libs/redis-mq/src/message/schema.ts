@@ -5,18 +5,29 @@ import { InvalidPayloadError } from './errors.js';
 const ISSUES_SHOWN = 10;
 
 /** Gives the schema's output, or throws naming the fields at fault. Synchronous if the schema is. */
-export function validate(schema: StandardSchemaV1, payload: unknown): unknown {
+export function validate(
+  schema: StandardSchemaV1,
+  payload: unknown,
+  refuse: (issues: string) => Error = mismatch,
+): unknown {
+  const outputOf = (result: StandardSchemaV1.Result<unknown>): unknown => {
+    if (result.issues) throw refuse(describe(result.issues));
+    return result.value;
+  };
   const result = schema['~standard'].validate(payload);
   return 'then' in result ? result.then(outputOf) : outputOf(result);
 }
 
-function outputOf(result: StandardSchemaV1.Result<unknown>): unknown {
-  if (!result.issues) return result.value;
-  const issues = result.issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
+function mismatch(issues: string): Error {
+  return new InvalidPayloadError('The payload does not match its schema', issues);
+}
+
+function describe(issues: readonly StandardSchemaV1.Issue[]): string {
+  const lines = issues.slice(0, ISSUES_SHOWN).map(({ path = [], message }) => {
     const field = [...path].map((step) => String(typeof step === 'object' ? step.key : step));
     return field.length > 0 ? `${field.join('.')}: ${message}` : message;
   });
-  throw new InvalidPayloadError('The payload does not match its schema', issues.join('; '));
+  return lines.join('; ');
 }
 
 /** Whether a value is to be awaited. */

@@ -1,16 +1,17 @@
 import { randomBytes } from 'node:crypto';
-import type { Clock } from '../message/clock.js';
+import { type Clock, within } from '../message/clock.js';
 import { type CodecOption, encode } from '../message/codec.js';
 import type { Contract } from '../message/contract.js';
-import { InvalidPayloadError } from '../message/errors.js';
+import { InvalidPayloadError, SendError } from '../message/errors.js';
 import type { Instrumentation } from '../message/instrumentation.js';
 import { type Bytes, type MessageHeaders, type Metadata, sizeOf } from '../message/message.js';
 import { wallTime } from '../message/real-time.js';
-import { isThenable, validate } from '../message/schema.js';
+import { isThenable } from '../message/schema.js';
 import { orderingKey } from '../message/stream-terms.js';
 import { toEntry, toItem } from '../message/wire.js';
 import { type Addressed, LongSends } from './long-sends.js';
 import { type Partitioner, partitioner } from './partitioner.js';
+import { prepareChecked } from './schema-check.js';
 import type { Outgoing, Writer } from './writer.js';
 
 /** The checked options of a send, whatever its kind. */
@@ -26,6 +27,7 @@ export interface SenderEnvironment {
   readonly clock: Clock;
   readonly instrumentation: Instrumentation;
   readonly maxMessageSize: number;
+  readonly sendTimeout: number;
 }
 
 /** What all producers share: validate, encode, check the size, and write. */
@@ -43,8 +45,8 @@ export class Sender {
   }
 
   send(contract: Contract, payload: unknown, plan: SendPlan): Promise<string | null> {
-    return this.guarded(contract, [payload], false, plan, (traced) =>
-      this.longSends.writeOne(contract.name, this.prepare(contract, payload, traced)),
+    return this.guarded(contract, [payload], false, plan, ([message]) =>
+      this.longSends.writeOne(contract.name, message!),
     );
   }
 
@@ -57,31 +59,35 @@ export class Sender {
     if (typeof payloads === 'string' || !(Symbol.iterator in Object(payloads))) {
       throw new InvalidPayloadError('Sending many messages takes an array of payloads');
     }
-    const all = [...payloads];
-    return this.guarded(contract, all, true, plan, (traced) =>
-      this.longSends.writeAll(
-        contract.name,
-        all.map((payload) => this.prepare(contract, payload, traced)),
-      ),
+    return this.guarded(contract, [...payloads], true, plan, (messages) =>
+      this.longSends.writeAll(contract.name, messages),
     );
   }
 
   /** Validates and traces around a write. It stays synchronous, and so in order, if it can. */
   private guarded<Result>(
-    { kind, name, schema, codec }: Contract,
+    contract: Contract,
     payloads: unknown[],
     isBatch: boolean,
     plan: SendPlan,
-    write: (plan: SendPlan) => Promise<Result>,
+    write: (messages: Addressed[]) => Promise<Result>,
   ): Promise<Result> {
+    const { kind, name, schema, codec } = contract;
     const { aroundSend } = this.environment.instrumentation;
-    if (!schema && !aroundSend) return write(plan);
+    if (!schema && !aroundSend) {
+      return write(payloads.map((payload) => this.prepare(contract, payload, plan)));
+    }
 
     const send = async (headers?: MessageHeaders): Promise<Result> => {
-      // The payload goes as it was given: the handler's side runs the schema for its output.
-      const checks = schema ? payloads.map((payload) => validate(schema, payload)) : [];
-      if (checks.some(isThenable)) await Promise.all(checks);
-      return write(headers ? { ...plan, headers: { ...headers, ...plan.headers } } : plan);
+      const traced = headers ? { ...plan, headers: { ...headers, ...plan.headers } } : plan;
+      const messages = payloads.map((payload) =>
+        prepareChecked(contract, payload, plan.codec, () =>
+          this.prepare(contract, payload, traced),
+        ),
+      );
+      return write(
+        messages.some(isThenable) ? await this.inTime(name, messages) : (messages as Addressed[]),
+      );
     };
     return aroundSend
       ? aroundSend(
@@ -89,6 +95,19 @@ export class Sender {
           send,
         )
       : send();
+  }
+
+  private async inTime(
+    queue: string,
+    messages: (Addressed | Promise<Addressed>)[],
+  ): Promise<Addressed[]> {
+    const { sendTimeout } = this.environment;
+    const checked = await within(sendTimeout, Promise.all(messages.map(async (each) => each)));
+    if (checked) return checked;
+    throw new SendError(
+      `Sending to "${queue}" timed out after ${sendTimeout} ms: its schema did not answer.`,
+      false,
+    );
   }
 
   private prepare(contract: Contract, payload: unknown, plan: SendPlan): Addressed {
