@@ -99,6 +99,14 @@ export function rerunContract(start: StartApp, source: SourceUnderTest, target: 
     isDone = true;
   });
 
+  it('keeps the reason of an error that has no message', async () => {
+    const fail = () => Promise.reject(new AggregateError([new Error('ECONNREFUSED')]));
+    const app = await start({ providers: [handler(source.on({ attempts: 1 }), fail)] });
+    await source.send(app, 1);
+    await untilStats(app, target, { dead: 1 });
+    expect((await app.admin.deadLetters(target))[0]!.error).toContain('ECONNREFUSED');
+  });
+
   it('clears only the dead letters that were counted', async () => {
     const fail = () => Promise.reject(new UnrecoverableError('No'));
     const app = await start({ providers: [handler(source.on(), fail)] });

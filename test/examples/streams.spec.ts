@@ -63,8 +63,10 @@ class PriceCache {
 
 it('bills an order', async () => {
   const { module } = await start({ providers: [Checkout, Billing, Ledger] });
-  const id = await module.get(Checkout).place({ id: 1, amount: 30 });
-  expect(await until(() => module.get(Ledger).charges.get(id))).toBe(30);
+  await module.get(Checkout).place({ id: 1, amount: 30 });
+  const { charges } = module.get(Ledger);
+  await until(() => charges.size);
+  expect([...charges]).toEqual([[expect.stringMatching(/^[\da-f]{32}$/), 30]]);
 });
 
 it('looks at dead letters and redrives them', async () => {

@@ -1,7 +1,7 @@
 import { callSync } from '../message/clean-context.js';
 import { decode } from '../message/codec.js';
-import { toError } from '../message/errors.js';
 import { type Content, sizeOf } from '../message/message.js';
+import { reasonOf } from '../message/reason.js';
 import { orderingKey } from '../message/stream-terms.js';
 import { open } from '../message/wire.js';
 import type { Subscription } from './subscription.js';
@@ -32,9 +32,7 @@ export function laneOf(
   } catch (error) {
     const others = sent === undefined ? 'those that have no key' : 'the key that it was sent with';
     onKeyFailure(
-      new Error(
-        `The key function failed, so the message runs with ${others}. ${toError(error).message}`,
-      ),
+      new Error(`The key function failed, so the message runs with ${others}. ${reasonOf(error)}`),
     );
     return sent ?? '';
   }

@@ -87,7 +87,7 @@ export class Batch {
 
   /** Whether a repeat would carry a send whose caller has been told that it failed. */
   get isSpoiled(): boolean {
-    return this.isUnsure && this.sends[0]!.isSettled;
+    return this.isUnsure && this.sends.some((send) => send.isSettled);
   }
 
   /** Rejects the sends that were due by `deadline`, or all. */

@@ -28,6 +28,8 @@ export class LongSends {
 
   writeAll(queue: string, messages: Addressed[]): Promise<(string | null)[]> {
     const parts = split(messages);
+    // Each later part has a whole `sendTimeout`, however long the array.
+    for (const { message } of parts.slice(1).flat()) message.deadline = undefined;
     const write = (): Promise<(string | null)[]> => this.writeParts(parts, messages.length);
     const results = this.underWay.get(queue)?.then(write) ?? write();
     if (parts.length > 1) {

@@ -1,4 +1,4 @@
-import { Alarm } from '../message/clock.js';
+import { Alarm, within } from '../message/clock.js';
 import { ConfigurationError, SendError, toError } from '../message/errors.js';
 import { Fifo } from '../message/fifo.js';
 import {
@@ -54,10 +54,14 @@ export class Outbox {
         if (this.isRunning) this.watchDeadline();
       });
     }
-    const deadline = monotonicTime() + this.sendTimeout;
-    return (this.newest = new Promise((resolve, reject) => {
-      this.waiting.push(new Send(destination, message, deadline, resolve, reject, this.onSettled));
-    }));
+    const deadline = message.deadline ?? monotonicTime() + this.sendTimeout;
+    let send!: Send;
+    this.newest = new Promise((resolve, reject) => {
+      send = new Send(destination, message, deadline, resolve, reject, this.onSettled);
+    });
+    this.waiting.push(send);
+    if (message.deadline !== undefined) void this.watchAlone(send, this.newest);
+    return this.newest;
   }
 
   /** Rejects everything that has not been confirmed. */
@@ -110,6 +114,17 @@ export class Outbox {
     }
     this.batch = undefined;
     return true;
+  }
+
+  /** The alarm goes by the oldest send, and this one may be due before it. */
+  private async watchAlone(send: Send, settled: Promise<unknown>): Promise<void> {
+    await within(
+      send.deadline - monotonicTime(),
+      settled.catch(() => {}),
+    );
+    if (send.isSettled) return;
+    this.batch?.fail(this.describeTimeout(), send.deadline);
+    send.settle(new SendError(this.describeTimeout(), false));
   }
 
   private expire(): void {

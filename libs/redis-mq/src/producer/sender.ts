@@ -5,7 +5,7 @@ import type { Contract } from '../message/contract.js';
 import { InvalidPayloadError, SendError } from '../message/errors.js';
 import type { Instrumentation } from '../message/instrumentation.js';
 import { type Bytes, type MessageHeaders, type Metadata, sizeOf } from '../message/message.js';
-import { wallTime } from '../message/real-time.js';
+import { monotonicTime, wallTime } from '../message/real-time.js';
 import { isThenable } from '../message/schema.js';
 import { orderingKey } from '../message/stream-terms.js';
 import { toEntry, toItem } from '../message/wire.js';
@@ -102,7 +102,9 @@ export class Sender {
     messages: (Addressed | Promise<Addressed>)[],
   ): Promise<Addressed[]> {
     const { sendTimeout } = this.environment;
+    const deadline = monotonicTime() + sendTimeout;
     const checked = await within(sendTimeout, Promise.all(messages.map(async (each) => each)));
+    for (const { message } of checked ?? []) message.deadline = deadline;
     if (checked) return checked;
     throw new SendError(
       `Sending to "${queue}" timed out after ${sendTimeout} ms: its schema did not answer.`,

@@ -36,6 +36,8 @@ export interface Outgoing {
   /** The explicit id of an entry, or the id of a message with a due time. */
   id?: string;
   due?: Due;
+  /** By `monotonicTime`, where part of `sendTimeout` was spent before the write. */
+  deadline?: number;
   deduplicate?: { readonly id: string; readonly window: number };
   pushTo?: 'left' | 'right';
   createStream?: boolean;

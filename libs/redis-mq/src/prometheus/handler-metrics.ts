@@ -4,7 +4,14 @@ import type { HandlerIdentity, RedisMqEvent } from '../message/events.js';
 
 const LABELS = ['handler', 'source', 'group'] as const;
 const OUTCOMES = ['handled', 'retried', 'postponed', 'dead-lettered'] as const;
-const DROP_REASONS = ['failed', 'overflow', 'shutdown', 'trimmed', 'expired'] as const;
+const DROP_REASONS = [
+  'failed',
+  'overflow',
+  'shutdown',
+  'trimmed',
+  'expired',
+  'superseded',
+] as const;
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120];
 
 /** Subscriptions made at run time, often one for each user, whose sources would be unbounded. */

@@ -1,3 +1,5 @@
+import { reasonOf } from '../message/reason.js';
+
 /** Redis answered with an error. */
 export class RedisRefusal extends Error {
   override name: string = 'RedisRefusal';
@@ -33,7 +35,9 @@ const PASSING = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|A
 
 /** Sorts an ioredis error, and leaves behind the command it holds, with its payloads. */
 export function toFault(error: unknown): RedisRefusal | LinkFailure {
-  const { name, message } = error as Error;
+  const { name } = error as Error;
+  // A failed connect to a name with two addresses is an AggregateError, with no message.
+  const message = reasonOf(error);
   if (message.startsWith('ERR max number of clients')) return new LinkFailure(message, false);
   if (name === 'ReplyError') {
     const [reply, place] = message.split(/ script: (?=\w{40})/);

@@ -8,6 +8,7 @@ import {
   type QueueStats,
   type StoredDeadLetter,
 } from '../durable/queue.js';
+import { errorForStorage } from '../message/error-text.js';
 import type { Content } from '../message/message.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';
@@ -192,7 +193,8 @@ export class MemoryQueue implements Queue {
     this.backingOff.set(item, cancel);
   }
 
-  private bury(item: Item, { message, stack = '' }: Error, attempts: number): void {
+  private bury(item: Item, error: Error, attempts: number): void {
+    const { message, stack } = errorForStorage(error);
     const { id, content } = item;
     const failedAt = new Date(this.clock.now());
     this.dead.set(item, {
