@@ -12,7 +12,7 @@ export default {
   transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/tsconfig.jest.json' }] },
   moduleNameMapper: {
     '^nestjs-redis-mq$': '<rootDir>/libs/redis-mq/src/index.ts',
-    '^nestjs-redis-mq/(.+)$': '<rootDir>/libs/redis-mq/src/$1/index.ts',
+    '^nestjs-redis-mq/(.+)$': '<rootDir>/libs/redis-mq/src/addons/$1/index.ts',
     '^(\\.{1,2}/.+)\\.js$': ['$1.js', '$1.ts'],
   },
 };

@@ -28,7 +28,7 @@ const parts = {
 };
 
 writeIfChanged(
-  join(root, 'libs/redis-mq/src/dashboard/page.generated.ts'),
+  join(root, 'libs/redis-mq/src/addons/dashboard/page.generated.ts'),
   Object.entries(parts)
     .map(([name, text]) => `export const ${name}: string = ${JSON.stringify(text)};\n`)
     .join(''),

@@ -15,7 +15,7 @@ const STOP_TIMEOUT = 5_000;
 const MANIFEST = {
   name: 'nestjs-redis-mq',
   type: 'module',
-  exports: { '.': './libs/redis-mq/src/index.js', './*': './libs/redis-mq/src/*/index.js' },
+  exports: { '.': './libs/redis-mq/src/index.js', './*': './libs/redis-mq/src/addons/*/index.js' },
 };
 
 // Preloaded into each sample. However its owner dies, `kill -9` included, this pipe closes.

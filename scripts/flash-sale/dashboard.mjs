@@ -12,7 +12,7 @@ const TICKS_BETWEEN_BAD_ORDERS = 200;
 export async function openDashboard({ buildDir, url, prefix }) {
   const load = (path) => import(pathToFileURL(join(buildDir, 'libs/redis-mq/src', path)).href);
   const { RedisMqAdmin, RedisMqModule } = await load('index.js');
-  const { serveDashboard } = await load('dashboard/index.js');
+  const { serveDashboard } = await load('addons/dashboard/index.js');
 
   const app = await NestFactory.createApplicationContext(
     RedisMqModule.forRoot({ connection: url, prefix }),

@@ -117,7 +117,8 @@ describe('a backlog that Redis cannot count', () => {
     await app.streams.addMany('orders', range(7));
     await redis.client.config('RESETSTAT');
     expect(await waiting()).toBe(4_976);
-    expect(await redis.client.info('commandstats')).toMatch(/cmdstat_xrange:calls=1,/);
+    // One for what was read since, and one for the oldest entry.
+    expect(await redis.client.info('commandstats')).toMatch(/cmdstat_xrange:calls=2,/);
 
     await redis.client.xdel('orders', ids[8_000]!);
     expect(await waiting()).toBe(4_975);

@@ -1,7 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
-import { connectionOptions, readConnection } from '../../libs/redis-mq/src/cli/connection.js';
-import { readOptions } from '../../libs/redis-mq/src/cli/options.js';
-import { duration, formatDuration, place } from '../../libs/redis-mq/src/cli/times.js';
+import {
+  connectionOptions,
+  readConnection,
+} from '../../libs/redis-mq/src/addons/cli/connection.js';
+import { readOptions } from '../../libs/redis-mq/src/addons/cli/options.js';
+import { duration, formatDuration, place } from '../../libs/redis-mq/src/addons/cli/times.js';
 
 const NOW = Date.parse('2026-03-01T12:00Z');
 

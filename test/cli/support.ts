@@ -6,7 +6,7 @@ import { OnStreamMessage, UnrecoverableError } from 'nestjs-redis-mq';
 import { handler, type StartApp } from '../support/app.js';
 import { until } from '../support/until.js';
 
-export const BIN = fileURLToPath(new URL('../../dist/esm/cli/bin.js', import.meta.url));
+export const BIN = fileURLToPath(new URL('../../dist/esm/addons/cli/bin.js', import.meta.url));
 
 /** Clears the screen, sets the title, and has a C1 introducer, DEL and a right-to-left override. */
 export const HOSTILE = '\x1b[2J\x1b]0;title\x07\r\u009b31m\x7f\u202e';

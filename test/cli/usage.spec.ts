@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
-import { COMMANDS } from '../../libs/redis-mq/src/cli/main.js';
-import { connectionOptions } from '../../libs/redis-mq/src/cli/connection.js';
+import { COMMANDS } from '../../libs/redis-mq/src/addons/cli/main.js';
+import { connectionOptions } from '../../libs/redis-mq/src/addons/cli/connection.js';
 import { useRedis } from '../support/redis.js';
 import { useCli } from './support.js';
 

@@ -55,6 +55,35 @@ export function rescheduleContract(start: StartApp): void {
     expect(reports).toMatchObject(error ? [{ reason: 'superseded', id: 'sku' }] : []);
   });
 
+  it('lets no later schedule take the place of a redriven dead letter', async () => {
+    const seen: number[] = [];
+    const failures = [new UnrecoverableError('No'), new Error('Not yet')];
+    const app = await startWith({ backoff: 0 }, (price) => {
+      if (failures[seen.push(price) - 1]) throw failures[seen.length - 1]!;
+    });
+    await schedule(app, 10);
+    await untilStats(app, target, { dead: 1 });
+    await app.admin.pause(target);
+    await app.admin.redrive(target);
+    await schedule(app, 20, 60_000);
+    await app.admin.resume(target);
+    await until(() => seen.length === 3);
+    await untilStats(app, target, { waiting: 1 });
+    expect(seen).toEqual([10, 10, 10]);
+  });
+
+  it('runs overdue messages by their due time, not their arrival', async () => {
+    const sender = await start();
+    for (const age of [1, 3, 2]) {
+      await sender.delayed.schedule('prices', age, { at: Date.now() - age * 60_000 });
+      await new Promise((resolve) => setTimeout(resolve));
+    }
+    const seen: number[] = [];
+    await startWith({}, (age) => seen.push(age));
+    await until(() => seen.length === 3);
+    expect(seen).toEqual([3, 2, 1]);
+  });
+
   it('lets a handler schedule its own id', async () => {
     const seen: number[] = [];
     const app = await startWith({}, async (n) => seen.push(n) < 5 && (await schedule(app, n + 1)));

@@ -2,8 +2,11 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import { inspect } from 'node:util';
 import { Redis, type RedisOptions } from 'ioredis';
 import { REDIS_CLIENT } from 'nestjs-redis-mq';
-import { connectionOptions, readConnection } from '../../libs/redis-mq/src/cli/connection.js';
-import { readOptions } from '../../libs/redis-mq/src/cli/options.js';
+import {
+  connectionOptions,
+  readConnection,
+} from '../../libs/redis-mq/src/addons/cli/connection.js';
+import { readOptions } from '../../libs/redis-mq/src/addons/cli/options.js';
 import { createTemplate } from '../../libs/redis-mq/src/redis/client-factory.js';
 import { untilStats } from '../contract/durability.js';
 import { billing, onOrders } from '../streams/support.js';

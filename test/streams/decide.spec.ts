@@ -1,7 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { InvalidPayloadError, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
-import { decide, judge, type RetryPolicy } from '../../libs/redis-mq/src/consumer/decide.js';
+import {
+  decide,
+  afterCrash,
+  type RetryPolicy,
+} from '../../libs/redis-mq/src/engine/consumer/decide.js';
 
 const error = new Error('no');
 const policy = { attempts: 10, backoff: 1_000 };
@@ -52,16 +56,18 @@ describe('decide', () => {
   );
 });
 
-describe('judge', () => {
+describe('afterCrash', () => {
   it.each([
     [undefined, 10, 'run'],
-    [{ count: 1, isGuilty: false }, 2, 'run'],
-    [{ count: 2, isGuilty: false }, 3, 'trial'],
-    [{ count: 1, isGuilty: false }, 10, 'trial'],
-    [{ count: 5, isGuilty: false }, 11, 'trial'],
-    [{ count: 3, isGuilty: true }, 10, 'trial'],
-    [{ count: 3, isGuilty: true }, 11, 'dead-letter'],
+    [{ count: 1, isPoison: false }, 2, 'run'],
+    [{ count: 2, isPoison: false }, 3, 'isolate'],
+    [{ count: 1, isPoison: false }, 10, 'isolate'],
+    [{ count: 5, isPoison: false }, 11, 'isolate'],
+    [{ count: 3, isPoison: true }, 10, 'isolate'],
+    [{ count: 3, isPoison: true }, 11, 'dead-letter'],
   ])('after the crashes %j, at attempt %i: %s', (crash, attempt, verdict) => {
-    expect(judge({ id: '1-0', source: 's', content: [], attempt, crash }, policy)).toBe(verdict);
+    expect(afterCrash({ id: '1-0', source: 's', content: [], attempt, crash }, policy)).toBe(
+      verdict,
+    );
   });
 });

@@ -14,7 +14,7 @@ import {
 } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { firstValueFrom, take, toArray } from 'rxjs';
-import { matchesGlob } from '../../libs/redis-mq/src/testing/glob.js';
+import { matchesGlob } from '../../libs/redis-mq/src/addons/testing/glob.js';
 import { untilStats } from '../contract/durability.js';
 import { gate, handler, useApps, useAppsOf } from '../support/app.js';
 import { useRedis } from '../support/redis.js';

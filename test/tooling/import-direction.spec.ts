@@ -24,16 +24,18 @@ function brokenRules(imports: Record<string, string>) {
 
 describe('the linter', () => {
   it.each([
+    ['support/a.ts', '../message/b.js'],
     ['message/a.ts', '../redis/b.js'],
-    ['redis/a.ts', '../consumer/b.js'],
-    ['durable/a.ts', '../producer/b.js'],
-    ['stream/a.ts', '../list/b.js'],
-    ['stream/a.ts', '../index.js'],
-    ['stream/a.ts', 'nestjs-redis-mq'],
+    ['redis/a.ts', '../engine/consumer/b.js'],
+    ['engine/consumer/a.ts', '../../redis/b.js'],
+    ['engine/ledger/a.ts', '../../queues/list/b.js'],
+    ['queues/stream/a.ts', '../list/b.js'],
+    ['queues/stream/a.ts', '../../index.js'],
+    ['queues/stream/a.ts', 'nestjs-redis-mq'],
     ['broker/a.ts', '../admin/b.js'],
     ['admin/a.ts', '@nestjs/common'],
-    ['nest/a.ts', '../testing/index.js'],
-    ['index.ts', './dashboard/index.js'],
+    ['nest/a.ts', '../addons/testing/b.js'],
+    ['index.ts', './addons/dashboard/b.js'],
     ['apps/shop/src/a.ts', '../../../libs/redis-mq/src/index.js'],
   ])('stops %s importing %s', (file, target) => {
     expect(brokenRules({ [file]: target })).toEqual(['eslint(no-restricted-imports)']);
@@ -50,10 +52,10 @@ describe('the linter', () => {
   it('allows imports that point down', () => {
     const rules = brokenRules({
       'redis/a.ts': '../message/b.js',
-      'stream/a.ts': '../durable/b.js',
-      'broker/a.ts': '../list/b.js',
+      'queues/stream/a.ts': '../../engine/ledger/b.js',
+      'broker/a.ts': '../queues/list/b.js',
       'nest/a.ts': '@nestjs/common',
-      'testing/a.ts': '../nest/b.js',
+      'addons/testing/a.ts': '../../nest/b.js',
       'apps/shop/src/a.ts': 'nestjs-redis-mq',
     });
     expect(rules).toEqual([]);

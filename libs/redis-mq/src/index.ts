@@ -10,35 +10,35 @@ export {
   OnPattern,
   OnStreamMessage,
 } from './nest/handler.decorators.js';
-export type {
-  Backoff,
-  ChannelHandlerOptions,
-  DurableHandlerOptions,
-  HandlerDefaults,
-  ListHandlerOptions,
-  StreamHandlerOptions,
-} from './consumer/handler-options.js';
+export type { Backoff, DurableHandlerOptions } from './engine/consumer/handler-options.js';
+export type { HandlerDefaults } from './broker/handler-options.js';
+export { defineStream, type StreamHandlerOptions } from './queues/stream/stream-options.js';
+export { defineList, type ListHandlerOptions } from './queues/list/list-options.js';
+export { defineDelayedSet } from './queues/delayed/delayed-options.js';
+export { type ChannelHandlerOptions, defineChannel } from './queues/pubsub/channel-options.js';
 export { BatchContext, MessageContext } from './message/context.js';
 
-export { type AddManyOptions, type AddOptions, StreamProducer } from './stream/stream-producer.js';
-export { ListProducer, type PushManyOptions, type PushOptions } from './list/list-producer.js';
-export { ChannelProducer } from './pubsub/channel-producer.js';
-export { DelayedProducer, type ScheduleOptions } from './delayed/delayed-producer.js';
-export type { SendOptions } from './producer/send-options.js';
-
-export { type ObserveStreamOptions, StreamReader } from './stream/stream-reader.js';
-export { ChannelSubscriber, type SubscribeOptions } from './pubsub/channel-subscriber.js';
-export type { ObservedMessage } from './consumer/observe.js';
-
 export {
-  type Contract,
-  defineChannel,
-  defineDelayedSet,
-  defineList,
-  defineStream,
-} from './message/contract.js';
+  type AddManyOptions,
+  type AddOptions,
+  StreamProducer,
+} from './queues/stream/stream-producer.js';
+export {
+  ListProducer,
+  type PushManyOptions,
+  type PushOptions,
+} from './queues/list/list-producer.js';
+export { ChannelProducer } from './queues/pubsub/channel-producer.js';
+export { DelayedProducer, type ScheduleOptions } from './queues/delayed/delayed-producer.js';
+export type { SendOptions } from './engine/producer/send-options.js';
+
+export { type ObserveStreamOptions, StreamReader } from './queues/stream/stream-reader.js';
+export { ChannelSubscriber, type SubscribeOptions } from './queues/pubsub/channel-subscriber.js';
+export type { ObservedMessage } from './engine/consumer/observe.js';
+
+export type { Contract, Retention } from './message/contract.js';
 export { type Codec, type CodecOption, jsonCodec } from './message/codec.js';
-export type { Retention, StreamPosition } from './message/stream-terms.js';
+export type { StreamPosition } from './queues/stream/terms.js';
 
 export {
   type ClearOptions,
@@ -52,8 +52,8 @@ export type { QueueReport } from './admin/overview.js';
 export type { RangeOptions } from './admin/stream-operations.js';
 export type { DeadLetter, QueuedMessage, StoredMessage } from './admin/stored-message.js';
 export type { GroupTarget, Target, ViewTarget } from './admin/target.js';
-export type { ConsumerInfo } from './stream/stream-admin.js';
-export type { QueueStats } from './durable/queue.js';
+export type { ConsumerInfo } from './queues/stream/stream-admin.js';
+export type { QueueStats } from './engine/ledger/queue.js';
 
 export { type EventOf, RedisMqEvents } from './nest/redis-mq-events.js';
 export type { RedisMqEvent } from './message/events.js';

@@ -7,7 +7,7 @@ import type {
   Overview,
   Problem,
   QueueName,
-} from '../../src/dashboard/protocol.js';
+} from '../../src/addons/dashboard/protocol.js';
 import { paramsOf } from './route.js';
 
 type Params = [name: string, value: string][];

@@ -1,4 +1,4 @@
-import type { QueueReport } from '../../src/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { figuresOf, keyOf } from './queues.js';
 
 export type Metric = 'throughput' | 'backlog';

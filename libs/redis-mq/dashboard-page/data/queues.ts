@@ -1,5 +1,5 @@
-import type { QueueName, QueueReport } from '../../src/dashboard/protocol.js';
-import { type QueueState, stateOf } from '../../src/dashboard/queue-state.js';
+import type { QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { type QueueState, stateOf } from '../../src/addons/dashboard/queue-state.js';
 
 export type Tone = 'good' | 'warning' | 'bad' | 'neutral';
 

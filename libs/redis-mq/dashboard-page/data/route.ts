@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Listing, QueueName } from '../../src/dashboard/protocol.js';
+import type { Listing, QueueName } from '../../src/addons/dashboard/protocol.js';
 
 export type Tab = Listing | 'workers' | 'groups';
 

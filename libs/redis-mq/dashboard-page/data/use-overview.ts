@@ -1,5 +1,5 @@
 import { useCallback, useEffect, useRef, useState } from 'preact/hooks';
-import type { Overview } from '../../src/dashboard/protocol.js';
+import type { Overview } from '../../src/addons/dashboard/protocol.js';
 import { type ApiError, fetchOverview } from './api.js';
 import { type History, record } from './history.js';
 

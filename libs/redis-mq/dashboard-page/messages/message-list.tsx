@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Listing, QueueReport } from '../../src/dashboard/protocol.js';
+import type { Listing, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { clock, count } from '../data/format.js';
 import { Button, Empty, Pager } from '../ui/parts.js';
 import { MessageRow } from './message-row.js';

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { MessageView } from '../../src/dashboard/protocol.js';
+import type { MessageView } from '../../src/addons/dashboard/protocol.js';
 import type { Place } from '../data/api.js';
 import { moment, plural, relative, size, visible } from '../data/format.js';
 import { Icon } from '../ui/icon.js';

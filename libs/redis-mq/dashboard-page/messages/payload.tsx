@@ -1,5 +1,5 @@
 import { useMemo } from 'preact/hooks';
-import type { PayloadView } from '../../src/dashboard/protocol.js';
+import type { PayloadView } from '../../src/addons/dashboard/protocol.js';
 import { fetchPayload, type Place } from '../data/api.js';
 import { size, visible } from '../data/format.js';
 import { usePerform } from '../ui/actions.js';

@@ -1,4 +1,4 @@
-import type { DeadLetterCount, QueueReport } from '../../src/dashboard/protocol.js';
+import type { DeadLetterCount, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { clearDead, fetchDeadCount } from '../data/api.js';
 import { plural, visible } from '../data/format.js';
 import { labelOf } from '../data/queues.js';

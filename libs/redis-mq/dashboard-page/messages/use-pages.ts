@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Listing, MessagePage, QueueName } from '../../src/dashboard/protocol.js';
+import type { Listing, MessagePage, QueueName } from '../../src/addons/dashboard/protocol.js';
 import { fetchMessages, type Place } from '../data/api.js';
 
 interface Loaded extends MessagePage {

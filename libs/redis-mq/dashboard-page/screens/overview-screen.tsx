@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { QueueReport } from '../../src/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { count, plural } from '../data/format.js';
 import { type History, TOTAL } from '../data/history.js';
 import { labelOf, needsAttention } from '../data/queues.js';

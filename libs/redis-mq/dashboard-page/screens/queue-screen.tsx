@@ -1,4 +1,4 @@
-import type { Overview, QueueName, QueueReport } from '../../src/dashboard/protocol.js';
+import type { Overview, QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { act } from '../data/api.js';
 import { count, plural, visible } from '../data/format.js';
 import type { History } from '../data/history.js';

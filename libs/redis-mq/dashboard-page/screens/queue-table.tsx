@@ -1,5 +1,5 @@
 import { useMemo, useState } from 'preact/hooks';
-import type { QueueReport } from '../../src/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { count, duration, rate, visible } from '../data/format.js';
 import type { History, Sample } from '../data/history.js';
 import { keyOf, KIND_NAMES, statusOf } from '../data/queues.js';

@@ -1,4 +1,4 @@
-import type { QueueReport } from '../../src/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { count, duration } from '../data/format.js';
 import type { Sample } from '../data/history.js';
 import { figuresOf } from '../data/queues.js';

@@ -1,4 +1,4 @@
-import type { QueueReport } from '../../src/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { duration, visible } from '../data/format.js';
 import { Empty } from '../ui/parts.js';
 

@@ -1,4 +1,4 @@
-import type { Overview, QueueName } from '../../src/dashboard/protocol.js';
+import type { Overview, QueueName } from '../../src/addons/dashboard/protocol.js';
 import type { ApiError } from '../data/api.js';
 import { visible } from '../data/format.js';
 import { labelOf } from '../data/queues.js';

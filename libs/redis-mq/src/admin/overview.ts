@@ -1,6 +1,6 @@
-import type { QueueAddress } from '../broker/broker.js';
 import type { RedisBroker } from '../broker/redis-broker.js';
-import { type QueueTotals, report, type WorkerInfo } from '../durable/inspector.js';
+import { type QueueTotals, report, totalsOf, type WorkerInfo } from '../engine/ledger/inspector.js';
+import type { QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
 
 /** How one queue is doing. For a partitioned stream, all its partitions together. */
@@ -37,9 +37,7 @@ const WIDTH = 100;
 export async function inspect(redis: RedisBroker, address: QueueAddress): Promise<QueueReport> {
   const { kind, name, group } = address;
   const queues = await redis.queues(address);
-  const parts = await Promise.all(
-    queues.map(async (queue) => ({ ...(await queue.stats()), ...(await report(queue.ledger)) })),
-  );
+  const parts = await Promise.all(queues.map((queue) => report(queue.ledger)));
   const sum = (of: (part: (typeof parts)[number]) => number): number =>
     parts.reduce((total, part) => total + of(part), 0);
   const backlog = Math.max(
@@ -64,12 +62,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
       ).values(),
     ],
     throughput: sum((part) => part.throughput),
-    totals: {
-      handled: sum((part) => part.totals.handled),
-      deadLettered: sum((part) => part.totals.deadLettered),
-      expired: sum((part) => part.totals.expired),
-      recovered: sum((part) => part.totals.recovered),
-    },
+    totals: totalsOf((counter) => sum((part) => part.totals[counter])),
     stream: kind === 'stream' ? await describeStream(redis, name) : undefined,
   };
 }
@@ -125,7 +118,7 @@ async function faulty(
     paused: false,
     workers: [],
     throughput: 0,
-    totals: { handled: 0, deadLettered: 0, expired: 0, recovered: 0 },
+    totals: totalsOf(() => 0),
   };
 }
 
@@ -133,10 +126,7 @@ async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promis
   const queues = await redis.queues(address);
   const exist = await Promise.all(queues.map((queue) => queue.exists()));
   if (!exist.includes(true)) return [];
-  const streams = address.kind === 'stream' ? await redis.streams(address.name) : [];
-  const groups = new Set(
-    (await Promise.all(streams.map((stream) => stream.describe()))).flatMap((each) => each.groups),
-  );
+  const groups = new Set((await Promise.all(queues.map((queue) => queue.groups()))).flat());
   return Promise.all(
     (groups.size > 0 ? [...groups] : [undefined]).map((group) =>
       inspect(redis, { ...address, group }),
@@ -145,7 +135,9 @@ async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promis
 }
 
 async function describeStream(redis: RedisBroker, name: string): Promise<QueueReport['stream']> {
-  const parts = await Promise.all((await redis.streams(name)).map((part) => part.describe()));
+  const parts = await Promise.all(
+    (await redis.drivers.stream.streams(name)).map((part) => part.describe()),
+  );
   return {
     length: parts.reduce((total, part) => total + part.length, 0),
     partitions: parts.length,

@@ -1,10 +1,10 @@
 import { requireRedis } from '../broker/redis-broker.js';
-import { peek, type PeekState } from '../durable/inspector.js';
-import type { Queue, QueueStats } from '../durable/queue.js';
-import type { CodecOption } from '../message/codec.js';
+import { peek, type PeekState } from '../engine/ledger/inspector.js';
+import { DEAD_STEP, inSteps, type Queue, type QueueStats } from '../engine/ledger/queue.js';
+import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import { ConfigurationError } from '../message/errors.js';
-import { idPrefix, splitByPartition } from '../message/partitioned-ids.js';
-import * as rule from '../message/rules.js';
+import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
+import * as rule from '../support/rules.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
 import { type DeadLetter, present, type QueuedMessage } from './stored-message.js';
 import { StreamOperations } from './stream-operations.js';
@@ -55,7 +55,7 @@ export interface DeadLetterCount {
 const pageRules: rule.Rules<PageOptions> = {
   offset: rule.integer(0),
   limit: rule.integer(1, 10_000),
-  codec: rule.streamCodec,
+  codec: entryCodecRule,
 };
 const peekRules: rule.Rules<PeekOptions> = {
   ...pageRules,
@@ -112,7 +112,7 @@ export class RedisMqAdmin extends StreamOperations {
     } = checked;
     const queues = await requireRedis(this.broker, 'RedisMqAdmin.peek').queues(address);
     const pages = await Promise.all(
-      queues.map(({ ledger }) => peek(ledger, state, { offset, limit, popFrom })),
+      queues.map(({ ledger }) => peek(ledger, state, offset, limit, popFrom)),
     );
     return pages.flatMap((page, partition) =>
       page.map(({ id, content, ...rest }) => ({
@@ -137,10 +137,10 @@ export class RedisMqAdmin extends StreamOperations {
     const ids = page.ids && splitByPartition(page.ids, queues.length);
     let offset = page.offset ?? 0;
     for (const [partition, queue] of queues.entries()) {
-      const stored = await (ids
-        ? queue.findDead(ids[partition]!)
-        : queue.deadLetters(offset, limit - letters.length));
-      for (const { id, content, ...failure } of stored) {
+      const tokens = ids
+        ? [...new Set((await queue.findDead(ids[partition]!)).flat())]
+        : await queue.deadTokens(offset, limit - letters.length);
+      for (const { id, content, ...failure } of await queue.readDead(tokens)) {
         letters.push({
           ...present(idPrefix(partition, queues.length) + id, content, codec),
           ...failure,
@@ -216,10 +216,11 @@ export class RedisMqAdmin extends StreamOperations {
     const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
     let total = 0;
     for (const [partition, queue] of queues.entries()) {
-      await queue.clearDead(action, split?.[partition], marks[partition]!, (count) => {
-        total += count;
+      const mark = marks[partition]!;
+      for await (const tokens of split ? named(queue, split[partition]!) : deadBy(queue, mark)) {
+        total += await queue.clearDead(action, tokens, mark);
         onProgress?.(total);
-      });
+      }
     }
     return total;
   }
@@ -227,6 +228,20 @@ export class RedisMqAdmin extends StreamOperations {
   private queuesOf(target: Target): Promise<Queue[]> {
     return this.broker.queues(readTarget(target));
   }
+}
+
+async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
+  const found = await queue.findDead(ids);
+  const shared = ids.find((_, index) => found[index]!.length > 1);
+  if (shared === undefined) return yield* inSteps(found.flat());
+  throw new ConfigurationError(
+    `Several dead letters were scheduled as "${shared}". Name each by the id that it is listed with.`,
+  );
+}
+
+/** The caller clears each step before it asks for the next. */
+async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
+  for (let tokens; (tokens = await queue.deadTokens(0, DEAD_STEP, upTo)).length > 0;) yield tokens;
 }
 
 /** A pause that reaches nothing would leave its caller thinking that the queue stands still. */

@@ -1,13 +1,13 @@
 import type { Broker } from '../broker/broker.js';
 import { requireRedis } from '../broker/redis-broker.js';
-import type { CodecOption } from '../message/codec.js';
+import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import { type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
-import { idPrefix, splitId } from '../message/partitioned-ids.js';
-import * as rule from '../message/rules.js';
-import { compareIds, positionRule, type StreamPosition } from '../message/stream-terms.js';
-import { isRefusal, RedisRefusal } from '../redis/faults.js';
-import type { ConsumerInfo, StreamAdmin } from '../stream/stream-admin.js';
+import { idPrefix, splitId } from '../queues/stream/partitioning.js';
+import * as rule from '../support/rules.js';
+import { compareIds, positionRule, type StreamPosition } from '../queues/stream/terms.js';
+import { isReplyError, RedisReplyError } from '../redis/errors.js';
+import type { ConsumerInfo, StreamAdmin } from '../queues/stream/stream-admin.js';
 import { present, type StoredMessage } from './stored-message.js';
 import { type GroupTarget, readTarget } from './target.js';
 
@@ -35,7 +35,7 @@ const rangeRules: rule.Rules<RangeOptions> = {
   end: bound,
   limit: rule.integer(1, 10_000),
   newestFirst: rule.flag,
-  codec: rule.streamCodec,
+  codec: entryCodecRule,
 };
 
 /** The half of the admin that is about streams, groups and consumers. Each covers every partition. */
@@ -133,8 +133,8 @@ export class StreamOperations {
     return this.onStream(feature, name, (part) => work(part, group), contract.partitions).catch(
       (error: unknown) => {
         const isMissing =
-          isRefusal(error, 'NOGROUP') ||
-          (error instanceof RedisRefusal && /no such key|key to exist/.test(error.message));
+          isReplyError(error, 'NOGROUP') ||
+          (error instanceof RedisReplyError && /no such key|key to exist/.test(error.message));
         throw isMissing
           ? new ConfigurationError(`The stream "${name}" has no group "${group}".`)
           : error;
@@ -149,10 +149,14 @@ export class StreamOperations {
     partitions?: number,
   ): Promise<Result[]> {
     const redis = requireRedis(this.broker, `RedisMqAdmin.${feature}`);
-    if (partitions) await redis.partitions.claim(stream, partitions);
-    const parts = await redis.streams(stream);
+    await redis.drivers.stream.partitions.claim(stream, partitions);
+    const parts = await redis.drivers.stream.streams(stream);
     return Promise.all(
-      parts.map((part, index) => work(part, index).catch((error: unknown) => part.explain(error))),
+      parts.map((part, index) =>
+        work(part, index).catch(async (error: unknown) =>
+          Promise.reject(await part.stream.explain(error)),
+        ),
+      ),
     );
   }
 }

@@ -1,7 +1,7 @@
-import type { QueueAddress } from '../broker/broker.js';
+import type { QueueAddress } from '../engine/ledger/queue.js';
 import { type Contract, type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
-import { isObject } from '../message/rules.js';
+import { isObject } from '../support/rules.js';
 
 /** One group of a stream. */
 export interface GroupTarget<Payload = unknown> {

@@ -1,23 +1,24 @@
-import { Consumer, type HandlerStatus } from '../consumer/consumer.js';
-import type { Environment, Handler } from '../consumer/environment.js';
-import type { ConsumerHost } from '../consumer/observe.js';
-import type { Subscription } from '../consumer/subscription.js';
-import { Trials } from '../consumer/trials.js';
-import { type Clock, within } from '../message/clock.js';
+import { Consumer, type HandlerStatus } from '../engine/consumer/consumer.js';
+import type { Dependencies, Handler } from '../engine/consumer/dependencies.js';
+import type { ConsumerHost } from '../engine/consumer/observe.js';
+import type { Subscription } from '../engine/consumer/subscription.js';
+import { Isolation } from '../engine/consumer/isolation.js';
+import { type Clock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
-import { Instrumentation } from '../message/instrumentation.js';
-import { monotonicTime } from '../message/real-time.js';
-import { Sender } from '../producer/sender.js';
+import { Chain, type HandlerCall, type SendCall } from '../message/middleware.js';
+import { monotonicTime } from '../support/real-time.js';
+import { Sender } from '../engine/producer/sender.js';
 import type { Broker } from './broker.js';
 import type { BrokerSettings } from './settings.js';
 
 /** Kept back from the shutdown timeout for each step after the drain, to get the last sends out. */
-const LAST_WORDS = { most: 100, share: 1 / 20 };
+const FLUSH_RESERVE = { most: 100, share: 1 / 20 };
 
 /** The library at run time, with no Nest in it: a broker, its sender and its consumers. */
-export class Runtime implements Environment, ConsumerHost {
-  readonly instrumentation: Instrumentation = new Instrumentation();
-  readonly trials: Trials = new Trials();
+export class Runtime implements Dependencies, ConsumerHost {
+  readonly aroundSends: Chain<SendCall> = new Chain();
+  readonly aroundHandlers: Chain<HandlerCall> = new Chain();
+  readonly isolation: Isolation = new Isolation();
   readonly clock: Clock;
   readonly maxMessageSize: number;
   readonly sendTimeout: number;
@@ -43,8 +44,7 @@ export class Runtime implements Environment, ConsumerHost {
   /** The caller opens and starts the consumer; `drain` stops it. */
   add(subscription: Subscription, handler: Handler, onStop?: () => void): Consumer {
     if (this.deadline !== undefined) throw new Error('The application is shutting down.');
-    const { rateLimit } = subscription.settings;
-    const limiter = rateLimit && this.broker.rateLimiter(subscription, rateLimit);
+    const limiter = subscription.settings.rateLimit && this.broker.rateLimiter(subscription);
     const consumer = new Consumer(
       subscription,
       handler,
@@ -81,8 +81,8 @@ export class Runtime implements Environment, ConsumerHost {
 
   private timeLeft(): number {
     const { shutdownTimeout } = this.settings;
-    const lastWords = Math.min(LAST_WORDS.most, shutdownTimeout * LAST_WORDS.share);
-    this.deadline ??= monotonicTime() + shutdownTimeout - 2 * lastWords;
-    return Math.max(this.deadline - monotonicTime(), lastWords);
+    const reserve = Math.min(FLUSH_RESERVE.most, shutdownTimeout * FLUSH_RESERVE.share);
+    this.deadline ??= monotonicTime() + shutdownTimeout - 2 * reserve;
+    return Math.max(this.deadline - monotonicTime(), reserve);
   }
 }

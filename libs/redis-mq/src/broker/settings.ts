@@ -1,5 +1,6 @@
-import * as rule from '../message/rules.js';
-import { type Retention, retentionRule } from '../message/stream-terms.js';
+import * as rule from '../support/rules.js';
+import type { Retention } from '../message/contract.js';
+import { retentionRule } from '../queues/stream/stream-options.js';
 import type { ConnectionOption } from '../redis/client-factory.js';
 
 /** How to reach Redis, and the limits that hold for every queue. Durations are milliseconds. */
@@ -10,7 +11,7 @@ export interface BrokerOptions {
   prefix?: string;
   /** A send settles within this, whether Redis is up or not. Default: 10 000. */
   sendTimeout?: number;
-  /** Running handlers get this long, then are aborted and their messages handed back. Default: 25 000. */
+  /** Running handlers get this long, then are aborted and their messages released. Default: 25 000. */
   shutdownTimeout?: number;
   /** In bytes. Larger sends are refused, and larger arrivals dead-lettered. Default: 8 MiB. */
   maxMessageSize?: number;

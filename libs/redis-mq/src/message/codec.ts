@@ -1,10 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
-import { callSync } from './clean-context.js';
+import * as rule from '../support/rules.js';
+import { callSync } from '../support/clean-context.js';
 import { InvalidPayloadError } from './errors.js';
 import { readJson, writeJson } from './json.js';
 import { type Body, type Bytes, fieldsOf, type StoredBody } from './message.js';
-import { reasonOf } from './reason.js';
+import { reasonOf } from '../support/reason.js';
 import { isThenable } from './schema.js';
 import { RESERVED_PREFIX } from './wire.js';
 
@@ -18,6 +19,18 @@ export interface Codec<Payload = unknown> {
 
 /** A built-in codec by name, or your own. `'fields'` is for streams only. */
 export type CodecOption = 'json' | 'text' | 'buffer' | 'fields' | Codec;
+
+const ownCodec = rule.matching(
+  '{ encode, decode }',
+  (value) =>
+    typeof Object(value).encode === 'function' && typeof Object(value).decode === 'function',
+);
+/** For a message that is one value, and for one that can have fields. */
+export const codecRule: rule.Rule = rule.either(rule.oneOf('json', 'text', 'buffer'), ownCodec);
+export const entryCodecRule: rule.Rule = rule.either(
+  rule.oneOf('json', 'text', 'buffer', 'fields'),
+  ownCodec,
+);
 
 /** The declared type of a handler's payload parameter. It guides decoding when no codec is set. */
 export type DeclaredType = 'string' | 'buffer' | 'other';

@@ -1,11 +1,17 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type { CodecOption } from './codec.js';
-import { ConfigurationError } from './errors.js';
-import * as rule from './rules.js';
-import { type Retention, retentionRule } from './stream-terms.js';
+import * as rule from '../support/rules.js';
+import { type CodecOption, codecRule } from './codec.js';
+import { ConfigurationError, InvalidPayloadError } from './errors.js';
+import { schemaRule } from './schema.js';
+
+/** The kinds of queue that keep a message until it is handled. */
+export type DurableKind = 'stream' | 'list' | 'delayed';
 
 /** The Redis structures that carry messages. */
-export type QueueKind = 'stream' | 'list' | 'channel' | 'delayed';
+export type QueueKind = DurableKind | 'channel';
+
+/** How much acknowledged history a stream keeps. `false` keeps all of it. */
+export type Retention = { maxAge?: number; maxLength?: number } | false;
 
 /** What every contract can declare. */
 export interface ContractOptions<Sent, Received> {
@@ -41,56 +47,20 @@ export interface Contract<
 export type QueueRef<Kind extends QueueKind, Sent = unknown, Received = unknown> =
   string | Contract<Kind, Sent, Received>;
 
-const VALUE_RULES = { schema: rule.schema, codec: rule.valueCodec };
-const STREAM_RULES = {
-  schema: rule.schema,
-  codec: rule.streamCodec,
-  retention: retentionRule,
-  partitions: rule.integer(1, 256),
-  key: rule.callback,
-};
-
-/** Declares a stream: `defineStream<Order>('orders')`, or `defineStream('orders', { schema })`. */
-export function defineStream<Sent = unknown, Received = Sent>(
-  name: string,
-  options: StreamContractOptions<Sent, Received> = {},
-): Contract<'stream', Sent, Received> {
-  return define('stream', name, options);
-}
-
-/** Declares a list. */
-export function defineList<Sent = unknown, Received = Sent>(
-  name: string,
-  options: ContractOptions<Sent, Received> = {},
-): Contract<'list', Sent, Received> {
-  return define('list', name, options);
-}
-
-/** Declares a pub/sub channel. */
-export function defineChannel<Sent = unknown, Received = Sent>(
-  name: string,
-  options: ContractOptions<Sent, Received> = {},
-): Contract<'channel', Sent, Received> {
-  return define('channel', name, options);
-}
-
-/** Declares a sorted set of delayed messages. */
-export function defineDelayedSet<Sent = unknown, Received = Sent>(
-  name: string,
-  options: ContractOptions<Sent, Received> = {},
-): Contract<'delayed', Sent, Received> {
-  return define('delayed', name, options);
-}
-
-function define<Kind extends QueueKind, Sent, Received>(
+/** @param rules For the options that this kind has beyond `ContractOptions`. */
+export function defineContract<Kind extends QueueKind, Sent, Received>(
   kind: Kind,
   name: string,
   options: StreamContractOptions<Sent, Received>,
+  rules: Record<string, rule.Rule> = {},
 ): Contract<Kind, Sent, Received> {
   rule.readValue(`A ${kind} contract`, 'name', name, rule.text);
-  const rules = kind === 'stream' ? STREAM_RULES : VALUE_RULES;
-  const clean = rule.readOptions<object>(`The contract of "${name}"`, options, rules);
-  return Object.freeze({ kind, name, ...clean });
+  const all = { schema: schemaRule, codec: codecRule, ...rules };
+  return Object.freeze({
+    kind,
+    name,
+    ...rule.readOptions<object>(`The contract of "${name}"`, options, all),
+  });
 }
 
 /** Treats a bare name as a contract that declares nothing. */
@@ -99,4 +69,11 @@ export function toContract<Kind extends QueueKind>(kind: Kind, queue: unknown): 
   if (rule.isObject(queue) && queue.kind === kind) return queue as unknown as Contract<Kind>;
   const found = rule.isObject(queue) ? `a ${String(queue.kind)} contract` : JSON.stringify(queue);
   throw new ConfigurationError(`Expected the name or contract of a ${kind}, not ${found}.`);
+}
+
+/** Checks what a user's key function gave. */
+export function orderingKey(key: unknown): string {
+  if (typeof key === 'string' || typeof key === 'number' || typeof key === 'bigint')
+    return String(key);
+  throw new InvalidPayloadError(`The key function gave ${typeof key}, not a string or number`);
 }

@@ -1,5 +1,5 @@
 import { InvalidPayloadError, toError } from './errors.js';
-import { propertyOf, reasonOf, textOf } from './reason.js';
+import { propertyOf, reasonOf, textOf } from '../support/reason.js';
 
 const LONGEST_STACK = 16_000;
 const MOST_CAUSES = 5;

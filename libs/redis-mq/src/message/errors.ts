@@ -1,5 +1,7 @@
 import { inspect, types } from 'node:util';
-import { isError, reasonOf } from './reason.js';
+import { isError, reasonOf } from '../support/reason.js';
+
+export { ConfigurationError } from '../support/configuration-error.js';
 
 /** Throw from a handler to dead-letter its message at once, with no further attempt. */
 export class UnrecoverableError extends Error {
@@ -42,11 +44,6 @@ export class InvalidPayloadError extends UnrecoverableError {
 /** A handler ran past its `timeout`. It is also the reason on the aborted `ctx.signal`. */
 export class HandlerTimeoutError extends Error {
   override name: string = 'HandlerTimeoutError';
-}
-
-/** An option, key or server that cannot work as given. The message names the fix. */
-export class ConfigurationError extends Error {
-  override name: string = 'ConfigurationError';
 }
 
 /** A send that Redis did not confirm. The library does not send it again. */

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { InvalidPayloadError } from './errors.js';
 import { holdsUnsafeNumber, replaceUnsafeIntegers } from './long-integers.js';
-import { reasonOf } from './reason.js';
+import { reasonOf } from '../support/reason.js';
 
 /** Text that is already JSON, to be sent with every digit as it was written. */
 export class JsonText {

@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { readJson } from './json.js';
 import type { Metadata } from './message.js';
-import { isObject } from './rules.js';
+import { isObject } from '../support/rules.js';
 
 /** Reads stored metadata, or gives a sentence that says why it cannot. Never throws. */
 export function readMetadata(data: Buffer): Metadata | string {

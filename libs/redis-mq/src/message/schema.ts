@@ -1,5 +1,11 @@
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { matching, type Rule } from '../support/rules.js';
 import { InvalidPayloadError } from './errors.js';
+
+export const schemaRule: Rule = matching(
+  'a Standard Schema (Zod, Valibot, ArkType)',
+  (value) => value !== null && '~standard' in Object(value),
+);
 
 /** Enough to find the fault, however much is wrong. */
 const ISSUES_SHOWN = 10;

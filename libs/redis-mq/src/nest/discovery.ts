@@ -1,7 +1,7 @@
-import type { AnyHandlerOptions } from '../consumer/handler-options.js';
-import { resolveSubscription, type Subscription } from '../consumer/subscription.js';
+import type { AnyHandlerOptions } from '../broker/handler-options.js';
+import { resolveSubscription, type Subscription } from '../engine/consumer/subscription.js';
 import { ConfigurationError } from '../message/errors.js';
-import { flag, isObject, readValue } from '../message/rules.js';
+import { flag, isObject, readValue } from '../support/rules.js';
 import { type HandlerMetadata, handlersOf } from './handler.decorators.js';
 import type { HandlerOverride, ModuleSettings } from './module-options.js';
 import type { Host, NestModule } from './nest-internals.js';
@@ -39,7 +39,7 @@ export class Discovery {
   find(modules: readonly NestModule[]): DiscoveredHandler[] {
     const found: DiscoveredHandler[] = [];
     for (const [host, prototype] of this.hostsOf(modules)) {
-      for (const { owner, method, kind, source: declared, options } of handlersOf(prototype)) {
+      for (const { owner, method, mode, source: declared, options } of handlersOf(prototype)) {
         const name = options.name ?? `${prototype.constructor.name}.${String(method)}`;
         this.names.add(name);
         if (typeof Reflect.get(prototype, method) !== 'function') {
@@ -48,7 +48,7 @@ export class Discovery {
         const { enabled = true, lazy: _, source, ...changes } = this.overrideOf(name);
         if (!readValue(name, 'enabled', enabled, flag)) continue;
         const subscription = resolveSubscription(
-          { name, kind, source: redirect(declared, source), options: merge(options, changes) },
+          { name, mode, source: redirect(declared, source), options: merge(options, changes) },
           this.settings.defaults,
         );
         found.push({ host, prototype, owner, method, subscription });

@@ -2,9 +2,9 @@ import { Logger } from '@nestjs/common';
 import { errorForLog } from '../message/error-text.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
-import { printable } from '../message/printable.js';
-import { setTimeout, clearTimeout } from '../message/real-time.js';
-import { reasonOf, textOf } from '../message/reason.js';
+import { printable } from '../support/printable.js';
+import { setTimeout, clearTimeout } from '../support/real-time.js';
+import { reasonOf, textOf } from '../support/reason.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';

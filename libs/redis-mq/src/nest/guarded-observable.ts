@@ -1,5 +1,5 @@
 import { Observable, type Observer, type OperatorFunction, Subscription } from 'rxjs';
-import { callListener } from '../message/clean-context.js';
+import { callListener } from '../support/clean-context.js';
 
 /**
  * An Observable whose observers cannot crash the process, through any `pipe`.

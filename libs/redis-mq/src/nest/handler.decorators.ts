@@ -1,17 +1,19 @@
 import 'reflect-metadata';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
-import type {
-  AnyHandlerOptions,
-  BatchOptions,
-  ChannelHandlerOptions,
-  DurableHandlerOptions,
-  ListHandlerOptions,
-  StreamHandlerOptions,
-} from '../consumer/handler-options.js';
-import type { SourceKind } from '../consumer/subscription.js';
+import type { AnyHandlerOptions } from '../broker/handler-options.js';
+import type { BatchOptions, DurableHandlerOptions } from '../engine/consumer/handler-options.js';
+import type { HandlerDeclaration } from '../engine/consumer/subscription.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import type { Contract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import { delayedMode } from '../queues/delayed/delayed-options.js';
+import { type ListHandlerOptions, listMode } from '../queues/list/list-options.js';
+import {
+  type ChannelHandlerOptions,
+  channelMode,
+  patternMode,
+} from '../queues/pubsub/channel-options.js';
+import { type StreamHandlerOptions, streamMode } from '../queues/stream/stream-options.js';
 import { noteVersion } from './method-versions.js';
 
 /** What a decorator recorded about a method. */
@@ -19,7 +21,7 @@ export interface HandlerMetadata {
   /** The prototype that declares it. */
   readonly owner: object;
   readonly method: string;
-  readonly kind: SourceKind;
+  readonly mode: HandlerDeclaration['mode'];
   readonly source: unknown;
   readonly options: AnyHandlerOptions;
 }
@@ -53,7 +55,7 @@ export function OnStreamMessage<Sent, Received>(
   options: StreamHandlerOptions<NoInfer<Sent>> & Single<Received>,
 ): HandlerDecorator<Received>;
 export function OnStreamMessage(stream: unknown, options: AnyHandlerOptions): MethodDecorator {
-  return handlerOf('stream', stream, options);
+  return handlerOf(streamMode, stream, options);
 }
 
 /** Handles the items of a list, at least once. Of several lists, earlier ones go first. */
@@ -67,7 +69,7 @@ export function OnListItem<Received>(
   options?: ListHandlerOptions & Single<Received>,
 ): HandlerDecorator<Received>;
 export function OnListItem(lists: unknown, options?: AnyHandlerOptions): MethodDecorator {
-  return handlerOf('list', lists, options);
+  return handlerOf(listMode, lists, options);
 }
 
 /** Handles the members of a sorted set when they are due, at least once and never early. */
@@ -77,7 +79,7 @@ export function OnDelayedMessage<Received>(
   options?: DurableHandlerOptions & Keeping<Received>,
 ): HandlerDecorator<Received>;
 export function OnDelayedMessage(set: unknown, options?: AnyHandlerOptions): MethodDecorator {
-  return handlerOf('delayed', set, options);
+  return handlerOf(delayedMode, set, options);
 }
 
 /** Handles what is published to a channel while the app runs, at most once. The name is literal. */
@@ -87,12 +89,12 @@ export function OnChannel<Received>(
   options?: ChannelHandlerOptions & Keeping<Received>,
 ): HandlerDecorator<Received>;
 export function OnChannel(channel: unknown, options?: AnyHandlerOptions): MethodDecorator {
-  return handlerOf('channel', channel, options);
+  return handlerOf(channelMode, channel, options);
 }
 
 /** Handles what is published to any channel that matches a Redis glob, at most once. */
 export function OnPattern(glob: string, options?: ChannelHandlerOptions): MethodDecorator {
-  return handlerOf('pattern', glob, options);
+  return handlerOf(patternMode, glob, options);
 }
 
 /** The handlers of a class, with those it inherits and does not declare again. */
@@ -105,7 +107,7 @@ export function handlersOf(prototype: object | null): HandlerMetadata[] {
 
 /** Kept on the class, not the function, so that a decorator which wraps the method cannot hide it. */
 function handlerOf(
-  kind: SourceKind,
+  mode: HandlerDeclaration['mode'],
   source: unknown,
   options: AnyHandlerOptions = {},
 ): MethodDecorator {
@@ -118,7 +120,7 @@ function handlerOf(
     const handler: HandlerMetadata = {
       owner: prototype,
       method: key as string,
-      kind,
+      mode,
       source,
       options,
     };

@@ -5,7 +5,7 @@ import {
   type PipeTransform,
 } from '@nestjs/common';
 import { fromEvent, isObservable, lastValueFrom, map, takeUntil } from 'rxjs';
-import type { Handler } from '../consumer/environment.js';
+import type { Handler } from '../engine/consumer/dependencies.js';
 import type { DeclaredType } from '../message/codec.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import { isThenable } from '../message/schema.js';

@@ -6,9 +6,9 @@ import {
   ModulesContainer,
 } from '@nestjs/core';
 import { Runtime } from '../broker/runtime.js';
-import type { Consumer } from '../consumer/consumer.js';
-import type { Subscription } from '../consumer/subscription.js';
-import { setImmediate } from '../message/real-time.js';
+import type { Consumer } from '../engine/consumer/consumer.js';
+import type { Subscription } from '../engine/consumer/subscription.js';
+import { setImmediate } from '../support/real-time.js';
 import { type DiscoveredHandler, Discovery } from './discovery.js';
 import { EventLogger } from './event-logger.js';
 import { Invoker } from './invoker.js';

@@ -4,10 +4,13 @@ import {
   brokerRules,
   type BrokerSettings,
 } from '../broker/settings.js';
-import type { AnyHandlerOptions, HandlerDefaults } from '../consumer/handler-options.js';
-import { defaultsRule } from '../consumer/option-rules.js';
+import {
+  type AnyHandlerOptions,
+  defaultsRule,
+  type HandlerDefaults,
+} from '../broker/handler-options.js';
 import type { QueueKind, QueueRef } from '../message/contract.js';
-import * as rule from '../message/rules.js';
+import * as rule from '../support/rules.js';
 
 /** What configuration can change about one handler. */
 export interface HandlerOverride extends Omit<AnyHandlerOptions, 'name'> {

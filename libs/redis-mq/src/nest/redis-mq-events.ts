@@ -1,5 +1,5 @@
 import { Observable } from 'rxjs';
-import { inCleanContext } from '../message/clean-context.js';
+import { inCleanContext } from '../support/clean-context.js';
 import { toError } from '../message/errors.js';
 import type { EventBus, RedisMqEvent } from '../message/events.js';
 import { guarded } from './guarded-observable.js';

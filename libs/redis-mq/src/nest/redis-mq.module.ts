@@ -13,14 +13,14 @@ import { RedisMqAdmin } from '../admin/redis-mq-admin.js';
 import { Broker } from '../broker/broker.js';
 import { RedisBroker, requireRedis } from '../broker/redis-broker.js';
 import { Runtime } from '../broker/runtime.js';
-import { DelayedProducer } from '../delayed/delayed-producer.js';
-import { ListProducer } from '../list/list-producer.js';
+import { DelayedProducer } from '../queues/delayed/delayed-producer.js';
+import { ListProducer } from '../queues/list/list-producer.js';
 import { ConfigurationError } from '../message/errors.js';
 import { EventBus } from '../message/events.js';
-import { ChannelProducer } from '../pubsub/channel-producer.js';
-import { ChannelSubscriber } from '../pubsub/channel-subscriber.js';
-import { StreamProducer } from '../stream/stream-producer.js';
-import { StreamReader } from '../stream/stream-reader.js';
+import { ChannelProducer } from '../queues/pubsub/channel-producer.js';
+import { ChannelSubscriber } from '../queues/pubsub/channel-subscriber.js';
+import { StreamProducer } from '../queues/stream/stream-producer.js';
+import { StreamReader } from '../queues/stream/stream-reader.js';
 import { HandlersModule } from './handlers.module.js';
 import { Lifecycle } from './lifecycle.js';
 import {
@@ -69,7 +69,7 @@ const providers: FactoryProvider[] = [
   onRuntime(StreamProducer, ({ sender }) => new StreamProducer(sender)),
   onRuntime(ListProducer, ({ sender }) => new ListProducer(sender)),
   onRuntime(ChannelProducer, ({ sender }) => new ChannelProducer(sender)),
-  onRuntime(DelayedProducer, ({ sender }) => new DelayedProducer(sender)),
+  onRuntime(DelayedProducer, ({ sender, broker }) => new DelayedProducer(sender, broker)),
   onRuntime(StreamReader, (runtime) => new StreamReader(runtime)),
   onRuntime(ChannelSubscriber, (runtime) => new ChannelSubscriber(runtime)),
   onRuntime(RedisMqAdmin, ({ broker }) => new RedisMqAdmin(broker)),

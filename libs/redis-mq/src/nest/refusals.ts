@@ -1,6 +1,6 @@
 import { HttpException, type PipeTransform, ValidationPipe } from '@nestjs/common';
 import { InvalidPayloadError, toError } from '../message/errors.js';
-import { reasonOf } from '../message/reason.js';
+import { reasonOf } from '../support/reason.js';
 
 // A guard or pipe that says no would say so again, so its message is dead-lettered at once. One
 // that merely failed, on a database call for example, is retried like a handler.

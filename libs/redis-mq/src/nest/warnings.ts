@@ -1,4 +1,5 @@
-import type { Subscription } from '../consumer/subscription.js';
+import type { Subscription } from '../engine/consumer/subscription.js';
+import { patternMode } from '../queues/pubsub/channel-options.js';
 
 // What is allowed, and is far more often a mistake than meant.
 
@@ -6,8 +7,8 @@ const GLOB = /[*?]|\[.+\]/;
 
 /** For each name that looks like a glob where none is understood. */
 export function globWarnings({ identity, mode, contracts }: Subscription): string[] {
-  if (mode === 'pattern') return [];
-  const advice = mode === 'channel' ? 'For a glob, use @OnPattern.' : 'Name each one to read.';
+  if (mode === patternMode) return [];
+  const advice = mode.kind === 'channel' ? 'For a glob, use @OnPattern.' : 'Name each one to read.';
   return (
     contracts
       // The transport names an object pattern by its JSON.
@@ -22,7 +23,7 @@ export function globWarnings({ identity, mode, contracts }: Subscription): strin
 /** For each queue whose messages this handler would split with one of `others`. */
 export function sharingWarnings(own: Subscription, others: readonly Subscription[]): string[] {
   const { identity, mode, contracts } = own;
-  if (mode !== 'group' && mode !== 'list' && mode !== 'delayed') return [];
+  if (!('attempts' in mode.rules)) return [];
   const peers = others.filter(
     (other) => other.mode === mode && other.identity.group === identity.group,
   );
@@ -30,7 +31,7 @@ export function sharingWarnings(own: Subscription, others: readonly Subscription
     const peer = peers.find((other) => other.contracts.some((each) => each.name === name));
     if (!peer) return [];
     const [place, advice] =
-      mode === 'group'
+      identity.group !== undefined
         ? [` in the group "${identity.group}"`, 'give each its own group']
         : ['', 'use a stream with a group for each'];
     return (

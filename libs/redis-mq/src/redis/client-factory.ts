@@ -1,7 +1,7 @@
 import { Cluster, type ClusterNode, type ClusterOptions, Redis, type RedisOptions } from 'ioredis';
 import { ConfigurationError } from '../message/errors.js';
-import { nextTick } from '../message/real-time.js';
-import { isObject } from '../message/rules.js';
+import { nextTick } from '../support/real-time.js';
+import { isObject } from '../support/rules.js';
 import { combine, parseNodeUrls, parseUrl } from './redis-url.js';
 
 /** An ioredis client of either kind. */
@@ -17,10 +17,10 @@ export type ConnectionOption =
   | (ClusterOptions & { cluster: ClusterNode[] })
   | RedisClient;
 
-/** A link that stays silent for this long with a command in flight is half-open. */
+/** A connection that stays silent for this long with a command in flight is half-open. */
 export const SILENCE_LIMIT = 8_000;
 
-/** A command is written once, on a live link, or fails. Only the library decides to repeat one. */
+/** A command is written once, on a live connection, or fails. Only the library decides to repeat one. */
 const OWN_CONNECTION = {
   keyPrefix: '',
   lazyConnect: true,
@@ -113,7 +113,7 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
   if (!isCluster(template)) {
     return createOwn(template, {
       retryStrategy: retryDelay,
-      // After a failover, this link leads to a replica.
+      // After a failover, this connection leads to a replica.
       reconnectOnError: ({ message }: Error) => message.startsWith('READONLY'),
     });
   }

@@ -1,5 +1,5 @@
 import type { Redis, RedisOptions } from 'ioredis';
-import { inCleanContext } from '../message/clean-context.js';
+import { inCleanContext } from '../support/clean-context.js';
 import type { EventBus } from '../message/events.js';
 import {
   type ConnectionOption,
@@ -10,16 +10,16 @@ import {
   keyPrefixOf,
   type RedisClient,
 } from './client-factory.js';
-import { isPassing, LinkFailure, toFault } from './faults.js';
-import { Link } from './link.js';
+import { isTransient, ConnectionError, toRedisError } from './errors.js';
+import { SharedConnection } from './shared-connection.js';
 
 /** Opens every connection that the library uses, and closes them all in the end. */
 export class Connections {
   /** Shared by all commands that do not block. */
-  readonly main: Link;
+  readonly main: SharedConnection;
   private readonly template: RedisClient;
   private readonly keyPrefix: string;
-  private readonly links: Link[] = [];
+  private readonly shared: SharedConnection[] = [];
   private readonly lines = new Set<Redis>();
   private app: RedisClient | undefined;
   private isClosed = false;
@@ -32,7 +32,7 @@ export class Connections {
     this.template = createTemplate(option);
     // Names are prefixed here, once: ioredis would miss script arguments and some commands.
     this.keyPrefix = keyPrefixOf(this.template) + channelPrefix;
-    this.main = this.openLink();
+    this.main = this.openShared();
     this.main.watch((state) => {
       const error = state === 'down' ? this.main.lastError : undefined;
       if (!this.isClosed) events.emit({ type: 'connection', state, error });
@@ -47,21 +47,21 @@ export class Connections {
   /** The client for the app's own commands. It connects on first use. */
   appClient(): RedisClient {
     if (isClient(this.option) && this.channelPrefix === '') return this.option;
-    // The main link reports outages; without a listener, ioredis would print each failed try.
+    // The main connection reports outages; without a listener, ioredis would print each failed try.
     return (this.app ??= createAppClient(this.template, this.keyPrefix).on('error', () => {}));
   }
 
-  openLink(): Link {
-    const link = new Link(this.template);
-    this.links.push(link);
-    return link;
+  openShared(): SharedConnection {
+    const connection = new SharedConnection(this.template);
+    this.shared.push(connection);
+    return connection;
   }
 
   /**
    * A private connection to the server that holds `key`, for blocking or subscribing. It does not
    * reconnect: by then the key may be elsewhere, so its owner opens another.
    */
-  async openLine(key: string, options: RedisOptions = {}): Promise<Redis> {
+  async openDedicated(key: string, options: RedisOptions = {}): Promise<Redis> {
     await this.main.connect();
     if (this.isClosed || !this.main.isUp) throw this.main.unreachable();
     const line = createOwn(this.main.nodeOf(key), {
@@ -80,21 +80,22 @@ export class Connections {
     } catch (error) {
       this.lines.delete(line);
       line.disconnect();
-      const fault = toFault(failure ?? error);
-      throw fault instanceof LinkFailure ? new LinkFailure(fault.message, false) : fault;
+      const fault = toRedisError(failure ?? error);
+      throw fault instanceof ConnectionError ? new ConnectionError(fault.message, false) : fault;
     }
   }
 
-  /** Reports failed background work, unless it is the outage that the link has reported. */
+  /** Reports failed background work, unless it is the outage that the connection has reported. */
   reportFault(subject: string, error: Error): void {
-    if (this.isClosed || (error instanceof LinkFailure && (error.sent || !this.main.isUp))) return;
-    if (isPassing(error) && /^(UNBLOCKED|MOVED|ASK|TRYAGAIN)/.test(error.message)) return;
+    if (this.isClosed || (error instanceof ConnectionError && (error.sent || !this.main.isUp)))
+      return;
+    if (isTransient(error) && /^(UNBLOCKED|MOVED|ASK|TRYAGAIN)/.test(error.message)) return;
     this.events.emit({ type: 'fault', subject, error });
   }
 
   close(): void {
     this.isClosed = true;
-    for (const link of this.links) link.close();
+    for (const connection of this.shared) connection.close();
     for (const line of this.lines) line.disconnect();
     this.app?.disconnect();
   }

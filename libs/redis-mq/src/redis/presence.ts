@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { Redis } from 'ioredis';
-import { monotonicTime } from '../message/real-time.js';
+import { monotonicTime } from '../support/real-time.js';
 import type { Connections } from './connections.js';
-import { isRefusal, toFault } from './faults.js';
+import { isReplyError, toRedisError } from './errors.js';
 
-/** A line this young that Redis does not show yet is not half-open, only new. */
+/** A connection this young that Redis does not show yet is not half-open, only new. */
 const SETTLING_TIME = 3_000;
 
 /**
@@ -16,7 +16,10 @@ const SETTLING_TIME = 3_000;
 export class Presence {
   /** Empty once Redis has refused it; leases alone decide from then on. */
   channel: string;
-  private readonly lines = new Map<string, { openedAt: number; line: Promise<Redis | void> }>();
+  private readonly byAddress = new Map<
+    string,
+    { openedAt: number; connection: Promise<Redis | void> }
+  >();
 
   constructor(private readonly connections: Connections) {
     this.channel = `${connections.channelPrefix}mq:presence:${randomBytes(8).toString('hex')}`;
@@ -25,38 +28,39 @@ export class Presence {
   /** Subscribes on the server that holds `key`, since counts are per server. Never rejects. */
   async show(key: string): Promise<void> {
     const address = this.connections.main.addressOf(key);
-    if (this.channel && !this.lines.has(address)) {
-      const entry = { openedAt: monotonicTime(), line: this.subscribe(key, () => forget()) };
-      const forget = (): unknown => this.lines.get(address) === entry && this.lines.delete(address);
-      this.lines.set(address, entry);
+    if (this.channel && !this.byAddress.has(address)) {
+      const entry = { openedAt: monotonicTime(), connection: this.subscribe(key, () => forget()) };
+      const forget = (): unknown =>
+        this.byAddress.get(address) === entry && this.byAddress.delete(address);
+      this.byAddress.set(address, entry);
     }
-    await this.lines.get(address)?.line;
+    await this.byAddress.get(address)?.connection;
   }
 
   /** Call when the server that holds `key` does not see this process. */
   restore(key: string): void {
     const address = this.connections.main.addressOf(key);
-    const entry = this.lines.get(address);
+    const entry = this.byAddress.get(address);
     if (entry && monotonicTime() - entry.openedAt > SETTLING_TIME) {
-      this.lines.delete(address);
-      void entry.line.then((line) => line?.disconnect());
+      this.byAddress.delete(address);
+      void entry.connection.then((connection) => connection?.disconnect());
     }
     void this.show(key);
   }
 
   private async subscribe(key: string, forget: () => void): Promise<Redis | void> {
-    let line: Redis | undefined;
+    let connection: Redis | undefined;
     try {
-      // The silence limit runs only while a command is in flight, so no stall can close this line.
-      line = await this.connections.openLine(key, { failoverDetector: false });
-      line.once('end', forget);
+      // The silence limit runs only while a command is in flight, so no stall can close this connection.
+      connection = await this.connections.openDedicated(key, { failoverDetector: false });
+      connection.once('end', forget);
       // Where the count cannot be read, a subscription would show nothing.
-      await line.pubsub('NUMSUB', this.channel);
-      await line.subscribe(this.channel);
-      return line;
+      await connection.pubsub('NUMSUB', this.channel);
+      await connection.subscribe(this.channel);
+      return connection;
     } catch (error) {
-      if (isRefusal(toFault(error), 'NOPERM', 'ERR')) this.channel = '';
-      line?.disconnect();
+      if (isReplyError(toRedisError(error), 'NOPERM', 'ERR')) this.channel = '';
+      connection?.disconnect();
       forget();
     }
   }

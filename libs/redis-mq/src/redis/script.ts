@@ -1,22 +1,56 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 
-/** A Lua script, joined from parts that share one scope. */
+/** A `.lua` file, as the build embeds it. One that starts with `#!lua` is a script; others are modules. */
+export interface Lua {
+  readonly name: string;
+  readonly source: string;
+  requires(): Record<string, Lua>;
+}
+
+/** The modules that a kind of queue supplies. A script asks for one as `require('$structure')`. */
+export type Parts = Readonly<Record<string, Lua>>;
+
+const NO_PARTS: Parts = {};
+const assembled = new WeakMap<Parts, Map<Lua, Script>>();
+
+/**
+ * A Lua file joined with the modules that it requires, since Redis has no `require`.
+ * `require('keys')` gives KEYS by name, and the script takes those that its files mention.
+ * `keys.more` is the list of any that follow them.
+ */
 export class Script {
   readonly source: string;
   readonly sha: string;
+  readonly keyNames: readonly string[];
 
-  private constructor(shebang: string, parts: readonly string[]) {
-    this.source = [shebang, ...parts].join('\n');
-    this.sha = createHash('sha1').update(this.source).digest('hex');
+  private constructor(main: Lua, parts: Parts) {
+    const modules = new Map<Lua, string>();
+    const link = (file: Lua): string =>
+      file.source.replace(/require\('(.+?)'\)/g, (_, name: string) => {
+        if (name === 'keys') return 'named_keys';
+        const module = file.requires()[name] ?? parts[name.slice(1)]!;
+        const variable = module.name.replace(/\W/g, '_');
+        if (!modules.has(module)) {
+          modules.set(module, `local ${variable} = (function()\n${link(module)}end)()`);
+        }
+        return variable;
+      });
+    const [shebang, ...body] = link(main).split('\n');
+    const code = [...modules.values(), ...body].join('\n');
+
+    const names = new Set(Array.from(code.matchAll(/\bkeys\.(\w+)/g), ([, name]) => name!));
+    const more = names.delete('more') ? [`more = { unpack(KEYS, ${names.size + 1}) },`] : [];
+    this.keyNames = [...names];
+    const fields = [...this.keyNames.map((name, at) => `${name} = KEYS[${at + 1}],`), ...more];
+    const keys = fields.length > 0 ? ['local named_keys = {', ...fields, '}'] : [];
+    this.source = [shebang, ...keys, code].join('\n');
+    this.sha = hash('sha1', this.source);
   }
 
-  /** A script that adds messages, which Redis refuses whole at `maxmemory`. */
-  static adding(...parts: string[]): Script {
-    return new Script('#!lua', parts);
-  }
-
-  /** A script that reads, moves or removes messages. It runs at `maxmemory`, so queues drain. */
-  static draining(...parts: string[]): Script {
-    return new Script('#!lua flags=allow-oom', parts);
+  static of(main: Lua, parts: Parts = NO_PARTS): Script {
+    if (!assembled.has(parts)) assembled.set(parts, new Map());
+    const scripts = assembled.get(parts)!;
+    if (!scripts.has(main)) scripts.set(main, new Script(main, parts));
+    return scripts.get(main)!;
   }
 }

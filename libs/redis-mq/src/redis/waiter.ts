@@ -1,13 +1,13 @@
 import type { Redis } from 'ioredis';
-import { Alarm } from '../message/clock.js';
+import { Timer } from '../support/clock.js';
 import { toError } from '../message/errors.js';
-import { setImmediate } from '../message/real-time.js';
+import { setImmediate } from '../support/real-time.js';
 import { SILENCE_LIMIT } from './client-factory.js';
 import type { Connections } from './connections.js';
-import { isRefusal, toFault } from './faults.js';
-import type { Argument } from './link.js';
+import { isReplyError, toRedisError } from './errors.js';
+import type { Argument } from './shared-connection.js';
 
-/** Well below the silence limit, so that a quiet queue is never taken for a dead link. */
+/** Well below the silence limit, so that a quiet queue is never taken for a dead connection. */
 export const BLOCK_TIME = SILENCE_LIMIT / 2;
 
 /** While it has no connection to block on, the source is polled at this interval instead. */
@@ -28,8 +28,8 @@ export function waitForEntry(key: string, id: Buffer | string): Wait {
  * shutdown or by the network, and strand nothing.
  */
 export class Waiter {
-  private readonly alarm: Alarm;
-  private line: Redis | undefined;
+  private readonly timer: Timer;
+  private connection: Redis | undefined;
   private isBlocked = false;
   private isClosed = false;
 
@@ -38,13 +38,13 @@ export class Waiter {
     private readonly key: string,
     private readonly wake: () => void,
   ) {
-    this.alarm = new Alarm(wake);
+    this.timer = new Timer(wake);
   }
 
   wait(wait: Wait): void {
     if (this.isClosed) return;
-    if (typeof wait !== 'number' && !this.line) this.alarm.ringWithin(FALLBACK_POLL);
-    if (typeof wait === 'number') this.alarm.ringWithin(wait);
+    if (typeof wait !== 'number' && !this.connection) this.timer.fireWithin(FALLBACK_POLL);
+    if (typeof wait === 'number') this.timer.fireWithin(wait);
     else if (!this.isBlocked) {
       this.isBlocked = true;
       // After the handlers of what was just taken have started, since a write costs them time.
@@ -54,25 +54,29 @@ export class Waiter {
 
   close(): void {
     this.isClosed = true;
-    this.alarm.clear();
-    this.line?.disconnect();
+    this.timer.clear();
+    this.connection?.disconnect();
   }
 
   private async block(command: string, ...args: Argument[]): Promise<void> {
     if (this.isClosed) return;
     try {
-      this.line ??= await this.connections.openLine(this.key, { failoverDetector: false });
+      this.connection ??= await this.connections.openDedicated(this.key, {
+        failoverDetector: false,
+      });
       if (this.isClosed) return this.close();
-      await this.line.callBuffer(command, args).catch((error) => Promise.reject(toFault(error)));
+      await this.connection
+        .callBuffer(command, args)
+        .catch((error) => Promise.reject(toRedisError(error)));
       this.isBlocked = false;
       this.wake();
     } catch (error) {
       this.isBlocked = false;
       this.wait(FALLBACK_POLL);
-      // A full Redis refuses BLMOVE; the line is sound, and polling drains the list meanwhile.
-      if (this.isClosed || isRefusal(error, 'OOM')) return;
-      this.line?.disconnect();
-      this.line = undefined;
+      // A full Redis refuses BLMOVE; the connection is sound, and polling drains the list meanwhile.
+      if (this.isClosed || isReplyError(error, 'OOM')) return;
+      this.connection?.disconnect();
+      this.connection = undefined;
       this.connections.reportFault(`Waiting on "${this.key}"`, toError(error));
     }
   }

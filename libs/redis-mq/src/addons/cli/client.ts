@@ -1,0 +1,85 @@
+import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import { RedisBroker } from '../../broker/redis-broker.js';
+import { Runtime } from '../../broker/runtime.js';
+import { brokerDefaults } from '../../broker/settings.js';
+import { within } from '../../support/clock.js';
+import { toError } from '../../message/errors.js';
+import { EventBus } from '../../message/events.js';
+import { isTransient, isReplyError } from '../../redis/errors.js';
+import { type ConnectionValues, readConnection } from './connection.js';
+import { EXIT, Failure } from './failure.js';
+import { formatDuration } from './times.js';
+
+/** The library without Nest, connected as the command line says. */
+export class Client {
+  readonly events: EventBus = new EventBus();
+  readonly redis: RedisBroker;
+  readonly admin: RedisMqAdmin;
+  readonly runtime: Runtime;
+  /** Hosts and ports, fit to show. */
+  readonly address: string;
+
+  constructor(
+    private readonly options: ConnectionValues,
+    env: NodeJS.ProcessEnv,
+  ) {
+    const { connection, address } = readConnection(options, env);
+    const prefix = options.prefix ?? env.REDIS_MQ_PREFIX ?? '';
+    const settings = { ...brokerDefaults, connection, prefix, shardedPubSub: options.sharded };
+    this.address = address;
+    this.redis = new RedisBroker(settings, this.events);
+    this.admin = new RedisMqAdmin(this.redis);
+    this.runtime = new Runtime(this.redis, this.events, settings);
+  }
+
+  /** An app waits for its Redis to come. A person wants to hear at once that it is not there. */
+  async connect(): Promise<void> {
+    const { main } = this.redis.connections;
+    const limit = this.options['connect-timeout'] ?? 5_000;
+    const outcome = await within(limit, main.call('ping', []).catch(toError));
+    if (outcome === undefined) {
+      throw this.unreachable(
+        `no answer in ${formatDuration(limit)}. Check the address, and redis:// against rediss://`,
+      );
+    }
+    if (!(outcome instanceof Error)) return;
+    const cause = main.lastError ?? outcome;
+    if (!isReplyError(cause, 'WRONGPASS', 'NOAUTH')) throw this.unreachable(cause.message);
+    throw new Failure(
+      `Redis at ${this.address} refused the login (${cause.code}). Check the user and password in the URL.`,
+      EXIT.noRedis,
+    );
+  }
+
+  /** Epoch milliseconds on the clock that makes entry ids. */
+  async now(): Promise<number> {
+    const [seconds, micros] = await this.redis.connections.main.call<Buffer[]>('time', []);
+    return Number(seconds) * 1_000 + Math.floor(Number(micros) / 1_000);
+  }
+
+  /** Puts what the library says to an app in the terms of the command line. */
+  explain(error: Error): Failure {
+    if (error instanceof Failure) return error;
+    if (isTransient(error)) return this.unreachable(error.message);
+    const known = SERVER_HINTS.find(([sign]) => sign.test(error.message));
+    if (known) return new Failure(`The server at ${this.address} ${known[1]}`, EXIT.noRedis);
+    const isOutsideAcl = isReplyError(error, 'NOPERM') && /\bkeys?\b/.test(error.message);
+    const hint = 'If this user is confined to a prefix, give it with --prefix.';
+    return new Failure(error.message, EXIT.failed, isOutsideAcl ? [hint] : []);
+  }
+
+  private unreachable(cause: string): Failure {
+    // A server that does not know AUTH quotes its arguments.
+    const reason = cause.replace(/, with args beginning.*/s, '');
+    return new Failure(`Cannot use Redis at ${this.address}: ${reason}`, EXIT.noRedis);
+  }
+}
+
+const SERVER_HINTS: [sign: RegExp, hint: string][] = [
+  [/is a Cluster node|^CROSSSLOT/, 'is a Cluster node. Add --cluster.'],
+  [
+    /unknown command '(type|zrange|evalsha)'/,
+    'holds no keys. If it is a Sentinel, add --sentinel <name>.',
+  ],
+  [/Error compiling script/, 'is too old. It has to be Redis 7.0 or later, or Valkey.'],
+];

@@ -1,0 +1,82 @@
+import { toError } from '../../../message/errors.js';
+import { type Command, command } from '../command.js';
+import { errorOption, idsWith } from '../dead-letters.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
+import { addressJson, locateTarget, queueOptions } from '../locate.js';
+import { flag } from '../options.js';
+import { formatNumber, plural } from '../table.js';
+
+export const deadRedrive = clearing('redrive', {
+  summary: 'Run dead letters again, from their first attempt',
+  past: 'Redrove',
+  question: (letters) => `Run ${letters} again?`,
+});
+
+export const deadPurge = clearing('purge', {
+  summary: 'Delete dead letters for good',
+  past: 'Purged',
+  question: (letters) => `Delete ${letters} for good?`,
+});
+
+function clearing(
+  action: 'redrive' | 'purge',
+  words: { summary: string; past: string; question: (letters: string) => string },
+): Command {
+  return command({
+    name: `dead ${action}`,
+    operands: '<queue> [id...]',
+    summary: words.summary,
+    description: ['Name them by id, with --error, or with --all. Ctrl-C stops it between steps.'],
+    examples: [
+      `redis-mq dead ${action} orders 1772375400000-0`,
+      `redis-mq dead ${action} orders --error timeout`,
+      `redis-mq dead ${action} orders --all --yes`,
+    ],
+    options: {
+      all: flag('Every dead letter of the queue'),
+      error: errorOption,
+      yes: flag('Do not ask', 'y'),
+      ...queueOptions,
+    },
+    async run(context, { all, error, yes, ...options }, name, ...named) {
+      const { client, terminal, report } = context;
+      if ([named.length > 0, all, error].filter(Boolean).length !== 1) {
+        throw new UsageError('Say which dead letters with one of: their ids, --error, --all.');
+      }
+      const { address, target, label } = await locateTarget(client, name, options);
+      const ids = all
+        ? undefined
+        : [...new Set(error ? await idsWith(context, target, error) : named)];
+      // What dies while the question is open is not covered by its answer.
+      const { count: dead, upTo } = await client.admin.countDeadLetters(target);
+      const total = ids?.length ?? dead;
+      const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);
+      if (!yes && !isHarmless) {
+        const letters = `${plural(total, 'dead letter')} of ${label} at ${client.address}`;
+        await terminal.confirm(words.question(letters));
+      }
+
+      const signal = terminal.interruption();
+      let count = 0;
+      const soFar = (): string => `${words.past} ${formatNumber(count)} of ${formatNumber(total)}`;
+      const onProgress = (done: number): void => {
+        count = done;
+        if (count >= total) return;
+        if (signal.aborted) throw new Failure('Interrupted.', EXIT.interrupted);
+        terminal.progress(soFar());
+      };
+      try {
+        if (total > 0) await client.admin[action](target, ids, { onProgress, upTo });
+      } catch (thrown) {
+        const { message, exitCode } = client.explain(toError(thrown));
+        throw new Failure(message, exitCode, count > 0 ? [`${soFar()} before that.`] : []);
+      }
+      await report({ ...addressJson(address), action, count }, () => [
+        `${words.past} ${plural(count, 'dead letter')} of ${label}.`,
+      ]);
+      if (named.length > 0 && count < total) {
+        throw new Failure(`No dead letter was found for ${plural(total - count, 'id')}.`);
+      }
+    },
+  });
+}

@@ -1,0 +1,54 @@
+import { command } from '../command.js';
+import { checkQueues } from '../doctor/queue-checks.js';
+import { checkServers } from '../doctor/server-checks.js';
+import { EXIT } from '../failure.js';
+import { queueOptions } from '../locate.js';
+import { flag, value } from '../options.js';
+import { plural } from '../table.js';
+import { duration } from '../times.js';
+import { reportReader } from './stats.js';
+
+export const doctor = command({
+  name: 'doctor',
+  operands: '[queue]',
+  summary: 'Check Redis and the queues for what loses or holds up messages',
+  description: [
+    'It checks the version, eviction, memory and persistence of each primary, and looks for stuck',
+    'queues, dead letters and streams that only grow. It exits with 4 if it finds a problem.',
+  ],
+  examples: ['redis-mq doctor', 'redis-mq doctor orders --stuck-after 30s --strict'],
+  options: {
+    'stuck-after': value(
+      'duration',
+      'The longest that a message should wait. Default: 5m',
+      duration,
+    ),
+    strict: flag('Exit with 4 for a warning too'),
+    ...queueOptions,
+  },
+  async run(
+    { client, report },
+    { 'stuck-after': tolerance = 300_000, strict, ...options },
+    name?: string,
+  ) {
+    const findings = await checkServers(client);
+    // Neither an old server nor a replica runs the scripts that look into queues.
+    const runsScripts = findings.every(
+      ({ check, level }) => level !== 'problem' || (check !== 'version' && check !== 'role'),
+    );
+    if (runsScripts) {
+      const read = await reportReader(client, name, options);
+      findings.push(...(await checkQueues(client, await read(), tolerance)));
+    }
+    const count = (level: string): number => findings.filter((each) => each.level === level).length;
+    await report(findings, () => [
+      ...findings.flatMap(({ level, check, subject, message, advice }) => [
+        `${level.padEnd(9)}${check.padEnd(13)}${subject}: ${message}`,
+        ...(advice ? [' '.repeat(22) + advice] : []),
+      ]),
+      '',
+      `${plural(count('problem'), 'problem')}, ${plural(count('warning'), 'warning')}.`,
+    ]);
+    return count('problem') > 0 || (strict && count('warning') > 0) ? EXIT.unhealthy : EXIT.done;
+  },
+});

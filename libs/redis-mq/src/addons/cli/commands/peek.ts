@@ -1,0 +1,44 @@
+import type { QueuedMessage } from '../../../admin/stored-message.js';
+import { command } from '../command.js';
+import { labelOf, locateOne, queueOptions, targetOf } from '../locate.js';
+import { headersText, messageJson, payloadText } from '../messages.js';
+import { choice, integer, refuse, value } from '../options.js';
+import { type Column, table } from '../table.js';
+import { formatTime } from '../times.js';
+
+const COLUMNS: Column<QueuedMessage>[] = [
+  { title: 'ID', cell: ({ id }) => id || undefined },
+  { title: 'DUE', cell: ({ dueAt }) => dueAt && formatTime(dueAt) },
+  { title: 'ATTEMPTS', cell: ({ attempts }) => attempts || undefined },
+  { title: 'ERROR', cell: ({ error }) => error, flexible: true },
+  { title: 'HEADERS', cell: headersText, flexible: true },
+  { title: 'PAYLOAD', cell: payloadText, flexible: true },
+];
+
+export const peek = command({
+  name: 'peek',
+  operands: '<queue>',
+  summary: 'Show the messages that will run next, and take none',
+  description: ['Of a partitioned stream, it shows a page of each partition.'],
+  examples: ['redis-mq peek orders', 'redis-mq peek orders --group billing --state retrying'],
+  options: {
+    state: choice(['waiting', 'scheduled', 'retrying'], 'Default: waiting'),
+    limit: value('count', 'Default: 20', integer(1, 1_000), 'n'),
+    offset: value('count', 'Messages to skip', integer(0, 10_000)),
+    'pop-from': choice(['left', 'right'], "The end that a list's handler reads. Default: right"),
+    ...queueOptions,
+  },
+  async run({ client, terminal, report }, options, name) {
+    const { state = 'waiting', limit = 20, offset, 'pop-from': popFrom } = options;
+    const address = await locateOne(client, name, options);
+    if (address.kind !== 'list') refuse({ 'pop-from': popFrom }, 'is for lists');
+    const messages = await client.admin.peek(targetOf(address), { state, limit, offset, popFrom });
+    await report(messages.map(messageJson), () =>
+      messages.length > 0
+        ? table(messages, COLUMNS, terminal.width)
+        : [
+            `Nothing is ${state} in ${labelOf(address)}${offset ? ` from offset ${offset} on` : ''}.`,
+          ],
+    );
+  },
+});

@@ -1,0 +1,146 @@
+import { DelayedProducer, type ScheduleOptions } from '../../../queues/delayed/delayed-producer.js';
+import { ListProducer } from '../../../queues/list/list-producer.js';
+import type { QueueKind } from '../../../message/contract.js';
+import { toError } from '../../../message/errors.js';
+import type { SendOptions } from '../../../engine/producer/send-options.js';
+import type { Runtime } from '../../../broker/runtime.js';
+import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
+import { defineStream } from '../../../queues/stream/stream-options.js';
+import { StreamProducer } from '../../../queues/stream/stream-producer.js';
+import { command, type Context } from '../command.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
+import { KIND_HELP, kindText, locate } from '../locate.js';
+import { choice, flag, refuse, repeated, text, value, type Values } from '../options.js';
+import { readPayloads } from '../payloads.js';
+import { formatNumber, plural } from '../table.js';
+import { duration, instant } from '../times.js';
+
+/** Messages between reports of progress, and between chances to stop. */
+const STEP = 1_000;
+
+interface Destination {
+  kind: QueueKind;
+  name: string;
+  partitions?: number;
+}
+
+/** Sends in order, and gives for each message its id, its count of receivers, or nothing. */
+type Send = (payloads: unknown[]) => Promise<(string | number)[] | void>;
+
+const options = {
+  file: value('path', 'Read the payload from a file', text, 'f'),
+  lines: flag('Send each line as a message'),
+  codec: choice(['json', 'text', 'buffer', 'fields'], 'Default: json'),
+  header: repeated('name=value', 'May be repeated', (given, name) => {
+    const [, key, content] = /^([^=]+)=(.*)$/s.exec(given) ?? [];
+    if (key === undefined) throw new UsageError(`${name} is name=value, not "${given}".`);
+    return [key, content!] as const;
+  }),
+  delay: value('duration', 'Due this long from now', duration),
+  at: value('time', 'Due at this ISO time', instant),
+  ttl: value('duration', 'Drop it if not started this long after it is due', duration),
+  key: value('key', "A stream's ordering key, which picks the partition", text),
+  id: value('id', 'For a delayed set. The same id reschedules', text),
+  'push-to': choice(['left', 'right'], 'For a list. Default: left'),
+  kind: choice(['stream', 'list', 'delayed', 'channel'], KIND_HELP),
+};
+
+export const send = command({
+  name: 'send',
+  operands: '<queue> [payload]',
+  summary: 'Send a message, or one for each line',
+  description: [
+    'The payload is the argument, a file or standard input. JSON is stored exactly as written.',
+  ],
+  examples: [
+    `redis-mq send orders '{"id":9007199254740993}'`,
+    'redis-mq send orders --lines < orders.jsonl',
+    'redis-mq send news hello --kind channel --codec text',
+  ],
+  options,
+  async run(context, values, name, argument?: string) {
+    const { client, terminal, report } = context;
+    const { kind, file, lines, codec = 'json' } = values;
+    const hint = 'To publish to a channel or to begin a new queue, add --kind.';
+    const to: Destination =
+      kind === 'channel' ? { kind, name } : await locate(client, name, kind, hint);
+    checkOptions(to.kind, values);
+    const payloads = await readPayloads(argument, { file, lines, codec });
+    if (to.partitions && values.key === undefined) {
+      terminal.note(`${name} has partitions. With no --key, messages go to each in turn.`);
+    }
+
+    const results = await sendInSteps(context, payloads, senderTo(to, client.runtime, values));
+    const sent = payloads.length;
+    const outcome =
+      to.kind === 'channel' ? { receivers: results } : to.kind !== 'list' && { ids: results };
+    await report({ kind: to.kind, name, sent, ...outcome }, () => {
+      const [first] = results;
+      const receipt =
+        typeof first === 'number' ? `, heard by ${plural(first, 'subscriber')}` : ` as ${first}`;
+      const end = results.length === 1 ? receipt : '';
+      return [`Sent ${plural(sent, 'message')} to the ${kindText(to.kind)} ${name}${end}.`];
+    });
+  },
+});
+
+function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
+  const { key, id, delay, at, codec, lines, 'push-to': pushTo } = values;
+  if (kind !== 'stream') refuse({ key, 'codec fields': codec === 'fields' }, 'is for streams');
+  if (kind !== 'list') refuse({ 'push-to': pushTo }, 'is for lists');
+  if (kind !== 'delayed') refuse({ id }, 'is for delayed sets');
+  if (kind === 'channel') refuse({ delay, at }, 'is not for channels, which store nothing');
+  if (lines) refuse({ id }, 'would make each line replace the one before');
+  if (at) refuse({ delay }, 'and --at both say when. Give one');
+  if (kind === 'delayed' && (delay ?? at) === undefined) {
+    throw new UsageError('A delayed set needs --delay or --at. For now, use --delay 0s.');
+  }
+}
+
+function senderTo(
+  { kind, name, partitions }: Destination,
+  { sender, broker }: Runtime,
+  values: Values<typeof options>,
+): Send {
+  const { codec = 'json', header, ttl, delay, at, key, id, 'push-to': pushTo } = values;
+  const shared = { codec, ttl, headers: Object.fromEntries(header) } as SendOptions;
+  const timed = { ...shared, delay, at };
+  switch (kind) {
+    case 'stream': {
+      const stream = defineStream(name, { partitions });
+      return (all) => new StreamProducer(sender).addMany(stream, all, { ...timed, key });
+    }
+    case 'list':
+      return (all) => new ListProducer(sender).pushMany(name, all, { ...timed, pushTo });
+    case 'delayed': {
+      const producer = new DelayedProducer(sender, broker);
+      const plan = { ...timed, id } as ScheduleOptions;
+      return (all) => Promise.all(all.map((payload) => producer.schedule(name, payload, plan)));
+    }
+    case 'channel': {
+      const producer = new ChannelProducer(sender);
+      return (all) => Promise.all(all.map((payload) => producer.publish(name, payload, shared)));
+    }
+  }
+}
+
+async function sendInSteps(
+  { client, terminal }: Context,
+  payloads: unknown[],
+  send: Send,
+): Promise<(string | number)[]> {
+  const signal = terminal.interruption();
+  const results: (string | number)[] = [];
+  for (let sent = 0; sent < payloads.length; sent += STEP) {
+    const soFar = `Sent ${formatNumber(sent)} of ${plural(payloads.length, 'message')}`;
+    if (signal.aborted) throw new Failure(`Interrupted. ${soFar}.`, EXIT.interrupted);
+    if (sent > 0) terminal.progress(soFar);
+    try {
+      results.push(...((await send(payloads.slice(sent, sent + STEP))) ?? []));
+    } catch (error) {
+      const { message, exitCode } = client.explain(toError(error));
+      throw new Failure(message, exitCode, sent > 0 ? [`${soFar} before that.`] : []);
+    }
+  }
+  return results;
+}

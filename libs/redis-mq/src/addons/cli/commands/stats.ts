@@ -1,0 +1,112 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { QueueReport } from '../../../admin/overview.js';
+import { stateOf } from '../../dashboard/queue-state.js';
+import { toError } from '../../../message/errors.js';
+import { isTransient } from '../../../redis/errors.js';
+import type { Client } from '../client.js';
+import { command, type Context } from '../command.js';
+import { UsageError } from '../failure.js';
+import { labelOf, locateAll, prefixHint, queueOptions, targetOf } from '../locate.js';
+import { flag, refuse, value, type Values } from '../options.js';
+import { type Column, formatNumber, pairs, plural, table } from '../table.js';
+import { duration, formatDuration, formatTime } from '../times.js';
+
+const SHORTEST_INTERVAL = 100;
+
+const COLUMNS: Column<QueueReport>[] = [
+  { title: 'QUEUE', cell: (queue) => queue.name },
+  { title: 'KIND', cell: (queue) => queue.kind },
+  { title: 'GROUP', cell: (queue) => queue.group },
+  { title: 'BACKLOG', cell: (queue) => queue.backlog },
+  {
+    title: 'OLDEST',
+    cell: ({ oldestAge }) => (oldestAge === null ? '-' : formatDuration(oldestAge)),
+    alignRight: true,
+  },
+  { title: 'ACTIVE', cell: (queue) => queue.active },
+  { title: 'RETRYING', cell: (queue) => queue.retrying },
+  { title: 'SCHEDULED', cell: (queue) => queue.scheduled },
+  { title: 'DEAD', cell: (queue) => queue.dead },
+  { title: 'WORKERS', cell: (queue) => queue.workers.length },
+  { title: 'DONE/S', cell: (queue) => queue.throughput },
+  { title: 'STATE', cell: stateOf },
+];
+
+export const stats = command({
+  name: 'stats',
+  operands: '[queue]',
+  summary: 'Show how every queue is doing, or one with its workers',
+  description: ['A queue that only other programs use is not listed, but can be named.'],
+  examples: ['redis-mq stats', 'redis-mq stats orders --watch'],
+  options: {
+    watch: flag('Refresh until Ctrl-C', 'w'),
+    interval: value('duration', 'Between refreshes. Default: 2s', duration),
+    ...queueOptions,
+  },
+  async run(context, { watch, interval, ...options }, name?: string) {
+    const { client, terminal, report } = context;
+    const read = await reportReader(client, name, options);
+    const lines = (queues: QueueReport[]): string[] => {
+      if (queues.length === 0) return [`No queues. ${prefixHint(client)}`];
+      const details = name === undefined ? [] : queues.flatMap(detailsOf);
+      return [...table(queues, COLUMNS, terminal.width), ...details];
+    };
+    if (watch) return keepWatching(context, interval ?? 2_000, read, lines);
+    refuse({ interval }, 'needs --watch');
+    const queues = await read();
+    await report(queues, () => lines(queues));
+  },
+});
+
+/** Gives the function that inspects the named queue or, with no name, all of them. */
+export async function reportReader(
+  client: Client,
+  name: string | undefined,
+  options: Values<typeof queueOptions>,
+): Promise<() => Promise<QueueReport[]>> {
+  if (name === undefined) {
+    refuse({ group: options.group, kind: options.kind }, "needs a queue's name");
+    return () => client.admin.queues();
+  }
+  const addresses = await locateAll(client, name, options);
+  return () => Promise.all(addresses.map((address) => client.admin.inspect(targetOf(address))));
+}
+
+/** An outage is when a watch is wanted most, so it shows the error and goes on. */
+async function keepWatching(
+  { client, terminal, isJson }: Context,
+  interval: number,
+  read: () => Promise<QueueReport[]>,
+  lines: (queues: QueueReport[]) => string[],
+): Promise<void> {
+  if (interval < SHORTEST_INTERVAL) throw new UsageError('--interval is 100ms or more.');
+  const signal = terminal.interruption();
+  while (!signal.aborted) {
+    const queues = await read().catch(toError);
+    const heading = `${client.address}  ${formatTime(new Date())}`;
+    if (Array.isArray(queues)) {
+      if (isJson) await terminal.print([JSON.stringify(queues)]);
+      else await terminal.redraw([heading, ...lines(queues)]);
+    } else if (!isTransient(queues)) throw queues;
+    else if (isJson) terminal.note(queues.message);
+    else await terminal.redraw([heading, queues.message]);
+    await sleep(interval, undefined, { signal }).catch(() => {});
+  }
+}
+
+function detailsOf(queue: QueueReport): string[] {
+  const { stream, totals, workers } = queue;
+  const { handled, deadLettered, expired, recovered } = totals;
+  const counts = Object.entries({ handled, 'dead-lettered': deadLettered, expired, recovered });
+  const split =
+    stream && stream.partitions > 1 ? ` in ${plural(stream.partitions, 'partition')}` : '';
+  const facts = pairs([
+    ['Length', stream && formatNumber(stream.length) + split],
+    ['Totals', counts.map(([name, count]) => `${formatNumber(count)} ${name}`).join(', ')],
+    ...workers.map(({ name, handler, silentFor }): [string, string] => [
+      'Worker',
+      `${name} runs ${handler}, seen ${formatDuration(Math.max(silentFor, 0))} ago`,
+    ]),
+  ]);
+  return ['', labelOf(queue), ...facts.map((line) => `  ${line}`)];
+}

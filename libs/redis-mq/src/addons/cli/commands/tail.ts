@@ -1,0 +1,147 @@
+import { present } from '../../../admin/stored-message.js';
+import type { Delivery, Source } from '../../../engine/consumer/source.js';
+import {
+  type HandlerDeclaration,
+  resolveSubscription,
+} from '../../../engine/consumer/subscription.js';
+import type { RedisMqEvent } from '../../../message/events.js';
+import { channelMode, patternMode } from '../../../queues/pubsub/channel-options.js';
+import { partitionsOf } from '../../../queues/stream/partitioning.js';
+import { broadcastMode } from '../../../queues/stream/stream-options.js';
+import type { Client } from '../client.js';
+import { command } from '../command.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
+import { KIND_HELP, kindText, locate } from '../locate.js';
+import { headersText, messageJson, payloadText } from '../messages.js';
+import { choice, integer, refuse, value, type Values } from '../options.js';
+import { plural } from '../table.js';
+import { formatTime, place } from '../times.js';
+
+const PAGE = 100;
+
+const options = {
+  from: value('place', '15m (ago), an ISO time, after an entry id, or beginning', place),
+  last: value('count', 'Start this many entries back, in each partition', integer(1, 9_999), 'n'),
+  count: value('count', 'End after this many messages', integer(1)),
+  kind: choice(['stream', 'channel', 'pattern'], KIND_HELP),
+};
+
+export const tail = command({
+  name: 'tail',
+  operands: '<name>',
+  summary: 'Follow a stream, channel or pattern until Ctrl-C',
+  description: [
+    'It joins no group and takes nothing. A list or delayed set cannot be followed: Redis shows',
+    'an arrival there only to the one reader that takes it. Use peek for those.',
+  ],
+  examples: ['redis-mq tail orders --from 5m', "redis-mq tail 'news.*' --kind pattern --json"],
+  options,
+  async run({ client, terminal, isJson }, values, name) {
+    const isStream = values.kind === undefined || values.kind === 'stream';
+    const readings = isStream
+      ? await streamReadings(client, name, values)
+      : [channelReading(name, values)];
+    // Sources, and not the library's Observables: those leave out what has expired or does not
+    // decode, and cannot wait for a slow pipe.
+    const sources = readings.flatMap((reading) =>
+      client.redis.sources(resolveSubscription(reading)),
+    );
+    const lineOf = ({ id, source, content }: Delivery): string => {
+      const partition = source === name ? '' : `${source.slice(name.length + 1)}/`;
+      const message = present(partition + id, content, undefined);
+      const origin = isStream ? { id: message.id } : { id: undefined, channel: source };
+      if (isJson) return JSON.stringify({ ...messageJson(message), ...origin });
+      const time = formatTime(isStream ? new Date(parseInt(id)) : new Date());
+      const parts = [time, origin.id ?? source, headersText(message), payloadText(message)];
+      return parts.filter((part) => part !== undefined).join('  ');
+    };
+
+    client.events.listen((event) => terminal.note(...notesOf(event)));
+    const onOpen = (): void => terminal.note(`Following ${name}. Ctrl-C ends it.`);
+    let left = values.count ?? Infinity;
+    for await (const deliveries of follow(sources, terminal.interruption(), onOpen)) {
+      await terminal.print(deliveries.slice(0, left).map(lineOf));
+      left -= deliveries.length;
+      if (left <= 0) return;
+    }
+  },
+});
+
+async function streamReadings(
+  client: Client,
+  name: string,
+  { from, last, kind }: Values<typeof options>,
+): Promise<HandlerDeclaration[]> {
+  if (from && last) throw new UsageError('Give --from or --last, not both.');
+  const hint = 'Add --kind channel, --kind pattern, or --kind stream to wait for a new stream.';
+  const queue = await locate(client, name, kind && 'stream', hint);
+  if (queue.kind !== 'stream') {
+    throw new Failure(
+      `"${name}" is a ${kindText(queue.kind)}, which cannot be tailed.`,
+      EXIT.failed,
+      [
+        'Redis shows an arrival there only to the one reader that takes it, and a worker would lose it.',
+        'Use peek to see what is waiting, or stats --watch to see it move.',
+      ],
+    );
+  }
+  const start = from?.(await client.now()) ?? 'latest';
+  return Promise.all(
+    partitionsOf(name, queue.partitions).map(async ({ name: source }) => {
+      const newest =
+        last && (await client.admin.range(source, { limit: last + 1, newestFirst: true }));
+      const position = newest ? (newest[last]?.id ?? 'beginning') : start;
+      return { name: 'tail', mode: broadcastMode, source, options: { from: position } };
+    }),
+  );
+}
+
+function channelReading(
+  source: string,
+  { from, last, kind }: Values<typeof options>,
+): HandlerDeclaration {
+  refuse({ from, last }, 'is for streams: a channel keeps no history');
+  return {
+    name: 'tail',
+    mode: kind === 'pattern' ? patternMode : channelMode,
+    source,
+    options: {},
+  };
+}
+
+/** Reads on only when the last page has been dealt with. */
+async function* follow(
+  sources: Source[],
+  signal: AbortSignal,
+  onOpen: () => void,
+): AsyncGenerator<Delivery[]> {
+  let wake = (): void => {};
+  const listener = { changed: () => wake(), lost() {} };
+  signal.addEventListener('abort', listener.changed);
+  try {
+    await Promise.all(sources.map((source) => source.open(listener)));
+    onOpen();
+    while (!signal.aborted) {
+      const ready = sources.filter((source) => source.ready);
+      if (ready.length === 0) await new Promise<void>((resolve) => (wake = resolve));
+      for (const source of ready) yield await source.fetch(PAGE);
+    }
+  } finally {
+    await Promise.all(sources.map((source) => source.close(0)));
+  }
+}
+
+function notesOf(event: RedisMqEvent): string[] {
+  switch (event.type) {
+    case 'connection':
+      return [event.state === 'up' ? 'Redis is back.' : 'Lost Redis. Still trying.'];
+    case 'gap':
+      return ['Subscribed again. What was published meanwhile is not shown.'];
+    case 'dropped':
+      return [`Missed ${plural(event.count, 'message')} (${event.reason}).`];
+    case 'fault':
+      return [event.error.message];
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,144 @@
+import type { Target, ViewTarget } from '../../admin/target.js';
+import type { QueueAddress } from '../../engine/ledger/queue.js';
+import { readPartitionMark } from '../../queues/stream/partitions.js';
+import type { Client } from './client.js';
+import { EXIT, Failure, UsageError } from './failure.js';
+import { choice, refuse, text, value, type Values } from './options.js';
+
+type Kind = QueueAddress['kind'];
+
+const KINDS = ['stream', 'list', 'delayed'] as const;
+const MOST_SUGGESTIONS = 20;
+
+export const KIND_HELP = 'Needed only where Redis cannot tell';
+
+export const queueOptions = {
+  group: value('name', "A stream's group, if it has several", text, 'g'),
+  kind: choice(KINDS, KIND_HELP),
+};
+
+type QueueValues = Values<typeof queueOptions>;
+
+/** What Redis knows of a name. */
+export interface Located {
+  kind: Kind;
+  name: string;
+  partitions: number | undefined;
+}
+
+/** Works out what a name is. With `kind`, the queue need not exist yet. */
+export async function locate(
+  client: Client,
+  name: string,
+  kind: Kind | undefined,
+  ifUnknown = 'For a list or delayed set that is empty, add --kind.',
+): Promise<Located> {
+  const { connections } = client.redis;
+  const key = connections.key(name);
+  const partitions = await readPartitionMark(connections.main, key);
+  const type = partitions ? 'stream' : String(await connections.main.call<Buffer>('type', [key]));
+  if (type === 'none') {
+    return { kind: kind ?? (await recall(client, name, ifUnknown)), name, partitions };
+  }
+  const found = KINDS.find((each) => client.redis.drivers[each].structure.redisType === type);
+  if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
+  if (kind && kind !== found) {
+    throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);
+  }
+  return { kind: found, name, partitions };
+}
+
+/** The group that was named, or else each group, or else the queue as it is. */
+export async function locateAll(
+  client: Client,
+  name: string,
+  { kind, group }: QueueValues,
+): Promise<QueueAddress[]> {
+  const queue = await locate(client, name, kind);
+  if (queue.kind !== 'stream') {
+    refuse({ group }, `is for streams, and "${name}" is a ${kindText(queue.kind)}`);
+    return [queue];
+  }
+  const parts = await Promise.all(
+    (await client.redis.drivers.stream.streams(name)).map((part) => part.describe()),
+  );
+  const groups = [...new Set(parts.flatMap((part) => part.groups))];
+  if (group === undefined) {
+    return groups.length > 0 ? groups.map((each) => ({ ...queue, group: each })) : [queue];
+  }
+  if (groups.includes(group)) return [{ ...queue, group }];
+  const others = groups.length > 0 ? ' It has:' : '';
+  throw new Failure(`The stream "${name}" has no group "${group}".${others}`, EXIT.failed, groups);
+}
+
+/** One queue to look at, which may be a stream with no group. */
+export async function locateOne(
+  client: Client,
+  name: string,
+  options: QueueValues,
+): Promise<QueueAddress> {
+  const all = await locateAll(client, name, options);
+  if (all.length === 1) return all[0]!;
+  const choices = all.map(({ group }) => `--group ${group}`);
+  throw new UsageError(`The stream "${name}" has ${all.length} groups. Choose one:`, choices);
+}
+
+/** One queue that handlers read: a list, a delayed set or a group. */
+export async function locateTarget(
+  client: Client,
+  name: string,
+  options: QueueValues,
+): Promise<{ address: QueueAddress; target: Target; label: string }> {
+  const address = await locateOne(client, name, options);
+  if (address.kind === 'stream' && address.group === undefined) {
+    throw new Failure(`The stream "${name}" has no group.`);
+  }
+  return { address, target: targetOf(address) as Target, label: labelOf(address) };
+}
+
+export function targetOf({ kind, name, group }: QueueAddress): ViewTarget {
+  if (kind === 'stream') return { stream: name, group };
+  return kind === 'list' ? { list: name } : { delayed: name };
+}
+
+export function labelOf({ name, group }: QueueAddress): string {
+  return group === undefined ? name : `${name} (group ${group})`;
+}
+
+/** Names a queue in `--json`. */
+export function addressJson({ kind, name, group }: QueueAddress): QueueAddress {
+  return { kind, name, group };
+}
+
+export function kindText(kind: string): string {
+  return kind === 'delayed' ? 'delayed set' : kind;
+}
+
+/** Where to look when no queue turns up. */
+export function prefixHint({ address, redis }: Client): string {
+  const { prefix } = redis.settings;
+  return prefix
+    ? `Looked at ${address} under the prefix "${prefix}".`
+    : `Looked at ${address}. If the module has a prefix, add --prefix.`;
+}
+
+/** Redis drops an empty list or sorted set, so only the catalog remembers what it was. */
+async function recall(client: Client, name: string, ifUnknown: string): Promise<Kind> {
+  const known = await client.redis.catalog.list();
+  const kinds = [...new Set(known.filter((each) => each.name === name).map((each) => each.kind))];
+  if (kinds.length === 1) return kinds[0]!;
+  if (kinds.length > 1) {
+    const choices = kinds.map((kind) => `--kind ${kind}`);
+    throw new UsageError(`"${name}" has been more than one kind of queue. Choose one:`, choices);
+  }
+  const isAlike = (other: string): number =>
+    Number(other.toLowerCase().includes(name.toLowerCase()));
+  const names = [...new Set(known.map((each) => each.name))]
+    .sort((a, b) => isAlike(b) - isAlike(a) || a.localeCompare(b))
+    .map((each, at) => (at < MOST_SUGGESTIONS ? each : '…'))
+    .slice(0, MOST_SUGGESTIONS + 1);
+  throw new Failure(`There is no queue named "${name}".`, EXIT.failed, [
+    names.length > 0 ? `In use: ${names.join(', ')}` : prefixHint(client),
+    ifUnknown,
+  ]);
+}

@@ -1,0 +1,37 @@
+import { isUtf8 } from 'node:buffer';
+import type { StoredMessage } from '../../admin/stored-message.js';
+
+/** The payload as it is stored, so that no digit differs from what the handler is given. */
+export function payloadText({ raw }: StoredMessage): string {
+  if (!Array.isArray(raw)) return bytesText(raw);
+  const quoted = raw.map((part) =>
+    isUtf8(part) ? JSON.stringify(part.toString()) : bytesText(part),
+  );
+  const fields = quoted.flatMap((name, at) => (at % 2 === 0 ? `${name}:${quoted[at + 1]}` : []));
+  return `{${fields.join(',')}}`;
+}
+
+export function headersText({ headers }: StoredMessage): string | undefined {
+  return Object.keys(headers).length > 0 ? JSON.stringify(headers) : undefined;
+}
+
+/** For `--json`: `payload` as a handler gets it, and `raw` as stored, or in `base64` if it is no text. */
+export function messageJson({ raw, payload, ...rest }: StoredMessage): object {
+  const encode = (encoding: BufferEncoding): string | string[] =>
+    Array.isArray(raw) ? raw.map((part) => part.toString(encoding)) : raw.toString(encoding);
+  if (![raw].flat().every((part) => isUtf8(part))) return { ...rest, base64: encode('base64') };
+  return { ...rest, payload: isWritable(payload) ? payload : undefined, raw: encode('utf8') };
+}
+
+function bytesText(bytes: Buffer): string {
+  return isUtf8(bytes) ? bytes.toString() : `<base64 ${bytes.toString('base64')}>`;
+}
+
+/** JSON.parse takes nesting that JSON.stringify cannot, and such a message must not hide its page. */
+function isWritable(payload: unknown): boolean {
+  try {
+    return !Buffer.isBuffer(payload) && JSON.stringify([[payload]]) !== '';
+  } catch {
+    return false;
+  }
+}

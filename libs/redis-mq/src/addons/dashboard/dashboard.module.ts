@@ -1,0 +1,75 @@
+import { type DynamicModule, type FactoryProvider, Module } from '@nestjs/common';
+import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import { ConfigurationError } from '../../message/errors.js';
+import * as rule from '../../support/rules.js';
+import { requireCredentials, requireKnownHost } from './access.js';
+import { controllerFor } from './dashboard.controller.js';
+import { Dashboard } from './dashboard.js';
+import {
+  type DashboardOptions,
+  type DashboardRoute,
+  optionRules,
+  OWNER,
+  routeRules,
+} from './options.js';
+
+/** Options of `RedisMqDashboardModule.register`. */
+export interface RedisMqDashboardOptions extends DashboardRoute, DashboardOptions {}
+
+/** Options of `RedisMqDashboardModule.registerAsync`. */
+export interface RedisMqDashboardAsyncOptions
+  extends DashboardRoute, Pick<FactoryProvider<DashboardOptions>, 'useFactory' | 'inject'> {}
+
+const OPTIONS = Symbol('RedisMqDashboardOptions');
+
+/** Mounts the dashboard in an app that imports `RedisMqModule`. It needs `auth` or `guards`. */
+@Module({})
+export class RedisMqDashboardModule {
+  /** Mounts it with options known in advance. */
+  static register(options: RedisMqDashboardOptions): DynamicModule {
+    const rules = { ...routeRules, ...optionRules };
+    const { auth, readOnly, allowedHosts, ...route } = rule.readOptions<RedisMqDashboardOptions>(
+      OWNER,
+      options ?? {},
+      rules,
+    );
+    return RedisMqDashboardModule.registerAsync({
+      ...route,
+      useFactory: () => ({ auth, readOnly, allowedHosts }),
+    });
+  }
+
+  /** Mounts it with `auth`, `readOnly` and `allowedHosts` from other providers. */
+  static registerAsync({
+    useFactory,
+    inject,
+    ...rest
+  }: RedisMqDashboardAsyncOptions): DynamicModule {
+    const route = rule.readOptions<DashboardRoute>(OWNER, rest, routeRules);
+    return {
+      module: RedisMqDashboardModule,
+      imports: route.imports,
+      controllers: [controllerFor(route)],
+      providers: [
+        { provide: OPTIONS, useFactory, inject },
+        {
+          provide: Dashboard,
+          useFactory: (admin: RedisMqAdmin, options: unknown) => create(admin, route, options),
+          inject: [RedisMqAdmin, OPTIONS],
+        },
+      ],
+    };
+  }
+}
+
+function create(admin: RedisMqAdmin, route: DashboardRoute, options: unknown): Dashboard {
+  const checked = rule.readOptions<DashboardOptions>(OWNER, options, optionRules);
+  const { auth, readOnly = false, allowedHosts = [] } = checked;
+  if (!auth && !route.guards?.length) {
+    throw new ConfigurationError(
+      `${OWNER} shows every payload, so it needs "auth: { username, password }" or "guards".`,
+    );
+  }
+  const checks = [requireKnownHost(allowedHosts), ...(auth ? [requireCredentials(auth)] : [])];
+  return new Dashboard(admin, checks, readOnly);
+}

@@ -1,0 +1,93 @@
+import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import type { Target } from '../../admin/target.js';
+import type { PeekState } from '../../engine/ledger/inspector.js';
+import * as rule from '../../support/rules.js';
+import { Refusal } from './http.js';
+import { bytesOf, type Listed } from './message-view.js';
+import type { Listing, QueueName, QueueReport } from './protocol.js';
+
+interface Page {
+  messages: Listed[];
+  next: string | undefined;
+}
+
+const PAGE = 25;
+/** As far as `peek` goes. */
+const FARTHEST_PEEK = 10_000;
+/** Well below the size at which `peek` ends a page. */
+const LARGE_PAGE = 1_000_000;
+/** Only `raw` is shown, so nothing needs decoding. */
+const codec = 'buffer';
+
+const listingRule = rule.oneOf('waiting', 'scheduled', 'retrying', 'dead', 'history');
+
+/** The admin refuses a stream with no group wherever it needs one. */
+export function targetOf({ kind, name, group }: QueueName): Target {
+  if (kind === 'stream') return { stream: name, group: group! };
+  return kind === 'list' ? { list: name } : { delayed: name };
+}
+
+/** Reads the page of messages that a query's `listing` and `cursor` name. */
+export function readPage(
+  admin: RedisMqAdmin,
+  queue: QueueReport,
+  query: URLSearchParams,
+): Promise<Page> {
+  const listing = rule.readValue<Listing>(
+    'Dashboard',
+    'listing',
+    query.get('listing'),
+    listingRule,
+  );
+  const cursor = query.get('cursor') || undefined;
+  if (listing === 'history') return history(admin, queue, cursor);
+  const offset = rule.readValue<number>('Dashboard', 'cursor', cursor ?? 0, rule.integer(0));
+  return listing === 'dead' ? dead(admin, queue, offset) : queued(admin, queue, listing, offset);
+}
+
+async function dead(admin: RedisMqAdmin, queue: QueueReport, offset: number): Promise<Page> {
+  const found = await admin.deadLetters(targetOf(queue), { offset, limit: PAGE + 1, codec });
+  const next = found.length > PAGE ? String(offset + PAGE) : undefined;
+  return { messages: found.slice(0, PAGE), next };
+}
+
+/** The admin gives a page of each partition, so the cursor is an offset into every one of them. */
+async function queued(
+  admin: RedisMqAdmin,
+  queue: QueueReport,
+  state: PeekState,
+  offset: number,
+): Promise<Page> {
+  const partitions = queue.stream?.partitions ?? 1;
+  const limit = Math.ceil(PAGE / partitions);
+  const peek = (page: { offset: number; limit: number }): Promise<Listed[]> =>
+    admin.peek(targetOf(queue), { ...page, state, codec });
+  const found = await peek({ offset, limit });
+  const pages = byPartition(found, partitions);
+  // Redis ends a page of large messages early. The other pages must then stop at the same offset.
+  const step = Math.min(limit, ...pages.filter(isLarge).map((page) => page.length));
+  const messages = pages.flatMap((page) => page.slice(0, step));
+  const end = offset + step;
+  const hasMore =
+    messages.length > 0 &&
+    end <= FARTHEST_PEEK &&
+    (await peek({ offset: end, limit: 1 })).length > 0;
+  return { messages, next: hasMore ? String(end) : undefined };
+}
+
+function byPartition(messages: Listed[], partitions: number): Listed[][] {
+  if (partitions === 1) return [messages];
+  return Array.from({ length: partitions }, (_, partition) =>
+    messages.filter(({ id }) => id.startsWith(`${partition}/`)),
+  );
+}
+
+function isLarge(page: Listed[]): boolean {
+  return page.reduce((sum, message) => sum + bytesOf(message).length, 0) > LARGE_PAGE;
+}
+
+async function history(admin: RedisMqAdmin, queue: QueueReport, end = '+'): Promise<Page> {
+  if (!queue.stream) throw new Refusal(400, 'Only a stream has a history.');
+  const found = await admin.range(queue.name, { end, limit: PAGE + 1, newestFirst: true, codec });
+  return { messages: found.slice(0, PAGE), next: found[PAGE]?.id };
+}

@@ -1,0 +1,63 @@
+import { isUtf8 } from 'node:buffer';
+import { createHash } from 'node:crypto';
+import { StringDecoder } from 'node:string_decoder';
+import type { DeadLetter, QueuedMessage, StoredMessage } from '../../admin/stored-message.js';
+import { readJson } from '../../message/json.js';
+import type { MessageView, PayloadView } from './protocol.js';
+
+/** A message from any of the admin's listings. */
+export type Listed = StoredMessage & Partial<QueuedMessage> & Partial<DeadLetter>;
+
+const MOST_TEXT = 16_384;
+const MOST_BINARY = 512;
+const MOST_HEADERS = 50;
+const MOST_HEADER_TEXT = 1_000;
+
+export function viewOf(message: Listed): MessageView {
+  return {
+    id: message.id,
+    payload: payloadOf(bytesOf(message)),
+    headers: Object.entries(message.headers)
+      .slice(0, MOST_HEADERS)
+      .map(([name, value]) => [cut(name, MOST_HEADER_TEXT), cut(value, MOST_HEADER_TEXT)]),
+    attempts: message.attempts,
+    error: message.error && cut(message.error, MOST_TEXT),
+    stack: message.stack && cut(message.stack, MOST_TEXT),
+    dueAt: message.dueAt?.getTime(),
+    failedAt: message.failedAt?.getTime(),
+  };
+}
+
+/** The stored bytes, never a decoded value, which could round a number. Fields become JSON. */
+export function bytesOf({ raw }: StoredMessage): Buffer {
+  if (!Array.isArray(raw)) return raw;
+  const quoted = raw.map((part) =>
+    JSON.stringify(isUtf8(part) ? part.toString() : `base64:${part.toString('base64')}`),
+  );
+  // Joined by hand, because an entry can repeat a name.
+  const pairs = quoted.flatMap((name, at) => (at % 2 === 0 ? `${name}:${quoted[at + 1]}` : []));
+  return Buffer.from(`{${pairs.join(',')}}`);
+}
+
+export function digestOf(bytes: Buffer): string {
+  return createHash('sha256').update(bytes).digest('base64url');
+}
+
+function payloadOf(bytes: Buffer): PayloadView {
+  const whole = { size: bytes.length, digest: digestOf(bytes) };
+  if (!isUtf8(bytes) || bytes.includes(0)) {
+    const text = bytes.toString('hex', 0, MOST_BINARY);
+    return { ...whole, format: 'binary', text, isCut: bytes.length > MOST_BINARY };
+  }
+  return {
+    ...whole,
+    format: readJson(bytes.toString()) === undefined ? 'text' : 'json',
+    // The decoder holds back a character that the cut has split.
+    text: new StringDecoder().write(bytes.subarray(0, MOST_TEXT)),
+    isCut: bytes.length > MOST_TEXT,
+  };
+}
+
+function cut(text: string, most: number): string {
+  return text.length > most ? `${text.slice(0, most)}…` : text;
+}

@@ -1,0 +1,73 @@
+import { type DynamicModule, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
+import { register, type Registry, type RegistryContentType } from 'prom-client';
+import type { QueueReport } from '../../admin/overview.js';
+import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import { readTarget, type ViewTarget } from '../../admin/target.js';
+import { Runtime } from '../../broker/runtime.js';
+import * as rule from '../../support/rules.js';
+import { HandlerMetrics } from './handler-metrics.js';
+import { queueMetrics } from './queue-metrics.js';
+
+/** Options of `RedisMqMetricsModule`. */
+export interface MetricsOptions {
+  /** Default: prom-client's global `register`. */
+  registry?: Registry<RegistryContentType>;
+  /** The queues to read from Redis. Default: all that have had a handler, in any process. `false`: none. */
+  queues?: readonly ViewTarget[] | false;
+  /** A scrape waits this many milliseconds for Redis, and then goes without. Default: 2 000. */
+  timeout?: number;
+}
+
+const OPTIONS = Symbol('RedisMqMetricsOptions');
+
+const rules: rule.Rules<MetricsOptions> = {
+  registry: rule.matching('a prom-client Registry', (value) => 'registerMetric' in Object(value)),
+  queues: rule.either(
+    rule.oneOf(false),
+    rule.matching(
+      'an array of targets',
+      (value) =>
+        Array.isArray(value) && value.every((each) => readTarget(each, { needsGroup: false })),
+    ),
+  ),
+  timeout: rule.milliseconds(1, rule.MAX_TIMER),
+};
+
+/** Keeps the library's metrics in a prom-client registry while the app runs. The app serves it. */
+@Module({})
+export class RedisMqMetricsModule implements OnApplicationShutdown {
+  private readonly registry: Registry<RegistryContentType>;
+  private readonly names: string[];
+
+  constructor(
+    @Inject(OPTIONS) { registry = register, queues, timeout = 2_000 }: MetricsOptions,
+    @Inject(Runtime) runtime: Runtime,
+    @Inject(RedisMqAdmin) admin: RedisMqAdmin,
+  ) {
+    const handlers = new HandlerMetrics(() => runtime.handlers);
+    runtime.events.listen((event) => handlers.record(event));
+    const read = (): Promise<QueueReport[]> =>
+      queues
+        ? Promise.all(queues.map((target) => admin.inspect(target)))
+        : admin.queues({ withHandler: true });
+
+    const metrics = [...handlers.all, ...(queues === false ? [] : queueMetrics(read, timeout))];
+    for (const metric of metrics) registry.registerMetric(metric);
+    this.registry = registry;
+    this.names = registry
+      .getMetricsAsArray()
+      .filter((metric) => (metrics as unknown[]).includes(metric))
+      .map((metric) => metric.name);
+  }
+
+  /** Import it once, beside `RedisMqModule`. */
+  static forRoot(options: MetricsOptions = {}): DynamicModule {
+    const useValue = rule.readOptions('RedisMqMetricsModule', options, rules);
+    return { module: RedisMqMetricsModule, providers: [{ provide: OPTIONS, useValue }] };
+  }
+
+  /** Frees the names, so that the next app in this process, as in a test, can have them. */
+  onApplicationShutdown(): void {
+    for (const name of this.names) this.registry.removeSingleMetric(name);
+  }
+}

@@ -1,0 +1,58 @@
+import { Gauge, type Metric } from 'prom-client';
+import type { QueueReport } from '../../admin/overview.js';
+import { within } from '../../support/clock.js';
+
+const GAUGES: [name: string, help: string, valueOf: (queue: QueueReport) => number | null][] = [
+  ['backlog', 'Messages that are due and that no worker has.', (queue) => queue.backlog],
+  ['oldest_age_seconds', 'How long the oldest of the backlog has waited.', ageOf],
+  ['active', 'Messages that workers hold.', (queue) => queue.active],
+  ['retrying', 'Messages waiting for their next try.', (queue) => queue.retrying],
+  ['scheduled', 'Messages that are not yet due.', (queue) => queue.scheduled],
+  ['dead', 'Dead letters.', (queue) => queue.dead],
+  ['workers', 'Workers with a recent heartbeat.', (queue) => queue.workers.length],
+  ['paused', '1 while the queue is paused.', (queue) => Number(queue.paused)],
+];
+
+/** Gauges read from Redis at each scrape. If that fails they are absent, and never stale. */
+export function queueMetrics(read: () => Promise<QueueReport[]>, timeout: number): Metric[] {
+  // The gauges of one scrape, and scrapes that overlap, share one reading.
+  let reading: Promise<QueueReport[] | undefined> | undefined;
+  const reports = (): Promise<QueueReport[] | undefined> =>
+    (reading ??= within(timeout, read())
+      .catch(() => undefined)
+      .finally(() => (reading = undefined)));
+
+  const up = new Gauge({
+    name: 'redis_mq_up',
+    help: '1 if this scrape could read the queues from Redis.',
+    registers: [],
+    async collect() {
+      this.set((await reports()) ? 1 : 0);
+    },
+  });
+  const gauges = GAUGES.map(
+    ([name, help, valueOf]) =>
+      new Gauge({
+        name: `redis_mq_queue_${name}`,
+        help,
+        labelNames: ['kind', 'source', 'group'],
+        registers: [],
+        async collect() {
+          const queues = (await reports()) ?? [];
+          this.reset();
+          for (const queue of queues.filter(({ fault }) => !fault)) {
+            const labels = { kind: queue.kind, source: queue.name, group: queue.group ?? '' };
+            const value = valueOf(queue);
+            if (value !== null) this.set(labels, value);
+          }
+        },
+      }),
+  );
+  return [up, ...gauges];
+}
+
+/** Unknown for a backlog of bare list items. */
+function ageOf({ oldestAge, backlog }: QueueReport): number | null {
+  if (oldestAge !== null) return oldestAge / 1_000;
+  return backlog === 0 ? 0 : null;
+}

@@ -1,0 +1,105 @@
+import { Broker } from '../../broker/broker.js';
+import type { BrokerSettings } from '../../broker/settings.js';
+import type { RateLimiter, Source } from '../../engine/consumer/source.js';
+import type { Subscription } from '../../engine/consumer/subscription.js';
+import type { Queue, QueueAddress } from '../../engine/ledger/queue.js';
+import type { Destination, Outgoing } from '../../engine/producer/writer.js';
+import { SendError } from '../../message/errors.js';
+import type { EventBus } from '../../message/events.js';
+import { ChannelSource } from '../../queues/pubsub/channel-source.js';
+import { laneFinder } from '../../queues/stream/ordering-key.js';
+import { partitionsOf } from '../../queues/stream/partitioning.js';
+import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
+import type { Clock } from '../../support/clock.js';
+import { broadcastSource, queueSource } from './memory-sources.js';
+import type { MemoryStore, Receipt } from './memory-store.js';
+import { MemorySubscriber } from './memory-subscriber.js';
+
+/** One app's way into the store. */
+export class MemoryBroker extends Broker {
+  readonly clock: Clock;
+  private readonly subscriber: MemorySubscriber;
+
+  constructor(
+    private readonly store: MemoryStore,
+    private readonly onSent: (receipt: Receipt) => void,
+    private readonly settings: BrokerSettings,
+    private readonly events: EventBus,
+  ) {
+    super();
+    this.clock = store.clock;
+    this.subscriber = new MemorySubscriber(store.clock, settings.shardedPubSub);
+    store.subscribers.add(this.subscriber);
+  }
+
+  async check(): Promise<void> {}
+
+  async write(destination: Destination, message: Outgoing): Promise<string | null> {
+    if (!this.store.subscribers.has(this.subscriber))
+      throw new SendError('The application has shut down.', false);
+    const receipt = this.store.write(destination, message);
+    if (receipt) this.onSent(receipt);
+    return receipt?.reply ?? null;
+  }
+
+  async cancel(set: string, id: string): Promise<boolean> {
+    return this.store.delayedSet(set).cancel(id);
+  }
+
+  sources(subscription: Subscription<GroupHandlerOptions>): Source[] {
+    const { store, events } = this;
+    const { contracts, identity, settings } = subscription;
+    if (identity.kind === 'channel')
+      return [new ChannelSource(subscription as Subscription, this.subscriber, events)];
+    if (identity.kind !== 'stream') {
+      return contracts
+        .flatMap((each) => store.queues(each as QueueAddress))
+        .map((queue) => queueSource(queue, subscription));
+    }
+    const [{ name, partitions }] = contracts;
+    const { maxMessageSize, retention } = this.settings;
+    const { group, from = group ? 'beginning' : 'latest' } = settings;
+    store.claimPartitions(name, partitions);
+    return partitionsOf(name, partitions).map(({ name, idPrefix }) => {
+      const stream = store.stream(name);
+      const source = group
+        ? queueSource(
+            stream.createGroup(group, from, retention),
+            subscription,
+            idPrefix,
+            laneFinder(subscription, maxMessageSize, events),
+          )
+        : broadcastSource(stream, stream.startOf(from, retention), identity.handler, idPrefix);
+      stream.retain(settings.retention);
+      return source;
+    });
+  }
+
+  /** A sliding window, so no span of `per` ms holds more than `max` grants. */
+  rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter {
+    const grants = this.store.grantsOf({ ...identity, name: contracts[0].name } as QueueAddress);
+    const { max, per } = settings.rateLimit!;
+    return {
+      acquire: async (count) => {
+        const now = this.clock.now();
+        grants.splice(0, grants.findLastIndex((at) => at + per <= now) + 1);
+        const granted = Math.max(Math.min(count, max - grants.length), 0);
+        for (let i = 0; i < granted; i++) grants.push(now);
+        return [granted, granted > 0 ? 0 : grants[0]! + per - now];
+      },
+    };
+  }
+
+  async queues(address: QueueAddress): Promise<Queue[]> {
+    if (address.partitions) this.store.claimPartitions(address.name, address.partitions);
+    return this.store.queues(address);
+  }
+
+  async queuesOfHandler(handler: string): Promise<Queue[]> {
+    return this.store.queuesOfHandler(handler);
+  }
+
+  async close(): Promise<void> {
+    this.store.subscribers.delete(this.subscriber);
+  }
+}

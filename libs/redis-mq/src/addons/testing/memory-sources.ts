@@ -1,0 +1,88 @@
+import {
+  AT_MOST_ONCE,
+  type Delivery,
+  type Source,
+  type SourceListener,
+} from '../../engine/consumer/source.js';
+import type { Subscription } from '../../engine/consumer/subscription.js';
+import type { Content } from '../../message/message.js';
+import { compareIds } from '../../queues/stream/terms.js';
+import type { Item, MemoryQueue, Reading } from './memory-queue.js';
+import type { MemoryStream } from './memory-stream.js';
+import type { Watchers } from './watchers.js';
+
+type Copy = Delivery & { readonly item: Item };
+
+/** Reads a group, list or delayed set in memory. No worker dies here, so no delivery is ever lost. */
+export function queueSource(
+  queue: MemoryQueue,
+  { identity, settings }: Subscription<{ atMostOnce: boolean; popFrom: Reading['popFrom'] }>,
+  idPrefix: string = '',
+  laneOf?: Reading['laneOf'],
+): Source {
+  const isHeld = !settings.atMostOnce;
+  queue.isUsed = true;
+  queue.handlers.add(identity.handler);
+  return {
+    ...following(queue.watchers),
+    scope: JSON.stringify([queue.name, identity.group]),
+    guarantees: { redelivery: isHeld, deadLetters: true, prefetch: isHeld },
+    get ready() {
+      return queue.hasWork;
+    },
+    get paused() {
+      return queue.paused;
+    },
+    fetch: async (count) =>
+      queue.fetch(count, { popFrom: settings.popFrom, laneOf, isHeld }).map((item): Copy => ({
+        ...item,
+        id: idPrefix + item.id,
+        content: copy(item.content),
+        item,
+      })),
+    ack: ({ item }: Copy) => void queue.settle(item, { type: 'ack' }),
+    settle: async ({ item }: Copy, outcome) => queue.settle(item, outcome),
+  };
+}
+
+/** Reads every entry after `start` of a stream in memory, with no group. */
+export function broadcastSource(
+  stream: MemoryStream,
+  start: string,
+  handler: string,
+  idPrefix: string,
+): Source {
+  let next = 0;
+  return {
+    ...following(stream.watchers),
+    scope: JSON.stringify([stream.name, null, handler]),
+    guarantees: AT_MOST_ONCE,
+    get ready() {
+      return next < stream.entries.length;
+    },
+    fetch: async (count) =>
+      stream.entries
+        .slice(next, (next = Math.min(next + count, stream.entries.length)))
+        .filter(({ id }) => compareIds(id, start) > 0)
+        .map(({ id, content }) => ({
+          id: idPrefix + id,
+          token: id,
+          source: stream.name,
+          content: copy(content),
+          attempt: 1,
+        })),
+  };
+}
+
+function following(watchers: Watchers): Pick<Source, 'open' | 'close'> {
+  let stop: (() => void) | undefined;
+  return {
+    open: async (listener: SourceListener) => void (stop = watchers.add(() => listener.changed())),
+    close: async () => stop?.(),
+  };
+}
+
+/** So that a handler which changes its bytes changes nothing that is stored. */
+function copy(content: Content): Content {
+  return Array.isArray(content) ? content.map((part) => Buffer.from(part)) : Buffer.from(content);
+}

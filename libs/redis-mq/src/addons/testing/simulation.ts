@@ -1,0 +1,95 @@
+import type { Runtime } from '../../broker/runtime.js';
+import { ConfigurationError } from '../../message/errors.js';
+import type { RedisMqEvent } from '../../message/events.js';
+import { clearTimeout, nextTurn, setTimeout, sleep } from '../../support/real-time.js';
+import type { Receipt } from './memory-store.js';
+import type { MessageOutcome } from './messages.js';
+import type { MovableClock } from './movable-clock.js';
+
+/** Watches the apps of one kit: what they send, what becomes of it, and when they are at rest. */
+export class Simulation {
+  receipts: Receipt[] = [];
+  private readonly runtimes: Runtime[] = [];
+  /** The outcomes so far of each message that a test follows. */
+  private readonly followed = new Map<Receipt, MessageOutcome[]>();
+  private eventCount = 0;
+
+  /** @param timeout Real milliseconds that one wait for rest may take. */
+  constructor(
+    private readonly clock: MovableClock,
+    private readonly timeout: number,
+  ) {}
+
+  /** The app that joined last. */
+  get runtime(): Runtime {
+    const runtime = this.runtimes.at(-1);
+    if (runtime) return runtime;
+    throw new ConfigurationError(
+      'No app uses this kit. Import its forRoot(), or override() an app that imports RedisMqModule.',
+    );
+  }
+
+  join(runtime: Runtime): void {
+    this.runtimes.push(runtime);
+    runtime.events.listen((event) => this.record(event));
+  }
+
+  /** Waits for rest, and gives what became of a message meanwhile. */
+  async follow(receipt: Receipt): Promise<MessageOutcome[]> {
+    const outcomes: MessageOutcome[] = [];
+    this.followed.set(receipt, outcomes);
+    await this.rest().finally(() => this.followed.delete(receipt));
+    return outcomes;
+  }
+
+  /** Resolves after a whole turn of the event loop in which nothing happened, ran or was due. */
+  async rest(waitsForHandlers: boolean = true): Promise<void> {
+    let isLate = false;
+    const timer = setTimeout(() => (isLate = true), this.timeout);
+    try {
+      while (!isLate) {
+        const { eventCount } = this;
+        this.clock.skip(0);
+        await nextTurn();
+        if (waitsForHandlers && this.running().length > 0) await sleep(1);
+        else if (eventCount === this.eventCount && this.clock.nextIn > 0) return;
+      }
+    } finally {
+      clearTimeout(timer);
+    }
+    const running = this.running().join(', ');
+    throw new Error(
+      `The queues are not idle after ${this.timeout} ms: ` +
+        (running
+          ? `${running} still running. To move the clock past a handler that hangs, use advance(ms, { waitForHandlers: false }).`
+          : 'messages keep coming, as when a handler postpones or sends again with no delay.'),
+    );
+  }
+
+  /** Moves the clock from one timer to the next, with a rest at each. */
+  async advance(duration: number, waitsForHandlers: boolean): Promise<void> {
+    await this.rest(waitsForHandlers);
+    for (let left = duration; left > 0;) {
+      const step = Math.min(this.clock.nextIn, left);
+      left -= step;
+      this.clock.skip(step);
+      await this.rest(waitsForHandlers);
+    }
+  }
+
+  private running(): string[] {
+    const handlers = this.runtimes.flatMap((runtime) => runtime.handlers);
+    return handlers.filter(({ running }) => running > 0).map(({ handler }) => handler);
+  }
+
+  private record(event: RedisMqEvent): void {
+    this.eventCount++;
+    if (!('id' in event)) return;
+    for (const [{ id, destination }, outcomes] of this.followed) {
+      // Only the ids of streams repeat in other queues.
+      const isOwn =
+        destination.kind !== 'stream' || event.source === (destination.partOf ?? destination).name;
+      if (event.id === id && isOwn) outcomes.push(event);
+    }
+  }
+}

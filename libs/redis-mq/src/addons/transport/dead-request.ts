@@ -1,0 +1,21 @@
+import type { RedisBroker } from '../../broker/redis-broker.js';
+import { open } from '../../message/wire.js';
+import { HEADERS, InboxKeys, isRequest } from './inbox-layout.js';
+import { dismiss } from './lua.generated.js';
+
+/** If this dead letter is a request, tells its caller, who may have no timeout left to end the wait. */
+export async function dismissCaller(
+  broker: RedisBroker,
+  pattern: string,
+  group: string,
+  id: string,
+): Promise<void> {
+  const [queue] = await broker.queues({ kind: 'stream', name: pattern, group });
+  const [letter] = await queue!.readDead([id]);
+  const headers = letter && open(letter.content).metadata?.headers;
+  if (!headers || !isRequest(headers)) return;
+  await new InboxKeys(broker.connections, headers[HEADERS.client]!).run(dismiss, [
+    headers[HEADERS.request]!,
+    group,
+  ]);
+}

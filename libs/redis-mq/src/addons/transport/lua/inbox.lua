@@ -1,0 +1,42 @@
+-- A client's inbox.
+--
+-- `replies` is a stream. `calls` is a hash with a record for each request that is still awaited:
+-- its `deadline`, the `group` and `run` that claimed it, and how many replies that run has `sent`.
+
+local keys = require('keys')
+
+local inbox = {}
+
+function inbox.readCall(id)
+  local json = redis.call('HGET', keys.calls, 'call ' .. id)
+  return json and cjson.decode(json)
+end
+
+function inbox.writeCall(id, call)
+  redis.call('HSET', keys.calls, 'call ' .. id, cjson.encode(call))
+end
+
+function inbox.endCall(id)
+  redis.call('HDEL', keys.calls, 'call ' .. id)
+end
+
+-- Replies expire with `calls`, which only the client renews.
+function inbox.addReplies(id, packets)
+  for _, packet in ipairs(packets) do
+    redis.call('XADD', keys.replies, '*', 'request', id, 'packet', packet)
+  end
+  redis.call('PEXPIRE', keys.replies, redis.call('PTTL', keys.calls))
+end
+
+function inbox.breakOff(id)
+  inbox.addReplies(id, { '' })
+  inbox.endCall(id)
+end
+
+-- Where an ACL rules channels out, the client counts as present until its keys expire.
+function inbox.isPresent()
+  local channel = redis.call('HGET', keys.calls, 'presence')
+  return channel == '' or redis.pcall('PUBSUB', 'NUMSUB', channel)[2] ~= 0
+end
+
+return inbox

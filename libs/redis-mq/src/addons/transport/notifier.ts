@@ -1,0 +1,80 @@
+import type { Observable, Observer } from 'rxjs';
+import { callListener, inCleanContext } from '../../support/clean-context.js';
+import { toError } from '../../message/errors.js';
+import { EventBus, type RedisMqEvent } from '../../message/events.js';
+import * as rule from '../../support/rules.js';
+import { guarded } from '../../nest/guarded-observable.js';
+
+/** The values of `status`, which are those of Nest's Redis transport. */
+export type RedisStreamsStatus = 'connected' | 'reconnecting' | 'disconnected';
+
+/** What `on` takes: `error`, for a lost connection or failed work, and the library's events. */
+export type RedisStreamsEvents = { error: (error: Error) => void } & {
+  [Type in RedisMqEvent['type']]: (event: RedisMqEvent & { type: Type }) => void;
+};
+
+const eventName = rule.oneOf(
+  ...Object.keys({
+    error: true,
+    connection: true,
+    handled: true,
+    retried: true,
+    postponed: true,
+    'dead-lettered': true,
+    dropped: true,
+    recovered: true,
+    'lease-lost': true,
+    gap: true,
+    fault: true,
+    warning: true,
+  } satisfies Record<keyof RedisStreamsEvents, true>),
+);
+
+/** Tells of the library's events in Nest's two ways, `status` and `on`. */
+export class Notifier {
+  readonly events: EventBus = new EventBus();
+
+  constructor(private readonly status: Observer<RedisStreamsStatus>) {
+    const report = (event: RedisMqEvent): void => {
+      if (event.type !== 'connection') return;
+      this.setStatus(event.state === 'up' ? 'connected' : 'reconnecting');
+    };
+    this.events.listen(report, { successes: false });
+  }
+
+  setStatus(status: RedisStreamsStatus): void {
+    inCleanContext(() => this.status.next(status));
+  }
+
+  /** Nest's `status`, made safe from its observers. */
+  guard(status: Observable<string>): Observable<RedisStreamsStatus> {
+    return guarded(status as Observable<RedisStreamsStatus>, (error) =>
+      this.fault('A status listener', error),
+    );
+  }
+
+  fault(subject: string, error: unknown): void {
+    this.events.emit({ type: 'fault', subject, error: toError(error) });
+  }
+
+  on(name: keyof RedisStreamsEvents, callback: (told: never) => unknown): void {
+    rule.readValue('on()', 'event', name, eventName);
+    let hasFailed = false;
+    // Once only, since the report is itself an event that this listener may fail on.
+    const fail = (error: unknown): void => {
+      if (!hasFailed) this.fault('An event listener', error);
+      hasFailed = true;
+    };
+    const listener = (event: RedisMqEvent): void => {
+      const told = name === 'error' ? errorOf(event) : event.type === name && event;
+      if (told) callListener(() => callback(told as never), fail);
+    };
+    this.events.listen(listener, { successes: name === 'handled' });
+  }
+}
+
+function errorOf(event: RedisMqEvent): Error | undefined {
+  if (event.type === 'fault') return event.error;
+  if (event.type !== 'connection' || event.state === 'up') return undefined;
+  return event.error ?? new Error('The connection to Redis was lost');
+}

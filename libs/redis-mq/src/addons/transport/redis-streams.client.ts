@@ -1,0 +1,136 @@
+import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
+import { concatMap, defer, type ErrorNotification, materialize, type Observable } from 'rxjs';
+import { within } from '../../support/clock.js';
+import { nextTurn } from '../../support/real-time.js';
+import { EventLogger } from '../../nest/event-logger.js';
+import { SILENCE_LIMIT } from '../../redis/client-factory.js';
+import { StreamProducer } from '../../queues/stream/stream-producer.js';
+import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
+import {
+  type ClientSettings,
+  readClientOptions,
+  type RedisStreamsClientOptions,
+} from './options.js';
+import { parsePacket, toJsonValue } from './packet.js';
+import { Requester } from './requester.js';
+import { Session } from './session.js';
+
+interface Connected {
+  readonly session: Session;
+  readonly streams: StreamProducer;
+  readonly requester: Requester;
+  readonly checked: Promise<void>;
+}
+
+/** A `ClientProxy` whose events and requests wait in Redis streams for a `RedisStreamsServer`. */
+export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
+  private readonly settings: ClientSettings;
+  private readonly notifier = new Notifier(this._status$);
+  private readonly eventLogger = new EventLogger(this.notifier.events);
+  private connected: Connected | undefined;
+  private closing: Promise<unknown> | undefined;
+
+  constructor(options?: RedisStreamsClientOptions) {
+    super();
+    this.settings = readClientOptions(options);
+    const { serializer, deserializer } = this.settings;
+    this.initializeSerializer({ serializer });
+    this.initializeDeserializer({ deserializer });
+  }
+
+  // Narrowed here: as a type argument of `ClientProxy`, it would not fit `customClass`.
+  override get status(): Observable<RedisStreamsStatus> {
+    return this.notifier.guard(super.status);
+  }
+
+  /** Rejects if Redis can never work as configured. One that is only down is waited for. */
+  async connect(): Promise<void> {
+    this.connected ??= this.open();
+    await this.connected.checked;
+  }
+
+  /** Stores the events already emitted, and fails the requests that still wait. */
+  async close(): Promise<void> {
+    // A call made during an earlier `close` may have connected again.
+    const earlier = this.closing;
+    await (this.closing = this.disconnect().finally(() => earlier));
+  }
+
+  /** Listens from now on, connected or not. A listener that throws harms nothing. */
+  override on<
+    Name extends keyof RedisStreamsEvents = keyof RedisStreamsEvents,
+    Callback extends RedisStreamsEvents[Name] = RedisStreamsEvents[Name],
+  >(event: Name, callback: Callback): void {
+    this.notifier.on(event, callback);
+  }
+
+  /** An ioredis client for your own commands, on the same server and under the same prefix. */
+  unwrap<Client>(): Client {
+    if (this.connected) return this.connected.session.broker.connections.appClient() as Client;
+    throw new Error('Not initialized. Please call the "connect" method first.');
+  }
+
+  protected async dispatchEvent<Result>(packet: ReadPacket): Promise<Result> {
+    const pattern = this.normalizePattern(packet.pattern);
+    try {
+      const { streams } = this.current();
+      await streams.add(pattern, await this.serialize(packet));
+      return undefined as Result;
+    } catch (error) {
+      // Most callers never subscribe to `emit`, and would not learn of the loss.
+      this.notifier.fault(`Emitting "${pattern}"`, error);
+      throw error;
+    }
+  }
+
+  protected publish(partial: ReadPacket, callback: (packet: WritePacket) => void): () => void {
+    const packet = this.assignPacketId(partial);
+    const pattern = this.normalizePattern(packet.pattern);
+    const subscription = defer(() => this.serialize(packet))
+      .pipe(
+        concatMap((value) => this.current().requester.request(pattern, packet.id, value)),
+        // An error waits its turn, or it would overtake the replies that are being deserialized.
+        materialize(),
+        concatMap(async (next) =>
+          next.kind === 'N'
+            ? this.deserializer.deserialize(parsePacket(next.value))
+            : { err: (next as ErrorNotification).error as unknown },
+        ),
+      )
+      .subscribe({ next: callback, error: (err: unknown) => callback({ err }) });
+    return () => subscription.unsubscribe();
+  }
+
+  private async serialize(packet: ReadPacket): Promise<unknown> {
+    return toJsonValue(await this.serializer.serialize(packet));
+  }
+
+  private current(): Connected {
+    if (this.connected) return this.connected;
+    throw new Error('Connection closed');
+  }
+
+  private open(): Connected {
+    const session = new Session(this.settings, this.notifier, this.eventLogger);
+    const streams = new StreamProducer(session.runtime.sender);
+    const requester = new Requester(session.broker.connections, streams, this.settings.timeout);
+    const check = session.broker.check().catch(async (error: Error) => {
+      this.connected = undefined;
+      this.notifier.fault('Connecting', error);
+      await session.close();
+      throw error;
+    });
+    // A try that never ends, as ioredis's can under fake timers, counts as a Redis that is down.
+    return { session, streams, requester, checked: within(SILENCE_LIMIT, check) };
+  }
+
+  private async disconnect(): Promise<void> {
+    // An `emit` just before this call is still on its way to the producer.
+    await this.connected?.checked.catch(() => {});
+    await nextTurn();
+    const { connected } = this;
+    this.connected = undefined;
+    await connected?.requester.close();
+    await connected?.session.close();
+  }
+}

@@ -1,0 +1,250 @@
+import {
+  type CustomTransportStrategy,
+  type IncomingRequest,
+  type MessageHandler,
+  Server,
+  Transport,
+  type WritePacket,
+} from '@nestjs/microservices';
+import type { Observable } from 'rxjs';
+import type { Consumer } from '../../engine/consumer/consumer.js';
+import type { MessageContext } from '../../message/context.js';
+import { ConfigurationError, InvalidPayloadError } from '../../message/errors.js';
+import { EventLogger } from '../../nest/event-logger.js';
+import { globWarnings } from '../../nest/warnings.js';
+import type { Connections } from '../../redis/connections.js';
+import { dismissCaller } from './dead-request.js';
+import { runEvent, separateHandlers } from './event-outcome.js';
+import { BROKEN_OFF, isRequest } from './inbox-layout.js';
+import { drainBeforeDestroy, watchInit } from './nest-hooks.js';
+import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
+import {
+  readServerOptions,
+  type RedisStreamsServerOptions,
+  type ServerSettings,
+  subscriptionOf,
+} from './options.js';
+import { RedisStreamsContext } from './redis-streams.context.js';
+import { Reply } from './reply.js';
+import { sendPackets } from './reply-packets.js';
+import { Session } from './session.js';
+import { StartGate } from './start-gate.js';
+import { TransportMessage } from './transport-message.js';
+
+/** What Nest answers for an error that is not the caller's to see. */
+const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
+
+/** A transport strategy that reads each pattern from a Redis stream, in the service's group. */
+export class RedisStreamsServer
+  extends Server<RedisStreamsEvents, RedisStreamsStatus>
+  implements CustomTransportStrategy
+{
+  /** That of the transport it replaces, so that handlers bound to `Transport.REDIS` stay bound. */
+  override transportId: Transport | symbol = Transport.REDIS;
+  private readonly settings: ServerSettings;
+  private readonly notifier = new Notifier(this._status$);
+  private readonly eventLogger = new EventLogger(this.notifier.events);
+  private readonly gate = new StartGate(this.notifier.events);
+  private session: Session | undefined;
+
+  constructor(options: RedisStreamsServerOptions) {
+    super();
+    this.settings = readServerOptions(options);
+    const { serializer, deserializer } = this.settings;
+    this.initializeSerializer({ serializer });
+    this.initializeDeserializer({ deserializer });
+    drainBeforeDestroy(this, () => this.session?.drain());
+    watchInit(this, this.gate);
+    this.on('dead-lettered', ({ source, id }) => this.dismiss(source, id));
+  }
+
+  /** An observer that throws harms nothing. */
+  override get status(): Observable<RedisStreamsStatus> {
+    return this.notifier.guard(super.status);
+  }
+
+  /** Fails if Redis can never work as configured. One that is only down is waited for. */
+  listen(callback: (error?: unknown) => void): void {
+    this.start().then(() => callback(), callback);
+  }
+
+  /** Waits for running handlers, up to `shutdownTimeout`, and disconnects. */
+  async close(): Promise<void> {
+    this.gate.clear();
+    await this.session?.close();
+    this.session = undefined;
+  }
+
+  /** Listens from now on, connected or not. A listener that throws harms nothing. */
+  on<
+    Name extends keyof RedisStreamsEvents = keyof RedisStreamsEvents,
+    Callback extends RedisStreamsEvents[Name] = RedisStreamsEvents[Name],
+  >(event: Name, callback: Callback): void {
+    this.notifier.on(event, callback);
+  }
+
+  /** An ioredis client for your own commands, on the same server and under the same prefix. */
+  unwrap<Client>(): Client {
+    if (this.session) return this.session.broker.connections.appClient() as Client;
+    throw new Error(
+      'Not initialized. Please call the "listen"/"startAllMicroservices" method before accessing the server.',
+    );
+  }
+
+  private async start(): Promise<void> {
+    if (this.session) return;
+    const session = (this.session = new Session(this.settings, this.notifier, this.eventLogger));
+    try {
+      const consumers = this.addConsumers(session);
+      await session.broker.check();
+      const openings = [...consumers.values()].map((consumer) => consumer.open());
+      await Promise.allSettled(openings);
+      await Promise.all(openings);
+      this.gate.start(consumers);
+    } catch (error) {
+      // An app that failed to start is never closed, and its sockets would keep the process alive.
+      await this.close();
+      throw error;
+    }
+  }
+
+  private addConsumers({ runtime, broker }: Session): Map<string, Consumer> {
+    const overrides = new Map<MessageHandler, unknown>();
+    for (const [pattern, options] of Object.entries(this.settings.patterns ?? {})) {
+      const handler = this.getHandlerByPattern(pattern);
+      if (!handler) {
+        throw new ConfigurationError(
+          `RedisStreamsServer: "patterns" names ${pattern}, which no controller handles.`,
+        );
+      }
+      overrides.set(handler, options);
+    }
+    const consumers = new Map<string, Consumer>();
+    for (const [pattern, handler] of this.getHandlers()) {
+      separateHandlers(handler);
+      const kind = handler.isEventHandler ? 'events' : 'requests';
+      const subscription = subscriptionOf(this.settings, pattern, kind, overrides.get(handler));
+      for (const message of globWarnings(subscription)) {
+        this.notifier.events.emit({ type: 'warning', message });
+      }
+      const invoke = (value: unknown, message: MessageContext): Promise<void> => {
+        this.gate.admit(message.headers);
+        // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
+        return isRequest(message.headers)
+          ? this.takeRequest(handler, value, message, broker.connections)
+          : this.takeEvent(handler, value, message);
+      };
+      consumers.set(pattern, runtime.add(subscription, { declared: 'other', invoke }));
+    }
+    return consumers;
+  }
+
+  private async takeEvent(
+    handler: MessageHandler,
+    value: unknown,
+    message: MessageContext,
+  ): Promise<void> {
+    const [{ data }, context] = await this.unpack(value, new TransportMessage(message));
+    await this.withinHooks(context, () => runEvent(() => handler(data, context), context));
+  }
+
+  private async takeRequest(
+    handler: MessageHandler,
+    value: unknown,
+    message: MessageContext,
+    connections: Connections,
+  ): Promise<void> {
+    const reply = new Reply(connections, message, this.settings.shutdownTimeout);
+    if (!(await reply.claim(this.settings.group))) return;
+    // Only the reply holds the slot, so no callback that hangs can keep it.
+    this.answer(handler, value, new TransportMessage(message, reply.signal), reply).catch(
+      (error: unknown) => this.respondToFault(reply, error),
+    );
+    await reply.finish();
+  }
+
+  private async answer(
+    handler: MessageHandler,
+    value: unknown,
+    request: MessageContext,
+    reply: Reply,
+  ): Promise<void> {
+    const [{ data }, context] = await this.unpack(value, request);
+    await this.withinHooks(context, async () => {
+      reply.isHandlerBusy = true;
+      const result: unknown = await Promise.race([handler(data, context), reply.ended]);
+      const values = this.transformToObservable(result);
+      const subscription = sendPackets(values, (packet) => this.respond(reply, packet));
+      await reply.ended;
+      subscription.unsubscribe();
+    });
+  }
+
+  private dismiss(pattern: string, id: string): void {
+    if (!this.session) return;
+    dismissCaller(this.session.broker, pattern, this.settings.group, id).catch((error: unknown) =>
+      this.notifier.fault(`Looking for the caller of a dead letter of "${pattern}"`, error),
+    );
+  }
+
+  private async unpack(
+    value: unknown,
+    message: MessageContext,
+  ): Promise<[Omit<IncomingRequest, 'id'>, RedisStreamsContext]> {
+    const packet = await this.deserializer.deserialize(value, { channel: message.source });
+    return [packet, new RedisStreamsContext([message.source, packet.metadata], message)];
+  }
+
+  private async respond(reply: Reply, packet: WritePacket): Promise<void> {
+    try {
+      reply.push(await this.write(reply, packet), Boolean(packet.isDisposed || packet.err));
+    } catch (error) {
+      await this.respondToFault(reply, error);
+    }
+  }
+
+  /** Ends a reply after an error that no exception filter has seen. */
+  private async respondToFault(reply: Reply, error: unknown): Promise<void> {
+    this.notifier.fault('Answering a request', error);
+    const packet = { err: INTERNAL_ERROR, isDisposed: true };
+    reply.push(await this.write(reply, packet).catch(() => BROKEN_OFF), true);
+  }
+
+  private async write(reply: Reply, packet: WritePacket): Promise<string> {
+    reply.isHandlerBusy = false;
+    const id = reply.requestId;
+    const json = JSON.stringify(await this.serializer.serialize({ ...packet, id }));
+    const size = Buffer.byteLength(json);
+    const { maxMessageSize } = this.settings;
+    if (size <= maxMessageSize) return json;
+    throw new InvalidPayloadError(
+      `The reply has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
+    );
+  }
+
+  /** Instrumentation sets these hooks, which the first releases of Nest 11 lack. */
+  private withinHooks(context: RedisStreamsContext, work: () => Promise<void>): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const run = async (): Promise<void> => {
+        // After a slow deserializer or hook, the slot may be another message's.
+        if (context.getMessage().signal.aborted) resolve();
+        else await work().then(resolve, reject);
+        void this.callEndHook(context);
+      };
+      if (!this.onProcessingStartHook) return void run();
+      // A hook need not return the promise of `run`, but one that fails must fail the message.
+      Promise.resolve<unknown>(this.onProcessingStartHook(this.transportId, context, run)).catch(
+        reject,
+      );
+    });
+  }
+
+  /** The work is done, so this hook can neither fail the message nor hold its slot. */
+  private async callEndHook(context: RedisStreamsContext): Promise<void> {
+    try {
+      await Promise.resolve<unknown>(this.onProcessingEndHook?.(this.transportId, context));
+    } catch (error) {
+      this.notifier.fault('The processing end hook', error);
+    }
+  }
+}

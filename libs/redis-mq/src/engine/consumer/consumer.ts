@@ -1,0 +1,232 @@
+import { Bag } from '../../support/bag.js';
+import { Timer, within } from '../../support/clock.js';
+import type { HandlerIdentity } from '../../message/events.js';
+import { setImmediate, monotonicTime } from '../../support/real-time.js';
+import { Outcomes } from './outcomes.js';
+import type { Dependencies, Handler } from './dependencies.js';
+import { Intake } from './intake.js';
+import type { InFlight } from './in-flight.js';
+import { Permits } from './permits.js';
+import { Pipeline } from './pipeline.js';
+import { Prefetch } from './prefetch.js';
+import type { Delivery, RateLimiter, Source } from './source.js';
+import type { Subscription } from './subscription.js';
+
+/** Handlers that never wait for I/O give way this often, so heartbeats and acks get out. */
+const TURN_LENGTH = 10;
+/** A prefetched message that has found no slot for this long goes back for other workers. */
+const STALE_PREFETCH = 1_000;
+/** Even with no time left, a healthy Redis gets this long to take the last outcomes. */
+const LEAST_CLOSE_TIMEOUT = 100;
+
+/** A handler in this process, at one moment. */
+export interface HandlerStatus extends HandlerIdentity {
+  /** Messages, or batches, running now. */
+  readonly running: number;
+  readonly paused: boolean;
+  /** Why the handler is not reading, if it is not. */
+  readonly fault: Error | undefined;
+}
+
+/** Runs one handler on its sources. It owns the slots, what starts when, and the drain. */
+export class Consumer {
+  private readonly slots = new Bag<{ messages: InFlight[]; place: number }>();
+  private readonly batchSize: number;
+  private readonly prefetch: Prefetch;
+  private readonly intake: Intake;
+  private readonly outcomes: Outcomes;
+  private readonly pipeline: Pipeline;
+  private readonly permits: Permits | undefined;
+  private readonly mayPrefetch: boolean;
+  private readonly batchTimer: Timer;
+  private readonly staleTimer = new Timer(() => this.releaseStale());
+  private state: 'new' | 'running' | 'draining' | 'stopped' = 'new';
+  private stopping: Promise<void> | undefined;
+  private turnStartedAt: number | undefined;
+  private onIdle: (() => void) | undefined;
+
+  constructor(
+    private readonly subscription: Subscription,
+    handler: Handler,
+    private readonly sources: readonly Source[],
+    limiter: RateLimiter | undefined,
+    private readonly dependencies: Dependencies,
+  ) {
+    const { settings, mode } = subscription;
+    const { clock } = dependencies;
+    const pump = (): void => this.pump();
+    this.batchSize = settings.batch?.size ?? 1;
+    this.prefetch = new Prefetch(settings.concurrency * this.batchSize);
+    this.intake = new Intake(sources, mode.hasPriorities ?? false, this.prefetch, clock, () =>
+      this.review(),
+    );
+    this.outcomes = new Outcomes(subscription, dependencies);
+    this.pipeline = new Pipeline(subscription, handler, this.outcomes, dependencies);
+    this.permits = limiter && new Permits(limiter, clock, pump);
+    this.mayPrefetch = !limiter && sources.every((source) => source.guarantees.prefetch);
+    this.batchTimer = new Timer(pump, clock);
+  }
+
+  get status(): HandlerStatus {
+    const { handler, source, group } = this.subscription.identity;
+    const paused = this.sources.some((each) => each.paused);
+    const fault = this.sources.find((each) => each.fault)?.fault;
+    return { handler, source, group, running: this.slots.size, paused, fault };
+  }
+
+  private get running(): InFlight[] {
+    return this.slots.toArray().flatMap((slot) => slot.messages);
+  }
+
+  /** Opens the sources, and starts no handler yet. */
+  async open(): Promise<void> {
+    const listener = {
+      changed: () => this.review(),
+      lost: (deliveries: ReadonlySet<Delivery>) => this.abandon(deliveries),
+    };
+    await Promise.all(this.sources.map((source) => source.open(listener)));
+  }
+
+  start(): void {
+    if (this.state !== 'new') return;
+    this.state = 'running';
+    this.pump();
+  }
+
+  /**
+   * Releases what has not started and waits for what has. Near the end of `limit` ms it aborts
+   * the rest and releases that too.
+   */
+  stop(limit: number): Promise<void> {
+    return (this.stopping ??= this.drain(limit));
+  }
+
+  private async drain(limit: number): Promise<void> {
+    const deadline = monotonicTime() + limit;
+    const hasStarted = this.state === 'running';
+    this.state = 'draining';
+    this.permits?.close();
+    const idle = new Promise<void>((resolve) => (this.onIdle = resolve));
+    if (hasStarted) this.intake.collect();
+    this.review();
+    await within(limit - Math.min(limit / 6, 1_000), idle);
+
+    this.state = 'stopped';
+    this.batchTimer.clear();
+    this.staleTimer.clear();
+    for (const message of this.running) {
+      if (message.isOver) continue;
+      this.outcomes.release(message);
+      message.abort(new Error('The application is shutting down'));
+    }
+    const count = this.intake.remove(() => true).length;
+    const { identity } = this.subscription;
+    if (count > 0)
+      this.dependencies.events.emit({ type: 'dropped', ...identity, reason: 'shutdown', count });
+    const timeLeft = Math.max(deadline - monotonicTime(), LEAST_CLOSE_TIMEOUT);
+    await Promise.all(this.sources.map((source) => source.close(timeLeft)));
+  }
+
+  /** Runs when messages arrive or a source changes: gives back what may not start, then goes on. */
+  private review(): void {
+    const isRunning = this.state === 'running';
+    if (!isRunning || this.sources.some((source) => source.paused)) {
+      this.release(({ source }) => !isRunning || source.paused === true);
+    }
+    this.pump();
+    if (isRunning && this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
+  }
+
+  private pump(now: number = monotonicTime()): void {
+    if (this.state === 'new' || this.state === 'stopped') return;
+    const { concurrency } = this.subscription.settings;
+    while (this.slots.size < concurrency && this.intake.size > 0) {
+      // A permit is used now or never.
+      if (!this.permits?.available && !this.hasTurn(now)) break;
+      const messages = this.nextSlot();
+      if (messages.length === 0) break;
+      this.run(messages, now);
+      if (this.slots.size < concurrency) now = monotonicTime();
+    }
+    if (this.state === 'running') {
+      const ahead = this.mayPrefetch ? this.prefetch.count : 0;
+      const free = (concurrency - this.slots.size) * this.batchSize;
+      // With a slot standing empty, any fetch is worth its round trip; otherwise only a large one.
+      this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
+    } else if (this.slots.size + this.intake.size === 0 && !this.intake.isFetching) {
+      this.onIdle?.();
+    }
+  }
+
+  private nextSlot(): InFlight[] {
+    const { intake, permits, batchSize } = this;
+    const { batch, concurrency } = this.subscription.settings;
+    if (batch && intake.size < batchSize && this.state === 'running') {
+      const remaining = intake.oldest + (batch.wait ?? 0) - this.dependencies.clock.now();
+      if (remaining > 0) {
+        this.batchTimer.fireWithin(remaining);
+        return [];
+      }
+    }
+    if (permits?.available === 0) {
+      void permits.ask(Math.min(intake.size, (concurrency - this.slots.size) * batchSize));
+    }
+    const messages: InFlight[] = [];
+    const size = Math.min(batchSize, permits?.available ?? Infinity);
+    for (let message; messages.length < size && (message = intake.next(permits !== undefined));)
+      messages.push(message);
+    if (permits) permits.available -= messages.length;
+    return messages;
+  }
+
+  private run(messages: InFlight[], startedAt: number): void {
+    const slot = { messages, place: -1 };
+    this.slots.add(slot);
+    void this.pipeline.run(messages).then(() => {
+      const now = monotonicTime();
+      this.slots.delete(slot);
+      this.prefetch.recordRun(now - startedAt);
+      this.pump(now);
+    });
+  }
+
+  private hasTurn(now: number): boolean {
+    if (this.turnStartedAt === undefined) {
+      this.turnStartedAt = now;
+      setImmediate(() => {
+        this.turnStartedAt = undefined;
+        this.pump();
+      });
+    }
+    return now - this.turnStartedAt < TURN_LENGTH;
+  }
+
+  private releaseStale(): void {
+    const isBusy = this.slots.size >= this.subscription.settings.concurrency;
+    const cutoff = this.dependencies.clock.now() - STALE_PREFETCH / 2;
+    // A fetch in flight would land newer messages ahead of those released.
+    if (isBusy && this.intake.oldest <= cutoff && !this.intake.isFetching) {
+      this.prefetch.reset();
+      this.release(() => true);
+    }
+    if (this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
+  }
+
+  /** Messages that their source cannot take back stay, and run. */
+  private release(matches: (message: InFlight) => boolean): void {
+    const messages = this.intake.remove((message) => message.canReturn && matches(message));
+    for (const message of messages) this.outcomes.release(message);
+  }
+
+  private abandon(deliveries: ReadonlySet<Delivery>): void {
+    const isLost = (message: InFlight): boolean =>
+      deliveries.has(message.delivery) && !message.isOver;
+    const running = this.running.filter(isLost);
+    const count = running.length + this.intake.remove(isLost).length;
+    for (const message of running) message.isOver = true;
+    for (const message of running) message.abort(new Error('The lease on this message was lost'));
+    if (count === 0) return;
+    this.dependencies.events.emit({ type: 'lease-lost', ...this.subscription.identity, count });
+    this.pump();
+  }
+}

@@ -1,0 +1,22 @@
+import type { Clock } from '../../support/clock.js';
+import type { DeclaredType } from '../../message/codec.js';
+import type { BatchContext, MessageContext } from '../../message/context.js';
+import type { EventBus } from '../../message/events.js';
+import type { Chain, HandlerCall } from '../../message/middleware.js';
+import type { Isolation } from './isolation.js';
+
+/** The user's code, as the consumer calls it. */
+export interface Handler {
+  readonly declared: DeclaredType;
+  /** Returning or resolving acknowledges; throwing or rejecting fails. */
+  invoke(payload: unknown, context: MessageContext | BatchContext): unknown;
+}
+
+/** What all the consumers of one app share. */
+export interface Dependencies {
+  readonly events: EventBus;
+  readonly clock: Clock;
+  readonly aroundHandlers: Chain<HandlerCall>;
+  readonly maxMessageSize: number;
+  readonly isolation: Isolation;
+}

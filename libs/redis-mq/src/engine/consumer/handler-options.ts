@@ -1,0 +1,63 @@
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { type CodecOption, codecRule } from '../../message/codec.js';
+import { schemaRule } from '../../message/schema.js';
+import * as rule from '../../support/rules.js';
+
+/** Options of every handler. Durations are milliseconds. */
+export interface CommonHandlerOptions {
+  /** The handler's name in logs, events and the module's `handlers`. Default: `Class.method`. */
+  name?: string;
+  /** Messages, or batches, running at once in this process. At 1, the default, they start in order. */
+  concurrency?: number;
+  /** Aborts `ctx.signal` and counts as a failure. Default: none. */
+  timeout?: number;
+  codec?: Exclude<CodecOption, 'fields'>;
+  /** Any Standard Schema. The handler gets its output; a payload that fails is not retried. */
+  schema?: StandardSchemaV1;
+}
+
+/** The first retry delay, which doubles up to five minutes with jitter, or your own function. */
+export type Backoff = number | ((attempt: number, error: Error) => number);
+
+/** Options of handlers whose messages are kept until they succeed. */
+export interface DurableHandlerOptions extends CommonHandlerOptions {
+  /** Tries before the dead-letter store, crashes included. Default: 10. */
+  attempts?: number;
+  /** Default: 1 000. */
+  backoff?: Backoff;
+  /** How long a silent worker keeps a message. Renewed while the handler runs. Default: 30 000. */
+  lease?: number;
+  /** At most `max` messages start in any `per` ms, across all the handler's processes. */
+  rateLimit?: { max: number; per: number };
+}
+
+/** Hands over up to `size` payloads as an array, waiting up to `wait` ms (default 0) to fill it. */
+export interface BatchOptions {
+  size: number;
+  wait?: number;
+}
+
+export const commonRules: rule.Rules<CommonHandlerOptions> = {
+  name: rule.text,
+  concurrency: rule.integer(1, 10_000),
+  timeout: rule.milliseconds(1, rule.MAX_TIMER),
+  codec: codecRule,
+  schema: schemaRule,
+};
+
+export const durableRules: rule.Rules<DurableHandlerOptions> = {
+  ...commonRules,
+  attempts: rule.either(rule.integer(1), rule.oneOf(Infinity)),
+  backoff: rule.either(rule.milliseconds(0), rule.callback),
+  lease: rule.milliseconds(100, rule.MAX_TIMER),
+  rateLimit: rule.shape(
+    { max: rule.integer(1), per: rule.milliseconds(1, rule.MAX_TIMER) },
+    'max',
+    'per',
+  ),
+};
+
+export const batchRule: rule.Rule = rule.shape(
+  { size: rule.integer(1, 10_000), wait: rule.milliseconds(0, rule.MAX_TIMER) },
+  'size',
+);

@@ -1,0 +1,69 @@
+import { hash } from 'node:crypto';
+import { inCleanContext } from '../../support/clean-context.js';
+import type { MessageContext } from '../../message/context.js';
+import { type MessageHeaders, sizeOf } from '../../message/message.js';
+import type { Delivery, Source } from './source.js';
+
+const NO_HEADERS: MessageHeaders = Object.freeze({});
+
+/** A delivery on its way through the consumer. */
+export class InFlight {
+  readonly size: number;
+  payload: unknown;
+  headers: MessageHeaders = NO_HEADERS;
+  /** Set once the message is settled, lost or released. Nothing may settle it after that. */
+  isOver = false;
+  /** Made on demand, since most handlers never look at the signal. A batch shares one. */
+  controller: AbortController | undefined;
+
+  constructor(
+    readonly delivery: Delivery,
+    readonly source: Source,
+    readonly fetchedAt: number,
+  ) {
+    this.size = sizeOf(delivery.content);
+  }
+
+  /** Whether its source can take it back, to run later. */
+  get canReturn(): boolean {
+    return this.source.guarantees.redelivery && !this.delivery.isOrphan;
+  }
+
+  get signal(): AbortSignal {
+    return (this.controller ??= new AbortController()).signal;
+  }
+
+  abort(reason: Error): void {
+    const controller = (this.controller ??= new AbortController());
+    inCleanContext(() => controller.abort(reason));
+  }
+}
+
+/** The view of a message that its handler gets. */
+export class DeliveryContext implements MessageContext {
+  readonly id: string;
+  readonly source: string;
+  readonly pattern: string | undefined;
+  readonly attempt: number;
+  readonly headers: MessageHeaders;
+  readonly #message: InFlight;
+
+  constructor(message: InFlight) {
+    this.pattern = message.delivery.pattern;
+    this.id = message.delivery.id;
+    this.source = message.delivery.source;
+    this.attempt = message.delivery.attempt;
+    this.headers = message.headers;
+    this.#message = message;
+  }
+
+  /** What this is made from must never change, or a message would get a new key in a deploy. */
+  get idempotencyKey(): string {
+    const { source, delivery } = this.#message;
+    return hash('sha256', JSON.stringify([source.scope, delivery.token])).slice(0, 32);
+  }
+
+  get signal(): AbortSignal {
+    return this.#message.signal;
+  }
+}

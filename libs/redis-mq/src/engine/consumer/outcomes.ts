@@ -1,0 +1,86 @@
+import type { DropReason, RunFacts } from '../../message/events.js';
+import { decide } from './decide.js';
+import type { Dependencies } from './dependencies.js';
+import type { InFlight } from './in-flight.js';
+import type { Outcome } from './source.js';
+import type { Subscription } from './subscription.js';
+
+/** The end of the pipeline: settles each message once, and reports what became of it. */
+export class Outcomes {
+  constructor(
+    private readonly subscription: Subscription,
+    private readonly dependencies: Dependencies,
+  ) {}
+
+  succeed(message: InFlight, duration: number): void {
+    if (message.isOver) return;
+    message.isOver = true;
+    message.source.ack?.(message.delivery);
+    const { events } = this.dependencies;
+    if (events.wantsSuccesses) events.emit({ type: 'handled', ...this.facts(message, duration) });
+  }
+
+  fail(message: InFlight, error: Error, duration: number): void {
+    if (message.isOver) return;
+    const { settings } = this.subscription;
+    const { events } = this.dependencies;
+    const { redelivery, deadLetters } = message.source.guarantees;
+    const { attempt } = message.delivery;
+    if (!deadLetters || message.delivery.isOrphan) {
+      message.isOver = true;
+      return this.reportDrop(message, 'failed', error);
+    }
+    if (!redelivery) return this.deadLetter(message, error, attempt, duration);
+
+    const outcome = decide(error, attempt, settings, Math.random());
+    if (outcome.type === 'dead-letter') return this.deadLetter(message, error, attempt, duration);
+    const { delay } = outcome;
+    const facts = this.facts(message, duration);
+    this.settle(message, outcome, () =>
+      events.emit(
+        outcome.type === 'retry'
+          ? { type: 'retried', ...facts, error, delay }
+          : { type: 'postponed', ...facts, delay },
+      ),
+    );
+  }
+
+  deadLetter(message: InFlight, error: Error, attempts: number, duration: number): void {
+    const facts = { ...this.facts(message, duration), attempt: attempts };
+    this.settle(message, { type: 'dead-letter', attempts, error }, () =>
+      this.dependencies.events.emit({ type: 'dead-lettered', ...facts, error }),
+    );
+  }
+
+  expire(message: InFlight): void {
+    this.settle(message, { type: 'expire' }, () => this.reportDrop(message, 'expired'));
+  }
+
+  /** Returns a message unfinished, with no attempt spent, where its source can take it back. */
+  release(message: InFlight): void {
+    if (message.canReturn) this.settle(message, { type: 'release' });
+    message.isOver = true;
+  }
+
+  private settle(message: InFlight, outcome: Outcome, report?: () => void): void {
+    if (message.isOver) return;
+    message.isOver = true;
+    const settling =
+      message.source.settle?.(message.delivery, outcome) ?? Promise.resolve('stored');
+    void settling.then((settlement) => {
+      if (settlement === 'stored') report?.();
+      if (settlement === 'superseded') {
+        this.reportDrop(message, 'superseded', 'error' in outcome ? outcome.error : undefined);
+      }
+    });
+  }
+
+  private reportDrop({ delivery: { id } }: InFlight, reason: DropReason, error?: Error): void {
+    const { identity } = this.subscription;
+    this.dependencies.events.emit({ type: 'dropped', ...identity, reason, count: 1, id, error });
+  }
+
+  private facts({ delivery }: InFlight, duration: number): RunFacts {
+    return { ...this.subscription.identity, id: delivery.id, attempt: delivery.attempt, duration };
+  }
+}

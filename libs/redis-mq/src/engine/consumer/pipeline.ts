@@ -1,0 +1,223 @@
+import { inCleanContext } from '../../support/clean-context.js';
+import { decode } from '../../message/codec.js';
+import type { BatchContext, MessageContext } from '../../message/context.js';
+import {
+  HandlerTimeoutError,
+  InvalidPayloadError,
+  PostponeError,
+  toError,
+} from '../../message/errors.js';
+import { monotonicTime } from '../../support/real-time.js';
+import { isThenable, validate } from '../../message/schema.js';
+import { open } from '../../message/wire.js';
+import type { Outcomes } from './outcomes.js';
+import { afterCrash, isLastFailure } from './decide.js';
+import type { Dependencies, Handler } from './dependencies.js';
+import { type InFlight, DeliveryContext } from './in-flight.js';
+import type { Subscription } from './subscription.js';
+
+/** One call of the handler, with the validation before it. */
+interface Call {
+  readonly messages: InFlight[];
+  /** What a batch handler has failed by index. */
+  readonly failures: Map<InFlight, Error> | undefined;
+  isTimedOut: boolean;
+}
+
+/** A call of the handler that threw. */
+interface Failure {
+  readonly messages: InFlight[];
+  readonly error: Error;
+  readonly duration: number;
+}
+
+/** Takes the messages of one slot through decode, validate, invoke and conclude. */
+export class Pipeline {
+  constructor(
+    private readonly subscription: Subscription,
+    private readonly handler: Handler,
+    private readonly outcomes: Outcomes,
+    private readonly dependencies: Dependencies,
+  ) {}
+
+  /** Takes one message, or a batch. Never rejects. */
+  run(messages: InFlight[]): Promise<void> {
+    if (messages.some((message) => message.delivery.crash)) return this.runAfterCrash(messages);
+    return this.handle(messages);
+  }
+
+  private async runAfterCrash(messages: InFlight[]): Promise<void> {
+    const { isolation } = this.dependencies;
+    const cleared: InFlight[] = [];
+    for (const message of messages) {
+      const step = afterCrash(message.delivery, this.subscription.settings);
+      if (step === 'run') cleared.push(message);
+      else if (step === 'isolate') await isolation.run(message, () => this.handle([message]));
+      else {
+        const error = new Error('The process died while it was handling this message');
+        this.outcomes.deadLetter(message, error, message.delivery.attempt - 1, 0);
+      }
+    }
+    if (cleared.length > 0) await isolation.wait();
+    await this.handle(cleared);
+  }
+
+  private handle(messages: InFlight[]): Promise<void> {
+    return this.process(messages, this.onFailure);
+  }
+
+  private readonly onFailure = (failure: Failure): Promise<void> =>
+    this.concludeFailure(failure, true);
+
+  private decode(message: InFlight): void {
+    const { maxMessageSize, clock } = this.dependencies;
+    try {
+      const { size } = message;
+      if (size > maxMessageSize) {
+        throw new InvalidPayloadError(
+          `The message has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
+        );
+      }
+      const { body, metadata } = open(message.delivery.content);
+      const isExpired = metadata?.expiresAt !== undefined && metadata.expiresAt <= clock.now();
+      if (isExpired && !message.delivery.isRedriven) return this.outcomes.expire(message);
+      if (metadata?.headers) message.headers = metadata.headers;
+      message.payload = decode(body, this.subscription.settings.codec, this.handler.declared);
+    } catch (error) {
+      this.outcomes.fail(message, toError(error), 0);
+    }
+  }
+
+  /** Concludes every message, except that those of a call that threw go to `onFailure`. */
+  private async process(all: InFlight[], onFailure: (failure: Failure) => unknown): Promise<void> {
+    for (const message of all) this.decode(message);
+    const messages = unsettled(all);
+    if (messages.length === 0) return;
+    const { batch, schema } = this.subscription.settings;
+    const failures = batch && new Map<InFlight, Error>();
+    const call: Call = { messages, failures, isTimedOut: false };
+    const startedAt = monotonicTime();
+    try {
+      const result = schema ? this.validateAndInvoke(call) : this.invoke(messages, failures);
+      if (isThenable(result)) await this.limitTime(result, call);
+    } catch (thrown) {
+      const duration = monotonicTime() - startedAt;
+      await onFailure({ messages: unsettled(messages), error: toError(thrown), duration });
+      return;
+    }
+    const isTimed = failures || this.dependencies.events.wantsSuccesses;
+    const duration = isTimed ? monotonicTime() - startedAt : 0;
+    for (const message of messages) {
+      const failure = failures?.get(message);
+      if (failure) this.outcomes.fail(message, failure, duration);
+      else this.outcomes.succeed(message, duration);
+    }
+  }
+
+  /**
+   * Looks for the message that fails a batch by halving it, so that the others lose no attempt.
+   * When both halves fail, the cause is more likely an outage, and the search stops if it can.
+   * Each half is decoded afresh, since the handler may have changed the payloads before it failed.
+   */
+  private async concludeFailure(
+    { messages, error, duration }: Failure,
+    isPromising: boolean,
+  ): Promise<void> {
+    if (messages.length === 0) return;
+    const { settings } = this.subscription;
+    const { guarantees } = messages[0]!.source;
+    const isFinal = ({ source, delivery }: InFlight): boolean =>
+      !source.guarantees.redelivery || isLastFailure(error, delivery.attempt, settings);
+    // What cannot even be prefetched must not be run twice.
+    const maySplit =
+      messages.length > 1 && guarantees.prefetch && !(error instanceof PostponeError);
+    if (maySplit && messages.some(isFinal)) {
+      for (const half of halve(messages)) await this.handle(half);
+    } else if (maySplit && isPromising && !settings.rateLimit) {
+      const failures: Failure[] = [];
+      for (const half of halve(messages))
+        await this.process(half, (failure) => failures.push(failure));
+      for (const failure of failures) await this.concludeFailure(failure, failures.length === 1);
+    } else {
+      for (const message of messages) this.outcomes.fail(message, error, duration);
+    }
+  }
+
+  /** The schema runs inside the call, so that `timeout` covers it too. */
+  private async validateAndInvoke(call: Call): Promise<void> {
+    const schema = this.subscription.settings.schema!;
+    for (const message of call.messages) {
+      try {
+        const payload = await inCleanContext(() => validate(schema, message.payload));
+        if (call.isTimedOut) return;
+        message.payload = payload;
+      } catch (error) {
+        if (call.isTimedOut) return;
+        this.outcomes.fail(message, toError(error), 0);
+      }
+    }
+    const valid = unsettled(call.messages);
+    if (valid.length > 0) await this.invoke(valid, call.failures);
+  }
+
+  private invoke(messages: InFlight[], failures: Map<InFlight, Error> | undefined): unknown {
+    const contexts = messages.map((message) => new DeliveryContext(message));
+    const payload = failures ? messages.map((message) => message.payload) : messages[0]!.payload;
+    const context = failures ? batchContext(messages, contexts, failures) : contexts[0]!;
+    const invoke = (): unknown => this.handler.invoke(payload, context);
+    const { aroundHandlers } = this.dependencies;
+    if (aroundHandlers.isEmpty) return inCleanContext(invoke);
+    const call = {
+      ...this.subscription.identity,
+      messages: contexts,
+      isBatch: failures !== undefined,
+    };
+    return inCleanContext(() => aroundHandlers.run(call, async () => await invoke()));
+  }
+
+  /** A handler that ignores its signal is left behind, so that it cannot hold its slot for ever. */
+  private limitTime(result: PromiseLike<unknown>, call: Call): PromiseLike<unknown> {
+    const { timeout } = this.subscription.settings;
+    if (timeout === undefined) return result;
+    return new Promise((resolve, reject) => {
+      const cancel = this.dependencies.clock.after(timeout, () => {
+        const error = new HandlerTimeoutError(`The handler ran past its timeout of ${timeout} ms`);
+        call.isTimedOut = true;
+        reject(error);
+        for (const message of call.messages) message.abort(error);
+      });
+      Promise.resolve(result).then(resolve, reject).then(cancel, cancel);
+    });
+  }
+}
+
+function unsettled(messages: InFlight[]): InFlight[] {
+  return messages.some(isOver) ? messages.filter((message) => !message.isOver) : messages;
+}
+
+function halve(messages: InFlight[]): InFlight[][] {
+  return [messages.slice(0, messages.length >> 1), messages.slice(messages.length >> 1)];
+}
+
+function isOver(message: InFlight): boolean {
+  return message.isOver;
+}
+
+function batchContext(
+  messages: InFlight[],
+  contexts: MessageContext[],
+  failures: Map<InFlight, Error>,
+): BatchContext {
+  const controller = new AbortController();
+  for (const message of messages) message.controller = controller;
+  return {
+    messages: contexts,
+    signal: controller.signal,
+    fail(index, error) {
+      const message = messages[index];
+      if (!message)
+        throw new RangeError(`This batch of ${messages.length} has no message ${index}.`);
+      failures.set(message, toError(error));
+    },
+  };
+}

@@ -1,0 +1,99 @@
+import type { Content } from '../../message/message.js';
+
+/** One message from a source. */
+export interface Delivery {
+  /** The id that users see. */
+  readonly id: string;
+  /** Names the message within its source's `scope`, for ever. */
+  readonly token: string;
+  /** The name of the key or channel that it came from. */
+  readonly source: string;
+  /** The glob that matched it, if any did. */
+  readonly pattern?: string;
+  readonly content: Content;
+  /** Counts from 1. */
+  readonly attempt: number;
+  /** Set when the last worker to hold this message died. */
+  readonly crash?: Crash;
+  /** Someone asked for this run, so it outranks the message's `ttl`. */
+  readonly isRedriven?: boolean;
+  /** Set when Redis has lost its data, so that this is the only copy and no outcome can be stored. */
+  isOrphan?: boolean;
+}
+
+/** What is known about the crashes of workers that held a message. */
+export interface Crash {
+  /** Crashes in a row. */
+  readonly count: number;
+  /** Whether its isolated runs show that it caused them. */
+  readonly isPoison: boolean;
+}
+
+/** What becomes of a delivery. */
+export type Outcome =
+  | { type: 'ack' }
+  | { type: 'expire' }
+  /** Return it unrun, ahead of newer messages. */
+  | { type: 'release' }
+  | { type: 'retry'; delay: number; error: Error }
+  /** Like a retry, with no attempt spent. */
+  | { type: 'postpone'; delay: number }
+  | { type: 'dead-letter'; attempts: number; error: Error }
+  /** Keep it, and note whether a crash from now on counts against this message. */
+  | { type: 'begin-isolation' | 'end-isolation' };
+
+/** Whether an outcome was stored, or the message is `lost` to another worker or `superseded` by a newer one. */
+export type Settlement = 'stored' | 'lost' | 'superseded';
+
+/** What a source can promise. The consumer asks for no outcome beyond it. */
+export interface Guarantees {
+  /** A message that is not acknowledged comes again. */
+  readonly redelivery: boolean;
+  readonly deadLetters: boolean;
+  /** Fetching a message early does not put it at risk. */
+  readonly prefetch: boolean;
+}
+
+/** Of a source that acknowledges nothing, and so needs no `ack`, `settle` or `flush`. */
+export const AT_MOST_ONCE: Guarantees = { redelivery: false, deadLetters: false, prefetch: true };
+
+/** How a source calls its consumer. */
+export interface SourceListener {
+  /** `ready` or `paused` has changed. */
+  changed(): void;
+  /** These deliveries belong to another worker now. */
+  lost(deliveries: ReadonlySet<Delivery>): void;
+}
+
+/** All that is particular to reading one Redis structure. */
+export interface Source {
+  /** Names the queue, with its prefix and group, the same in every process. */
+  readonly scope: string;
+  readonly guarantees: Guarantees;
+  /** Whether a `fetch` could find something. */
+  readonly ready: boolean;
+  readonly paused?: boolean;
+  /** Why the source cannot read just now, if it cannot. It keeps trying. */
+  readonly fault?: Error;
+
+  /** Rejects only for what waiting cannot mend. */
+  open(listener: SourceListener): Promise<void>;
+  /** Gives up to `count` deliveries and waits for no new ones. One call at a time. Never rejects. */
+  fetch(count: number): Promise<Delivery[]>;
+  /** The `ack` outcome without a promise, for the hot path. */
+  ack?(delivery: Delivery): void;
+  /** Resolves once the outcome is stored, or cannot be. */
+  settle?(delivery: Delivery, outcome: Outcome): Promise<Settlement>;
+  /** Resolves once every outcome given so far is stored. */
+  flush?(): Promise<void>;
+  /** For a source with a buffer of its own: accepts no more, and gives up what it holds. */
+  drainBuffer?(): Delivery[];
+  /** Stores the outcomes still on their way and lets go, within `limit` ms. Never rejects. */
+  close(limit: number): Promise<void>;
+}
+
+/** Shares out starts among all the processes of a handler. */
+export interface RateLimiter {
+  /** Grants up to `count` starts. If it grants none, `retryIn` says when to ask again. Never rejects. */
+  acquire(count: number): Promise<[granted: number, retryIn: number]>;
+}

@@ -1,0 +1,74 @@
+import type { DurableKind } from '../message/contract.js';
+import type { EventBus } from '../message/events.js';
+import type { Presence } from '../redis/presence.js';
+import { type Keyspace, QueueKey } from '../redis/queue-key.js';
+import type { Catalog } from './catalog.js';
+import type { RateLimiter, Source } from './consumer/source.js';
+import type { Subscription } from './consumer/subscription.js';
+import { DurableSource } from './ledger/durable-source.js';
+import type { Fetcher } from './ledger/fetcher.js';
+import { Ledger, type Structure } from './ledger/ledger.js';
+import type { QueueAddress } from './ledger/queue.js';
+import { RedisQueue } from './ledger/redis-queue.js';
+import { workerName } from './ledger/registration.js';
+import { ScriptWriter, type Writable, type WriteServices } from './producer/script-writer.js';
+import type { BatchWriter } from './producer/send-buffer.js';
+import type { SendBuffers } from './producer/send-buffers.js';
+
+/** What a process shares among all its queues. */
+export interface Services extends Keyspace, WriteServices {
+  readonly events: EventBus;
+  readonly presence: Presence;
+  readonly catalog: Catalog;
+  readonly buffers: SendBuffers;
+}
+
+/** One kind of queue on Redis. */
+export interface Driver {
+  writer(name: string): BatchWriter;
+  sources(subscription: Subscription): Source[];
+}
+
+/** A kind of queue whose messages are followed by a ledger. */
+export abstract class DurableDriver implements Driver {
+  constructor(
+    protected readonly services: Services,
+    private readonly kind: DurableKind,
+    readonly structure: Structure,
+    private readonly writable: Writable = {},
+  ) {}
+
+  /** One for each key that a handler reads of the queue `name`. */
+  protected abstract fetchers(subscription: Subscription, name: string): Fetcher[];
+
+  writer(name: string): BatchWriter {
+    const { services, kind, structure, writable } = this;
+    const onStored = (queue: string): void => services.catalog.recordSend(kind, queue);
+    return new ScriptWriter(new QueueKey(services, structure, name), writable, services, onStored);
+  }
+
+  sources(subscription: Subscription): Source[] {
+    const { services, kind } = this;
+    const worker = workerName();
+    return subscription.contracts.flatMap(({ name }) => {
+      const onJoin = (): void =>
+        services.catalog.recordHandler({ kind, name, group: subscription.identity.group });
+      return this.fetchers(subscription, name).map(
+        (fetcher) => new DurableSource(fetcher, subscription, services, worker, onJoin),
+      );
+    });
+  }
+
+  /** One for each key of the queue. */
+  queues({ name, group }: QueueAddress): Promise<RedisQueue[]> {
+    return Promise.resolve([new RedisQueue(this.ledger(name, group))]);
+  }
+
+  rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter {
+    return this.ledger(contracts[0].name, identity.group).rateLimiter(settings.rateLimit!);
+  }
+
+  protected ledger(name: string, group?: string, idPrefix?: string): Ledger {
+    return new Ledger(new QueueKey(this.services, this.structure, name), group, idPrefix);
+  }
+}

@@ -1,0 +1,140 @@
+import type { Content } from '../../message/message.js';
+import type { Ledger } from './ledger.js';
+import * as lua from './lua.generated.js';
+import type { QueueStats } from './queue.js';
+
+/** A worker that Redis knows of. */
+export interface WorkerInfo {
+  /** Host, process id and a random part. */
+  name: string;
+  handler: string;
+  /** Milliseconds since its last heartbeat. */
+  silentFor: number;
+}
+
+const COUNTERS = ['handled', 'deadLettered', 'expired', 'recovered'] as const;
+
+/** Counts since the queue's first handler started. */
+export type QueueTotals = Record<(typeof COUNTERS)[number], number>;
+
+export function totalsOf(read: (counter: keyof QueueTotals) => number): QueueTotals {
+  return Object.fromEntries(COUNTERS.map((counter) => [counter, read(counter)])) as QueueTotals;
+}
+
+/** All that a ledger tells of its queue. */
+export interface LedgerReport extends QueueStats {
+  /** How many of those counted as waiting are not yet due. */
+  notYetDue: number;
+  delayedSends: number;
+  oldestAge: number | null;
+  paused: boolean;
+  workers: WorkerInfo[];
+  totals: QueueTotals;
+  throughput: number;
+}
+
+/** The states that can be looked into. Dead letters have their own call. */
+export type PeekState = 'waiting' | 'scheduled' | 'retrying';
+
+/** A message that was looked at and left in place. */
+export interface Peeked {
+  id: string;
+  content: Content;
+  dueAt: Date | undefined;
+  attempts: number;
+  error: string | undefined;
+}
+
+type Counts = [
+  waiting: number,
+  active: number,
+  retrying: number,
+  dead: number,
+  notYetDue: number,
+  delayedSends: number,
+];
+type ReportReply = [
+  now: number,
+  ...Counts,
+  since: number,
+  state: Buffer[],
+  workers: Buffer[],
+  facts?: Buffer,
+];
+type PeekRow = [token: Buffer, message: Content, dueAt: Buffer, record: Buffer];
+
+/** A worker beats more than once a second; one this silent is not working, whatever its lease. */
+const LIVE_WITHIN = 5_000;
+
+export async function report(ledger: Ledger): Promise<LedgerReport> {
+  const reply = await ledger.run<ReportReply>(lua.report).catch(async (error: unknown) => {
+    throw await ledger.queue.explain(error);
+  });
+  const [
+    now,
+    counted,
+    active,
+    retrying,
+    dead,
+    notYetDue,
+    delayedSends,
+    since,
+    fields,
+    heartbeats,
+    facts,
+  ] = reply;
+  const waiting =
+    counted + (facts ? await ledger.queue.kind.countUnread!(ledger, facts.toString()) : 0);
+  const state = toMap(fields);
+  const workers = [...toMap(heartbeats)]
+    .map(([name, json]) => {
+      const { handler, seen } = JSON.parse(json) as { handler: string; seen: number };
+      return { name, handler, silentFor: now - seen };
+    })
+    .filter((worker) => worker.silentFor < LIVE_WITHIN);
+  const totals = totalsOf((counter) => Number(state.get(counter) ?? 0));
+  const [sampledAt = now, sampled = totals.handled] =
+    state.get('samples')?.split(' ').map(Number) ?? [];
+  const throughput =
+    workers.length > 0
+      ? ((totals.handled - sampled) * 1_000) / Math.max(now - sampledAt, 1_000)
+      : 0;
+  const counts = { waiting, active, retrying, dead, notYetDue, delayedSends };
+  return {
+    ...counts,
+    oldestAge: since < 0 ? null : now - since,
+    paused: state.has('paused'),
+    workers,
+    totals,
+    throughput,
+  };
+}
+
+/** @param own An argument for the structure's Lua. */
+export async function peek(
+  ledger: Ledger,
+  state: PeekState,
+  offset: number,
+  limit: number,
+  own: string,
+): Promise<Peeked[]> {
+  const rows = await ledger.run<PeekRow[]>(lua.peek, [state, offset, limit, own]);
+  const { contentOfScheduled } = ledger.queue.kind;
+  return rows.map(([token, message, dueAt, record]) => {
+    const { attempts = 0, error } = JSON.parse(record.toString()) as Partial<Peeked>;
+    const isCommand = state === 'scheduled' && contentOfScheduled !== undefined;
+    return {
+      id: ledger.idOf(token.toString()),
+      content: isCommand ? contentOfScheduled(message as Buffer) : ledger.contentOf(message),
+      dueAt: dueAt.length > 0 ? new Date(Number(dueAt)) : undefined,
+      attempts,
+      error,
+    };
+  });
+}
+
+function toMap(flat: Buffer[]): Map<string, string> {
+  const map = new Map<string, string>();
+  for (let i = 0; i < flat.length; i += 2) map.set(String(flat[i]), String(flat[i + 1]));
+  return map;
+}

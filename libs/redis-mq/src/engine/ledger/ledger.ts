@@ -1,0 +1,93 @@
+import { toError } from '../../message/errors.js';
+import type { Content } from '../../message/message.js';
+import type { Layout, QueueKey } from '../../redis/queue-key.js';
+import type { Lua } from '../../redis/script.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { retryDelay } from '../../support/retry-loop.js';
+import type { RateLimiter } from '../consumer/source.js';
+import * as lua from './lua.generated.js';
+
+/** What is particular to the ledger of one kind of queue. lua/base-structure.lua is its other half. */
+export interface Structure extends Layout {
+  /** The keys that all the ledgers of one queue share. */
+  readonly sharedKeys?: readonly string[];
+  groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
+  /** The id that users see for a token. Default: the token. */
+  idOf?(token: string): string;
+  /** Where ids repeat: how dead letters are named and found. Default: by their tokens. */
+  readonly deadNames?: DeadNames;
+  /** Reads a body that the ledger keeps. Default: as it is. */
+  contentOf?(body: Buffer): Content;
+  /** Finds the message in the packed command of a delayed send. */
+  readonly contentOfScheduled?: (command: Buffer) => Content;
+  /** Counts the waiting messages that lua/report.lua could not, from the facts that it gave. */
+  countUnread?(ledger: Ledger, facts: string): Promise<number>;
+}
+
+/** Gives each dead letter an id that no other has. */
+export interface DeadNames {
+  idsOf(ledger: Ledger, tokens: string[]): Promise<string[]>;
+  /** For each id, the dead letters that it can mean. */
+  tokensOf(ledger: Ledger, ids: readonly string[]): Promise<string[][]>;
+}
+
+/** The keys that follow a queue's messages after they are fetched. A queue has one for each group. */
+export class Ledger {
+  /** Starts the names of the ledger's keys. */
+  readonly prefix: string;
+
+  /** @param idPrefix Goes before the ids that users see. */
+  constructor(
+    readonly queue: QueueKey<Structure>,
+    readonly group: string = '',
+    private readonly idPrefix: string = '',
+  ) {
+    this.prefix = queue.prefix + (group && `group:${group}:`);
+  }
+
+  /** The key that Lua calls `keys.<name>`. */
+  readonly keyOf = (name: string): string =>
+    name === 'queue' || this.queue.kind.sharedKeys?.includes(name)
+      ? this.queue.keyOf(name)
+      : this.prefix + name;
+
+  /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
+  run<Reply>(script: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {
+    return this.queue.run(script, ([this.group, worker] as Argument[]).concat(args), this.keyOf);
+  }
+
+  /** Runs a script that takes a scan cursor last and gives the next, until the scan is done. */
+  async scan(script: Lua, args: Argument[]): Promise<void> {
+    let cursor = '0';
+    do cursor = String(await this.run<Buffer>(script, [...args, cursor]));
+    while (cursor !== '0');
+  }
+
+  /** Deregisters a worker and releases what it holds. Gives how many messages. */
+  async dismiss(worker: string): Promise<number> {
+    let total = 0;
+    for (let step; (step = await this.run<number>(lua.leave, [], worker)) > 0;) total += step;
+    return total;
+  }
+
+  /** A sliding window in Redis, so no span of `per` ms holds more than `max` grants. */
+  rateLimiter({ max, per }: { max: number; per: number }): RateLimiter {
+    const acquire = (count: number): Promise<[granted: number, retryIn: number]> =>
+      this.run<[number, number]>(lua.acquire, [max, per, count]).catch((error: unknown) => {
+        this.queue.keyspace.connections.reportFault(
+          `The rate limit at "${this.keyOf('rate')}"`,
+          toError(error),
+        );
+        return [0, retryDelay(Infinity)];
+      });
+    return { acquire };
+  }
+
+  idOf(token: string): string {
+    return this.idPrefix + (this.queue.kind.idOf?.(token) ?? token);
+  }
+
+  contentOf(stored: Content): Content {
+    return Array.isArray(stored) ? stored : (this.queue.kind.contentOf?.(stored) ?? stored);
+  }
+}

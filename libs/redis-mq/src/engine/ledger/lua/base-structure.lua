@@ -1,0 +1,75 @@
+-- What the ledger needs of a structure, written for one whose messages leave it when fetched.
+-- A kind of queue adds `fetch(count, argument)`, and replaces what differs.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local caller = require('caller')
+
+local base = {}
+
+-- Starts the tokens of one fetch. They rise, and all have one width.
+function base.nextSerial()
+  local serial = clock.digits(math.max(clock.micros, (redis.call('HGET', keys.state, 'serial') or 0) + 1))
+  redis.call('HSET', keys.state, 'serial', serial)
+  return serial .. '-'
+end
+
+-- (owner, limit): tokens that the structure itself, and not `held`, shows as held.
+function base.heldBy()
+  return {}
+end
+
+function base.holds(owner, token)
+  return redis.call('HEXISTS', keys.held, owner .. ' ' .. token) == 1
+end
+
+-- Takes a token from `owner` and keeps its message. Gives false if `owner` did not hold it.
+function base.withdraw(owner, token)
+  local field = owner .. ' ' .. token
+  local body = redis.call('HGET', keys.held, field)
+  if body then
+    redis.call('HSETNX', keys.bodies, token, body)
+    redis.call('HDEL', keys.held, field)
+  end
+  return body ~= false
+end
+
+-- Ends messages that succeeded at the first try. Gives how many there were.
+function base.acknowledge(tokens)
+  local fields, prefix = {}, caller.worker .. ' '
+  for i = 1, #tokens do
+    fields[i] = prefix .. tokens[i]
+  end
+  return redis.call('HDEL', keys.held, unpack(fields))
+end
+
+function base.read(token)
+  return redis.call('HGET', keys.bodies, token)
+end
+
+-- (token): the score that keeps ready messages in their first order. Our own tokens sort by themselves.
+function base.rank()
+  return 0
+end
+
+-- When the message was first fetched, in epoch milliseconds.
+function base.timeOf(token)
+  return string.match(token, '%d+') / 1000
+end
+
+-- (token): whether a newer message has taken the place of this one.
+function base.isSuperseded()
+  return false
+end
+
+-- (token, record): a message that went through the ledger is over. If it is dead it has a record,
+-- in which the structure may keep what `clearDead` will need.
+function base.finish() end
+
+-- (token, record, isRedriven): a dead letter is cleared. Gives true if the structure will make it ready.
+function base.clearDead() end
+
+-- (owner): a worker has gone.
+function base.dismiss() end
+
+return base

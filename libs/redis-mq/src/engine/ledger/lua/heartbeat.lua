@@ -1,0 +1,46 @@
+#!lua flags=allow-oom
+-- Renews the lease on all that a worker holds, looks at the other workers, and samples the throughput.
+-- ARGV: presence channel or ''
+-- Gives Redis's time, paused, whether this server sees the worker's presence, ms until a message is due
+--   again, ms until a delayed send is due, and (name, last heartbeat) of each worker that looks dead.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local toMap = require('redis/to-map')
+local caller = require('caller')
+local liveness = require('liveness')
+local structure = require('$structure')
+
+local now, channel = clock.now, ARGV[3]
+
+local workers = toMap(redis.call('HGETALL', keys.workers))
+local own = cjson.decode(workers[caller.worker] or caller.assertRegistered())
+local isPresent = liveness.isPresent(channel)
+own.seen = now
+-- Recorded only once seen, so that where presence cannot work its absence proves nothing.
+if isPresent then
+  own.channel = channel
+elseif channel == '' then
+  own.channel = nil
+end
+redis.call('HSET', keys.workers, caller.worker, cjson.encode(own))
+
+-- Two readings of the handled count, five seconds apart, from which the admin gives a rate.
+local paused, samples, handled = unpack(redis.call('HMGET', keys.state, 'paused', 'samples', 'handled'))
+local newer, takenAt = string.match(samples or '', ' ((%d+) %d+)$')
+if not newer or now - takenAt > 5000 then
+  local sample = clock.digits(now) .. ' ' .. (handled or 0)
+  local older = newer and now - takenAt < 10000 and newer or sample
+  redis.call('HSET', keys.state, 'samples', older .. ' ' .. sample)
+end
+
+local suspects = {}
+for name, json in pairs(workers) do
+  local heartbeat = cjson.decode(json)
+  if name ~= caller.worker and liveness.looksDead(heartbeat, isPresent) then
+    suspects[#suspects + 1] = { name, heartbeat.seen }
+  end
+end
+
+local scheduledIn = structure.schedule and clock.dueIn(structure.schedule) or -1
+return { now, paused and 1 or 0, isPresent and 1 or 0, clock.dueIn(keys.due), scheduledIn, suspects }

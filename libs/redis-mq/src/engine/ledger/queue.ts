@@ -1,0 +1,65 @@
+import type { DurableKind } from '../../message/contract.js';
+import type { Content } from '../../message/message.js';
+
+/** A durable queue by its plain names. */
+export interface QueueAddress {
+  readonly kind: DurableKind;
+  readonly name: string;
+  readonly group?: string;
+  /** The count that the caller's contract declares, which the queue must have, or is given if it is new. */
+  readonly partitions?: number;
+}
+
+/** How many messages of a queue are in each state. */
+export interface QueueStats {
+  /** Not yet given to a worker, whether due or not. */
+  waiting: number;
+  /** Held by a worker: running or prefetched. */
+  active: number;
+  /** Failed or postponed, and waiting for their next try. */
+  retrying: number;
+  dead: number;
+}
+
+/** A dead letter as it is stored. */
+export interface StoredDeadLetter {
+  id: string;
+  content: Content;
+  error: string;
+  stack: string;
+  attempts: number;
+  failedAt: Date;
+}
+
+/** The dead letters of a queue at one moment. */
+export interface DeadCount {
+  count: number;
+  /** Marks the newest of them. Those that die later are above it. */
+  upTo: number;
+}
+
+/** One ledger as the admin sees it. Dead letters go by their tokens here. */
+export interface Queue {
+  stats(): Promise<QueueStats>;
+  /** Whether a send or a handler has used the name. */
+  exists(): Promise<boolean>;
+  /** The groups that read its key. */
+  groups(): Promise<string[]>;
+  countDead(): Promise<DeadCount>;
+  /** A page of those that died by `upTo`, oldest first. */
+  deadTokens(offset: number, limit: number, upTo?: number): Promise<string[]>;
+  /** For each id, the dead letters that it can mean. */
+  findDead(ids: readonly string[]): Promise<string[][]>;
+  /** Leaves out tokens that are not dead. */
+  readDead(tokens: readonly string[]): Promise<StoredDeadLetter[]>;
+  /** Acts on those of the tokens that died by `upTo`, and gives how many. */
+  clearDead(action: 'redrive' | 'purge', tokens: readonly string[], upTo: number): Promise<number>;
+  setPaused(paused: boolean): Promise<void>;
+}
+
+/** Dead letters per call: a few milliseconds of Redis's only thread. */
+export const DEAD_STEP = 500;
+
+export function* inSteps(all: readonly string[]): Generator<string[]> {
+  for (let at = 0; at < all.length; at += DEAD_STEP) yield all.slice(at, at + DEAD_STEP);
+}

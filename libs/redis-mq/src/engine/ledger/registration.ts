@@ -1,0 +1,109 @@
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
+import { Bag } from '../../support/bag.js';
+import { Mutex } from '../../support/mutex.js';
+import { isReplyError, ConnectionError } from '../../redis/errors.js';
+import * as lua from './lua.generated.js';
+import type { Presence } from '../../redis/presence.js';
+import type { LedgerDelivery, Fetcher } from './fetcher.js';
+
+/** A worker's name is new for every run, so nothing depends on what the next process is called. */
+export function workerName(): string {
+  return `${hostname().replace(/\s/g, '-')}-${process.pid}-${randomBytes(4).toString('hex')}`;
+}
+
+/**
+ * One worker's registration in a queue, and the deliveries that it holds.
+ * After anything that leaves the two sides unsure, it reconciles them before other work goes on.
+ */
+export class Registration {
+  /** Fetched and not yet settled in Redis. */
+  readonly deliveries = new Bag<LedgerDelivery>();
+  private state: 'unregistered' | 'unsure' | 'registered' = 'unregistered';
+  private epoch: string | undefined;
+  /** Fetches and reconciliations exclude each other: a fetch in flight would look stranded. */
+  private readonly mutex = new Mutex();
+
+  constructor(
+    readonly name: string,
+    private readonly fetcher: Fetcher,
+    private readonly presence: Presence,
+    private readonly heartbeat: { lease: number; handler: string },
+    private readonly listener: {
+      joined(): void;
+      lost(deliveries: ReadonlySet<LedgerDelivery>): void;
+    },
+  ) {}
+
+  /** Whether Redis may hold anything in this worker's name. */
+  get hasJoined(): boolean {
+    return this.epoch !== undefined;
+  }
+
+  /** Runs work that fetches deliveries. */
+  fetch<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.mutex.run(async () => {
+      try {
+        if (this.state !== 'registered') await this.reconcile();
+        return await work();
+      } catch (error) {
+        this.learnFrom(error);
+        if (error instanceof ConnectionError && this.state === 'registered') this.state = 'unsure';
+        throw error;
+      }
+    });
+  }
+
+  /** Runs other work that needs the worker to be registered. */
+  async act<Result>(work: () => Promise<Result>): Promise<Result> {
+    if (this.state !== 'registered') await this.fetch(() => Promise.resolve());
+    try {
+      return await work();
+    } catch (error) {
+      this.learnFrom(error);
+      throw error;
+    }
+  }
+
+  /** Reconciles with no sign of trouble, for a fetch that reached Redis after its connection was given up. */
+  audit(): Promise<void> {
+    return this.fetch(() => this.reconcile());
+  }
+
+  private learnFrom(error: unknown): void {
+    if (isReplyError(error, 'UNREGISTERED', 'NOGROUP')) this.state = 'unregistered';
+  }
+
+  /** The presence comes first: a worker can be killed by the first message that it fetches. */
+  private async prepareToJoin(): Promise<string> {
+    await this.fetcher.prepare?.();
+    await this.presence.show(this.fetcher.ledger.queue.key);
+    return JSON.stringify({ ...this.heartbeat, channel: this.presence.channel });
+  }
+
+  private async reconcile(): Promise<void> {
+    const isJoining = this.state === 'unregistered';
+    const heartbeat = isJoining ? await this.prepareToJoin() : '';
+    const deliveries = this.deliveries.toArray();
+    const [epoch, lostTokens] = await this.fetcher.ledger.run<[Buffer | null, Buffer[]]>(
+      lua.reconcile,
+      [heartbeat, ...deliveries.map((delivery) => delivery.token)],
+      this.name,
+    );
+    const wasWiped = this.epoch !== String(epoch);
+    this.epoch = String(epoch);
+    this.state = 'registered';
+
+    const tokens = new Set(lostTokens.map(String));
+    // A delivery that was settled while the script ran is gone, not lost.
+    const lost = new Set(
+      deliveries.filter(
+        (delivery) => tokens.has(delivery.token) && this.deliveries.delete(delivery),
+      ),
+    );
+    // If Redis lost its data, this process has the only copy of these messages: let them run.
+    if (wasWiped) for (const delivery of lost) delivery.isOrphan = true;
+    else if (lost.size > 0) this.listener.lost(lost);
+    if (isJoining) this.listener.joined();
+  }
+}

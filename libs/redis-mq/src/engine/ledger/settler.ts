@@ -1,0 +1,175 @@
+import { errorForStorage } from '../../message/error-text.js';
+import { sizeOf } from '../../message/message.js';
+import { ConnectionError, isReplyError } from '../../redis/errors.js';
+import { pack } from '../../redis/packed-fields.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { Batcher } from '../../support/batcher.js';
+import { setImmediate } from '../../support/real-time.js';
+import { reasonOf } from '../../support/reason.js';
+import type { Outcome, Settlement } from '../consumer/source.js';
+import type { LedgerDelivery } from './fetcher.js';
+import type { Ledger } from './ledger.js';
+import * as lua from './lua.generated.js';
+import type { Registration } from './registration.js';
+
+/** Any outcome but a first-try success, which is its delivery alone. */
+interface Pending {
+  readonly delivery: LedgerDelivery;
+  readonly outcome: Outcome;
+  readonly resolve?: (settlement: Settlement) => void;
+}
+
+/** Keeps one script call short, and within what Lua can unpack. */
+const LIMIT = { items: 4_000, bytes: 8 * 1024 * 1024 };
+/** What an outcome other than a first-try success weighs besides its message, so that 500 fill a batch. */
+const WEIGHT = LIMIT.bytes / 500;
+/** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
+const LONGEST_DELAY = 1e15;
+const ACK: Outcome = { type: 'ack' };
+
+/** Stores outcomes in batches, and repeats a batch until Redis has it. */
+export class Settler {
+  private readonly batcher: Batcher<LedgerDelivery | Pending>;
+  private waiters: { upTo: number; endsOnFailure: boolean; resolve(): void }[] = [];
+  /** Outcomes are counted as they are given and stored, in one order. */
+  private given = 0;
+  private stored = 0;
+  private lastPending = 0;
+  /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
+  private mayBeStored = false;
+  private isClosed = false;
+
+  constructor(
+    private readonly ledger: Ledger,
+    private readonly registration: Registration,
+    private readonly listener: { due(dueIn: number): void; failed(error: unknown): void },
+  ) {
+    this.batcher = new Batcher({
+      limit: LIMIT,
+      sizeOf: (item) => ('outcome' in item ? WEIGHT + sizeOf(item.delivery.content) : 0),
+      defer: setImmediate,
+      send: (batch) => registration.act(() => this.store(batch)),
+      onFailure: (error) => {
+        if (error instanceof ConnectionError) this.mayBeStored ||= error.sent;
+        if (isReplyError(error, 'UNREGISTERED')) this.mayBeStored = false;
+        listener.failed(error);
+        this.wakeWaiters();
+      },
+    });
+  }
+
+  /** Why outcomes cannot be stored just now. */
+  get failure(): unknown {
+    return this.batcher.loop.failure;
+  }
+
+  ack(delivery: LedgerDelivery): void {
+    if (delivery.origin !== 'unheld')
+      this.add(delivery.origin === 'new' ? delivery : { delivery, outcome: ACK });
+  }
+
+  settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
+    if (this.isClosed) return Promise.resolve('lost');
+    if (delivery.origin === 'unheld' && outcome.type !== 'dead-letter')
+      return Promise.resolve('stored');
+    return new Promise((resolve) => this.add({ delivery, outcome, resolve }));
+  }
+
+  /**
+   * Waits while a fetch could overtake a message on its way back. Throws while outcomes cannot be
+   * stored, since a fetch would only pile up more.
+   */
+  async catchUp(): Promise<void> {
+    if (!this.failure) await this.waitFor(this.lastPending, true);
+    if (this.failure) throw this.failure;
+  }
+
+  /** Resolves once the outcomes given so far are stored, whatever comes after them. */
+  async flush(): Promise<void> {
+    await this.waitFor(this.given, false);
+  }
+
+  /** Gives up on what is not stored. Those messages come again. */
+  close(): void {
+    const { batch = [], waiting, loop } = this.batcher;
+    this.isClosed = true;
+    loop.close();
+    for (const item of [...batch, ...waiting.take()]) if ('outcome' in item) item.resolve?.('lost');
+    this.stored = Infinity;
+    this.wakeWaiters();
+  }
+
+  private add(item: LedgerDelivery | Pending): void {
+    this.given++;
+    if ('outcome' in item) this.lastPending = this.given;
+    this.batcher.add(item);
+  }
+
+  private async store(batch: (LedgerDelivery | Pending)[]): Promise<void> {
+    const { deliveries, name } = this.registration;
+    const tokens: string[] = [];
+    const ours: Pending[] = [];
+    for (const item of batch) {
+      if (!('outcome' in item)) {
+        if (deliveries.has(item)) tokens.push(item.token);
+      } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
+        ours.push(item);
+    }
+    // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
+    const args = [JSON.stringify(tokens), ...ours.flatMap(argumentsOf)];
+    const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
+      lua.settle,
+      args,
+      name,
+    );
+
+    const unknown = this.mayBeStored ? 'stored' : 'lost';
+    ours.forEach(({ resolve }, at) =>
+      resolve?.(([unknown, 'stored', 'superseded'] as const)[results[at]!]!),
+    );
+    for (const item of batch) {
+      if ('outcome' in item) item.resolve?.(unknown);
+      if (!('outcome' in item)) deliveries.delete(item);
+      else if (!item.outcome.type.endsWith('-isolation')) deliveries.delete(item.delivery);
+    }
+    this.mayBeStored = false;
+    this.stored += batch.length;
+    this.listener.due(dueIn);
+    this.wakeWaiters();
+  }
+
+  private waitFor(upTo: number, endsOnFailure: boolean): Promise<void> | undefined {
+    return this.stored < upTo
+      ? new Promise((resolve) => this.waiters.push({ upTo, endsOnFailure, resolve }))
+      : undefined;
+  }
+
+  private wakeWaiters(): void {
+    this.waiters = this.waiters.filter(
+      (waiter) =>
+        (this.stored < waiter.upTo && !(waiter.endsOnFailure && this.failure)) || waiter.resolve(),
+    );
+  }
+}
+
+/** An outcome as the six arguments that lua/settle.lua reads. */
+function argumentsOf({ delivery: { token, origin, content }, outcome }: Pending): Argument[] {
+  if (outcome.type !== 'dead-letter') {
+    // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
+    const asked: unknown = 'delay' in outcome && outcome.delay;
+    const delay =
+      typeof asked === 'number' && asked > 0 ? Math.ceil(Math.min(asked, LONGEST_DELAY)) : 0;
+    return [outcome.type, token, delay, 'error' in outcome ? reasonOf(outcome.error) : '', '', ''];
+  }
+  const { message, stack } = errorForStorage(outcome.error);
+  // The ledger has any single value. Fields are still in their queue, which may be trimmed at any time.
+  const body = Array.isArray(content) ? pack(content) : '';
+  return [
+    origin === 'unheld' ? 'dead-letter-unheld' : outcome.type,
+    token,
+    outcome.attempts,
+    message,
+    stack,
+    body,
+  ];
+}

@@ -1,0 +1,172 @@
+import { randomBytes } from 'node:crypto';
+import { type Clock, within } from '../../support/clock.js';
+import { type CodecOption, encode } from '../../message/codec.js';
+import { type Contract, orderingKey } from '../../message/contract.js';
+import { InvalidPayloadError, SendError } from '../../message/errors.js';
+import type { Chain, SendCall } from '../../message/middleware.js';
+import {
+  type Body,
+  type Bytes,
+  type MessageHeaders,
+  type Metadata,
+  sizeOf,
+} from '../../message/message.js';
+import { monotonicTime, wallTime } from '../../support/real-time.js';
+import { isThenable } from '../../message/schema.js';
+import { toItem } from '../../message/wire.js';
+import { LongSends } from './long-sends.js';
+import { prepareChecked } from './schema-check.js';
+import type { Addressed } from './send-buffer.js';
+import type { Destination, Outgoing, Writer } from './writer.js';
+
+/** The checked options of a send, whatever its kind. */
+export interface SendPlan extends Omit<Outgoing, 'content' | 'size'> {
+  codec?: CodecOption;
+  headers?: MessageHeaders;
+  ttl?: number;
+  key?: string;
+}
+
+/** Where a kind of queue puts a message, and in what form. */
+export interface Format {
+  layOut(body: Body, metadata: Metadata | undefined): Bytes | Bytes[];
+  destinationOf(contract: Contract, key: string | undefined): Destination;
+}
+
+const ONE_VALUE: Format = {
+  layOut: (body, metadata) => toItem(body.data as Bytes, metadata),
+  destinationOf: (contract) => contract,
+};
+
+/** What the sender needs from the app. */
+export interface SenderDependencies {
+  readonly clock: Clock;
+  readonly aroundSends: Chain<SendCall>;
+  readonly maxMessageSize: number;
+  readonly sendTimeout: number;
+}
+
+/** What all producers share: validate, encode, check the size, and write. */
+export class Sender {
+  readonly longSends: LongSends;
+  private readonly idSuffix = randomBytes(6).toString('hex');
+  private lastSerial = 0;
+
+  constructor(
+    writer: Writer,
+    private readonly dependencies: SenderDependencies,
+  ) {
+    this.longSends = new LongSends(writer);
+  }
+
+  send(
+    contract: Contract,
+    payload: unknown,
+    plan: SendPlan,
+    format: Format = ONE_VALUE,
+  ): Promise<string | null> {
+    return this.guarded(contract, [payload], false, plan, format, ([message]) =>
+      this.longSends.writeOne(contract.name, message!),
+    );
+  }
+
+  /** Encodes every payload before it writes any, so that one bad payload stores nothing. */
+  sendMany(
+    contract: Contract,
+    payloads: Iterable<unknown>,
+    plan: SendPlan,
+    format: Format = ONE_VALUE,
+  ): Promise<(string | null)[]> {
+    if (typeof payloads === 'string' || !(Symbol.iterator in Object(payloads))) {
+      throw new InvalidPayloadError('Sending many messages takes an array of payloads');
+    }
+    return this.guarded(contract, [...payloads], true, plan, format, (messages) =>
+      this.longSends.writeAll(contract.name, messages),
+    );
+  }
+
+  /** Validates, and runs the middleware around a write. It stays synchronous, and so in order, if it can. */
+  private guarded<Result>(
+    contract: Contract,
+    payloads: unknown[],
+    isBatch: boolean,
+    plan: SendPlan,
+    format: Format,
+    write: (messages: Addressed[]) => Promise<Result>,
+  ): Promise<Result> {
+    const { kind, name, schema, codec } = contract;
+    const { aroundSends } = this.dependencies;
+    if (!schema && aroundSends.isEmpty) {
+      return write(payloads.map((payload) => this.prepare(contract, payload, plan, format)));
+    }
+
+    const call = {
+      kind,
+      name,
+      count: payloads.length,
+      isBatch,
+      codec: plan.codec ?? codec,
+      headers: {},
+    };
+    return aroundSends.run(call, async () => {
+      const full = { ...plan, headers: { ...call.headers, ...plan.headers } };
+      const messages = payloads.map((payload) =>
+        prepareChecked(contract, payload, plan.codec, () =>
+          this.prepare(contract, payload, full, format),
+        ),
+      );
+      return write(
+        messages.some(isThenable) ? await this.inTime(name, messages) : (messages as Addressed[]),
+      );
+    });
+  }
+
+  private async inTime(
+    queue: string,
+    messages: (Addressed | Promise<Addressed>)[],
+  ): Promise<Addressed[]> {
+    const { sendTimeout } = this.dependencies;
+    const deadline = monotonicTime() + sendTimeout;
+    const checked = await within(sendTimeout, Promise.all(messages.map(async (each) => each)));
+    for (const { message } of checked ?? []) message.deadline = deadline;
+    if (checked) return checked;
+    throw new SendError(
+      `Sending to "${queue}" timed out after ${sendTimeout} ms: its schema did not answer.`,
+      false,
+    );
+  }
+
+  private prepare(contract: Contract, payload: unknown, plan: SendPlan, format: Format): Addressed {
+    const key = plan.key ?? (contract.key && orderingKey(contract.key(payload)));
+    const body = encode(payload, plan.codec ?? contract.codec);
+    const metadata = this.metadataOf(plan, key);
+    const content = format.layOut(body, metadata);
+    const size = sizeOf(content);
+    const { maxMessageSize } = this.dependencies;
+    if (size > maxMessageSize) {
+      throw new InvalidPayloadError(
+        `A message for "${contract.name}" has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
+      );
+    }
+    const message: Outgoing = { content, size, ...plan };
+    if (plan.due) message.id ??= this.nextId();
+    return { destination: format.destinationOf(contract, key ?? plan.deduplicate?.id), message };
+  }
+
+  private metadataOf(
+    { headers, ttl, due }: SendPlan,
+    key: string | undefined,
+  ): Metadata | undefined {
+    const hasHeaders = headers !== undefined && Object.keys(headers).length > 0;
+    if (!hasHeaders && ttl === undefined && key === undefined) return undefined;
+    const now = this.dependencies.clock.now();
+    const dueAt = due && 'at' in due ? Math.max(due.at, now) : now + (due?.delay ?? 0);
+    return { headers: hasHeaders ? headers : undefined, key, expiresAt: ttl && dueAt + ttl };
+  }
+
+  /** Sorts in the order of sending, which is how Redis orders members due at the same time. */
+  private nextId(): string {
+    this.lastSerial = Math.max(this.lastSerial + 1, wallTime() * 1_000);
+    return `${this.lastSerial}-${this.idSuffix}`;
+  }
+}

@@ -1,0 +1,41 @@
+import type { DeadNames, Ledger } from '../../engine/ledger/ledger.js';
+import * as lua from './lua.generated.js';
+
+/** Dead letters that are given for one id. */
+const MOST_NAMESAKES = 100;
+const SERIAL = String.raw`\d{16}-\d{4}`;
+const QUALIFIED = new RegExp(`^(.+)@(${SERIAL})$`, 's');
+const BARE = new RegExp(`^${SERIAL}$`);
+
+/** The id of a dead letter that shares its scheduled id with another. */
+export function qualifiedId(id: string, serial: string): string {
+  return `${id}@${serial}`;
+}
+
+/** A dead letter goes by its scheduled id, or by `<id>@<serial>` while another has the same. */
+export const deadNames: DeadNames = {
+  async idsOf(ledger, tokens) {
+    const ids = tokens.map((token) => ledger.idOf(token));
+    const namesakes = await find(ledger, ids, 2);
+    return ids.map((id, at) =>
+      namesakes[at]!.length > 1 ? qualifiedId(id, tokens[at]!.split(' ', 1)[0]!) : id,
+    );
+  },
+
+  async tokensOf(ledger, ids) {
+    const found = await find(ledger, ids, MOST_NAMESAKES);
+    return ids.map((id, at) => {
+      if (found[at]!.length > 0) return found[at]!;
+      const [, plain, serial] = QUALIFIED.exec(id) ?? [];
+      if (serial) return [`${serial} ${plain}`];
+      return BARE.test(id) ? [id] : [];
+    });
+  },
+};
+
+async function find(ledger: Ledger, ids: readonly string[], most: number): Promise<string[][]> {
+  const found = await ledger.run<Buffer[][] | null>(lua.findDead, [most, ...ids]);
+  if (found) return found.map((tokens) => tokens.map(String));
+  for (const step of ['add', 'remove']) await ledger.scan(lua.indexDead, [step]);
+  return find(ledger, ids, most);
+}

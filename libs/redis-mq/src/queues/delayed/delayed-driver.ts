@@ -1,0 +1,64 @@
+import { DurableDriver, type Services } from '../../engine/driver.js';
+import {
+  type Fetcher,
+  fetchFromLedger,
+  type FetchResult,
+  firstDelivery,
+} from '../../engine/ledger/fetcher.js';
+import type { Structure } from '../../engine/ledger/ledger.js';
+import { toError } from '../../message/errors.js';
+import { waitForEntry } from '../../redis/waiter.js';
+import { within } from '../../support/clock.js';
+import { deadNames } from './dead-names.js';
+import { cancel, inspector, structure, target } from './lua.generated.js';
+
+/** Another program's ZADD wakes nobody, so the set is looked at this often. */
+const POLL_INTERVAL = 500;
+
+type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer];
+
+const delayedSet: Structure = {
+  redisType: 'zset',
+  parts: { structure, inspector, target },
+  idOf: (token) => token.slice(token.indexOf(' ') + 1),
+  deadNames,
+};
+
+/** Sorted sets scored by due time. A worker sleeps until the next time, or until a send wakes it. */
+export class DelayedDriver extends DurableDriver {
+  constructor(services: Services) {
+    super(services, 'delayed', delayedSet);
+  }
+
+  /** Gives whether the message was still waiting, for its time or to run again. */
+  async cancel(name: string, id: string): Promise<boolean> {
+    const { buffers, settings } = this.services;
+    // A cancel must not overtake the schedule that it is meant for.
+    const cancelling = buffers
+      .flush({ kind: 'delayed', name })
+      .then(() => this.ledger(name).run<number>(cancel, [id]));
+    const outcome = await within(settings.sendTimeout, cancelling).catch(toError);
+    if (typeof outcome === 'number') return outcome === 1;
+    const cause = outcome?.message ?? `no answer within ${settings.sendTimeout} ms`;
+    throw new Error(
+      `Cancelling in "${name}" was not confirmed: ${cause}. The handler may still run.`,
+    );
+  }
+
+  protected fetchers(_: unknown, name: string): Fetcher[] {
+    const ledger = this.ledger(name);
+
+    async function fetch(worker: string, count: number): Promise<FetchResult> {
+      const [result, fresh] = await fetchFromLedger<Fetched>(ledger, worker, [count]);
+      if (!fresh) return result;
+      const [pairs, nextIn, lastBellEntry] = fresh;
+      for (let i = 0; i < pairs.length; i += 2) {
+        result.deliveries.push(firstDelivery(ledger, pairs[i]!.toString(), pairs[i + 1]!));
+      }
+      // The sleep is a timer of ours: Redis ends a blocked command only ten times a second.
+      const dueIn = Math.min(nextIn, POLL_INTERVAL, result.dueIn < 0 ? Infinity : result.dueIn);
+      return { ...result, dueIn, wait: waitForEntry(ledger.keyOf('bell'), lastBellEntry) };
+    }
+    return [{ ledger, fetch }];
+  }
+}

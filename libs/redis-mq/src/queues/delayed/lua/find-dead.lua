@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- Finds dead letters by their scheduled id.
+-- ARGV: the most to give for one id, the ids
+-- Gives the tokens for each id, or nothing if the index is not complete.
+
+local keys = require('keys')
+local index = require('index')
+
+local deaths, indexed = unpack(redis.call('HMGET', keys.state, 'deadLettered', 'indexed'))
+if (deaths and deaths ~= indexed) or redis.call('ZCARD', keys.buried) ~= redis.call('ZCARD', keys.dead) then
+  return false
+end
+local found = {}
+for at = 4, #ARGV do
+  found[at - 3] = index.tokensOf(keys.buried, ARGV[at], ARGV[3])
+end
+return found

@@ -1,0 +1,38 @@
+-- A delayed set as the admin sees it.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local scores = require('scores')
+
+local inspector = {}
+
+local function showRanges(ranges, offset, limit, show)
+  for _, range in ipairs(ranges) do
+    local page = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', offset, limit, 'WITHSCORES')
+    for i = 1, #page, 2 do
+      local payload = redis.call('HGET', keys.payloads, page[i])
+      show(payload and ' ' .. page[i] or '', payload or page[i], clock.digits(scores.toMillis(page[i + 1])))
+    end
+    offset = math.max(offset - redis.call('ZCOUNT', keys.queue, range[1], range[2]), 0)
+    limit = limit - #page / 2
+  end
+end
+
+function inspector.report()
+  local first, later = scores.first(), scores.later
+  return {
+    waiting = redis.call('ZCARD', keys.queue),
+    notYetDue = redis.call('ZCOUNT', keys.queue, unpack(later[1])) + redis.call('ZCOUNT', keys.queue, unpack(later[2])),
+    since = first <= clock.now and math.max(first, 0) or nil,
+  }
+end
+
+function inspector.peek(offset, limit, show)
+  showRanges(scores.due, offset, limit, show)
+end
+
+function inspector.peekScheduled(offset, limit, show)
+  showRanges(scores.later, offset, limit, show)
+end
+
+return inspector

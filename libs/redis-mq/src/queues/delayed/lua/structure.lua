@@ -1,0 +1,88 @@
+-- A sorted set scored by due time, as the ledger sees it. A member with an entry in `payloads` is
+-- the id of a message of ours; any other is its own payload.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local base = require('engine/ledger/base-structure')
+local caller = require('engine/ledger/caller')
+local records = require('engine/ledger/records')
+local index = require('index')
+local scores = require('scores')
+
+local set = setmetatable({}, { __index = base })
+
+function set.finish(token, record)
+  index.remove(keys.taken, token)
+  if record then
+    index.add(keys.buried, token)
+    records.count('indexed', 1)
+  end
+end
+
+function set.clearDead(token, _, isRedriven)
+  index.remove(keys.buried, token)
+  if isRedriven and string.find(token, ' ') then
+    index.add(keys.taken, token)
+  end
+end
+
+function set.acknowledge(tokens)
+  for _, token in ipairs(tokens) do
+    set.finish(token)
+  end
+  return base.acknowledge(tokens)
+end
+
+function set.isSuperseded(token)
+  local id = string.match(token, '^%S+ (.*)$')
+  return id ~= nil and redis.call('ZSCORE', keys.queue, id) ~= false and not records.read(token).redriven
+end
+
+-- Clears the way for a new message of an id, or puts it off while an older one may be running.
+local function mayStart(id)
+  local older = index.tokensOf(keys.taken, id)
+  for _, token in ipairs(older) do
+    if tonumber(redis.call('ZSCORE', keys.due, token) or 0) <= 0 then
+      -- The longer the older one has run, the less often this looks again.
+      local delay = math.min(math.max(math.ceil((clock.now - base.timeOf(token)) / 4), 5), 500)
+      redis.call('ZADD', keys.queue, clock.now + delay, id)
+      return false
+    end
+  end
+  return #older == 0 or index.dropWaiting(id)
+end
+
+-- Gives a flat list of (token, body), the ms until the next is due, and the last entry of the bell.
+function set.fetch(wanted)
+  local members, hasOlder = {}, redis.call('EXISTS', keys.taken) == 1
+  for _, range in ipairs(scores.due) do
+    for _, member in ipairs(redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, wanted - #members)) do
+      members[#members + 1] = (not hasOlder or mayStart(member)) and member or nil
+    end
+  end
+
+  local found = {}
+  if #members > 0 then
+    -- An id can be scheduled many times, so the token is more than the id.
+    local serial, ours, fields = base.nextSerial(), redis.call('HMGET', keys.payloads, unpack(members)), {}
+    for i, member in ipairs(members) do
+      local token = serial .. (999 + i) .. (ours[i] and ' ' .. member or '')
+      found[2 * i - 1], fields[2 * i - 1] = token, caller.worker .. ' ' .. token
+      found[2 * i], fields[2 * i] = ours[i] or member, ours[i] or member
+      if ours[i] then
+        index.add(keys.taken, token)
+      end
+    end
+    redis.call('HSET', keys.held, unpack(fields))
+    redis.call('ZREM', keys.queue, unpack(members))
+    redis.call('HDEL', keys.payloads, unpack(members))
+  end
+  -- Payloads whose members another program has removed.
+  if redis.call('EXISTS', keys.queue) == 0 then
+    redis.call('UNLINK', keys.payloads)
+  end
+  local ring = redis.call('XREVRANGE', keys.bell, '+', '-', 'COUNT', 1)[1]
+  return { found, math.ceil(math.max(scores.first() - clock.micros / 1000, 0)), ring and ring[1] or '0-0' }, #members
+end
+
+return set

@@ -1,0 +1,27 @@
+-- A delayed set is its own schedule. A batch that puts a new time first wakes the workers through
+-- `bell`, a stream of one entry, since they can block on that with no right to any channel.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local index = require('index')
+
+-- Workers look twice a second by themselves.
+local WORTH_WAKING = 1000
+
+local function firstTime()
+  return redis.pcall('ZRANGE', keys.queue, 1e11, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+end
+
+local before = firstTime()
+-- The newest schedule of an id wins.
+local target = { sizeCommand = 'ZCARD', schedule = keys.queue, onScheduled = index.dropWaiting }
+
+function target.finish()
+  local first = firstTime()
+  if first and first ~= before and first - clock.now < WORTH_WAKING then
+    redis.call('XADD', keys.bell, 'MAXLEN', 1, '*', 'due', first)
+    redis.call('PEXPIRE', keys.bell, 60000)
+  end
+end
+
+return target

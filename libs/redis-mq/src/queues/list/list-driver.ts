@@ -1,0 +1,55 @@
+import type { Subscription } from '../../engine/consumer/subscription.js';
+import { DurableDriver, type Services } from '../../engine/driver.js';
+import {
+  type Fetcher,
+  fetchFromLedger,
+  type FetchResult,
+  firstDelivery,
+} from '../../engine/ledger/fetcher.js';
+import type { Structure } from '../../engine/ledger/ledger.js';
+import type { Bytes } from '../../message/message.js';
+import { unpack } from '../../redis/packed-fields.js';
+import { BLOCK_TIME, type Wait } from '../../redis/waiter.js';
+import type { ListHandlerOptions } from './list-options.js';
+import type { OutgoingItem } from './list-producer.js';
+import { inspector, structure, target } from './lua.generated.js';
+
+const list: Structure = {
+  redisType: 'list',
+  parts: { structure, inspector, target },
+  contentOfScheduled: (command) => unpack(command).at(-1)!,
+};
+
+/** Bare lists, which any program can push to. */
+export class ListDriver extends DurableDriver {
+  constructor(services: Services) {
+    super(services, 'list', list, {
+      command: ({ pushTo, content }: OutgoingItem) => [
+        pushTo === 'right' ? 'RPUSH' : 'LPUSH',
+        content as Bytes,
+      ],
+    });
+  }
+
+  protected fetchers({ settings }: Subscription<ListHandlerOptions>, name: string): Fetcher[] {
+    const { popFrom = 'right', pollInterval } = settings;
+    const ledger = this.ledger(name);
+    const { key } = ledger.queue;
+    const pop = popFrom === 'right' ? 'RPOP' : 'LPOP';
+    // Moving an item onto the end that it came from blocks like a pop, and changes nothing.
+    const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
+
+    async function fetch(worker: string, count: number): Promise<FetchResult> {
+      const [result, fresh] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
+        count,
+        pop,
+      ]);
+      const serial = String(fresh?.[0]);
+      fresh?.[1].forEach((item, index) =>
+        result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),
+      );
+      return result.deliveries.length < count ? { ...result, wait } : result;
+    }
+    return [{ ledger, fetch }];
+  }
+}

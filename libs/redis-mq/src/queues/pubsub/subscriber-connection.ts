@@ -1,0 +1,79 @@
+import type { Redis } from 'ioredis';
+import { setInterval, clearInterval } from '../../support/real-time.js';
+import { RedisReplyError, toRedisError } from '../../redis/errors.js';
+
+/** The three kinds of subscription, by their command. */
+export type Verb = 'subscribe' | 'psubscribe' | 'ssubscribe';
+
+const PING_INTERVAL = 3_000;
+/** Counted in pings, not time, so that a stall of our own event loop is never blamed on the connection. */
+const MOST_UNANSWERED = 3;
+
+/** What a connection tells its owner. */
+export interface SubscriberListener {
+  message(verb: Verb, name: string, channel: string, data: Buffer): void;
+  /** The connection is gone, and its subscriptions with it. */
+  ended(): void;
+}
+
+/** One connection in subscriber mode. It ends itself when the other side goes silent. */
+export class SubscriberConnection {
+  private unanswered = 0;
+  private readonly watchdog = setInterval(() => this.ping(), PING_INTERVAL);
+
+  constructor(
+    private readonly redis: Redis,
+    listener: SubscriberListener,
+  ) {
+    redis.options.socketTimeout = undefined;
+    const receive = (verb: Verb, name: string, channel: string, data: Buffer): void => {
+      this.unanswered = 0;
+      listener.message(verb, name, channel, data);
+    };
+    const receiveOn = (verb: Verb) => (channel: Buffer, data: Buffer) => {
+      const name = channel.toString();
+      receive(verb, name, name, data);
+    };
+    redis.on('messageBuffer', receiveOn('subscribe'));
+    redis.on('smessageBuffer', receiveOn('ssubscribe'));
+    redis.on('pmessageBuffer', (pattern: string | Buffer, channel: Buffer, data: Buffer) =>
+      receive('psubscribe', pattern.toString(), channel.toString(), data),
+    );
+    // A slot that moves takes its sharded channels along. Starting over finds them again.
+    redis.on('moved', () => this.close());
+    redis.on('error', () => this.close());
+    redis.once('end', () => {
+      clearInterval(this.watchdog);
+      listener.ended();
+    });
+  }
+
+  async subscribe(verb: Verb, name: string): Promise<void> {
+    await new Promise<unknown>((resolve, reject) => {
+      // ioredis 5 never settles an SSUBSCRIBE that is answered with MOVED.
+      const moved = (): void => reject(new RedisReplyError('MOVED The channel is on another node'));
+      this.redis.once('moved', moved);
+      void this.redis
+        .call(verb, name)
+        .then(resolve, (error) => reject(toRedisError(error)))
+        .finally(() => this.redis.off('moved', moved));
+    });
+  }
+
+  async unsubscribe(verb: Verb, name: string): Promise<void> {
+    // If this fails, the connection is going, and takes the subscription along.
+    await this.redis.call(verb.replace('sub', 'unsub'), name).catch(() => this.close());
+  }
+
+  close(): void {
+    clearInterval(this.watchdog);
+    this.redis.disconnect();
+  }
+
+  private ping(): void {
+    if (this.unanswered++ >= MOST_UNANSWERED) return this.close();
+    // A refusal is an answer too.
+    const answered = (): void => void (this.unanswered = 0);
+    this.redis.ping().then(answered, answered);
+  }
+}

@@ -1,0 +1,64 @@
+import { monotonicTime } from '../../support/real-time.js';
+import { compareIds, type Entry, idBefore, type StreamPosition } from './terms.js';
+import type { QueueKey } from '../../redis/queue-key.js';
+import * as lua from './lua.generated.js';
+
+type Facts = [first: Buffer, last: Buffer, added: number, removed: number];
+
+/** A reader's place in a stream. It goes on from the last id seen, and never from `$` again. */
+export class BroadcastCursor {
+  id: string;
+  private readonly createdAt = monotonicTime();
+  /** Whether `id` came from the stream. One that the user gave may lie ahead of it. */
+  private isAnchored = false;
+  /** How many entries the stream has ever had up to `id`, once that is known. */
+  private passed: number | undefined;
+  private firstId = '0-0';
+
+  constructor(
+    private readonly stream: QueueKey,
+    from: StreamPosition,
+  ) {
+    this.id = idBefore(from);
+  }
+
+  /** Gives the next entries, and how many before them were trimmed unread. 0 only fixes the place. */
+  async read(count: number): Promise<{ entries: Entry[]; missed: number }> {
+    const ago = Math.floor(monotonicTime() - this.createdAt);
+    const args = [this.id, ago, count, Number(this.passed === undefined)];
+    const [after, entries, facts] = await this.stream.run<[Buffer, Entry[], Facts?]>(
+      lua.readAfter,
+      args,
+    );
+    if (!facts) {
+      this.advance(entries);
+      return { entries, missed: 0 };
+    }
+    const [first, last] = [facts[0].toString(), facts[1].toString()];
+    const [, , added, removed] = facts;
+    this.isAnchored ||= this.id === '$' || entries.length > 0;
+    this.id = after.toString();
+
+    if (this.isAnchored && compareIds(last, this.id) < 0) {
+      // The stream was begun again, or a failover cut off its end.
+      const isNew = compareIds(first, this.firstId) < 0;
+      this.id = isNew ? '0-0' : last;
+      this.passed = undefined;
+      this.firstId = first;
+      return this.read(count);
+    }
+    const isAtStart = first === '0-0' || compareIds(this.id, first) < 0;
+    const missed = isAtStart ? Math.max(removed - (this.passed ?? removed), 0) : 0;
+    if (isAtStart) this.passed = removed;
+    this.advance(entries);
+    this.firstId = first === '0-0' ? this.firstId : first;
+    if (this.id === last) this.passed = added;
+    if (!this.isAnchored) this.passed = undefined;
+    return { entries, missed };
+  }
+
+  private advance(entries: Entry[]): void {
+    if (this.passed !== undefined) this.passed += entries.length;
+    this.id = entries.at(-1)?.[0].toString() ?? this.id;
+  }
+}

@@ -1,0 +1,75 @@
+-- A consumer group as the admin sees it. With no such group, the whole stream is waiting.
+
+local keys = require('keys')
+local toMap = require('redis/to-map')
+local group = require('group')
+local lanes = require('lanes')
+local stream = require('stream')
+local structure = require('structure')
+
+local inspector = {}
+
+local own, behind = stream.groups()[group.name], lanes.behind()
+local cursor = own and own['last-delivered-id'] or '0-0'
+
+-- Gives how many entries are unread or, where they must be counted, 0 and the facts to count with.
+-- Redis's own `lag` is wrong after a deletion and, before 7.4, after any restart or failover.
+local function unread()
+  local info = stream.info()
+  if not info or info.length == 0 or not stream.isBefore(cursor, info['last-generated-id']) then
+    return 0
+  elseif stream.isBefore(cursor, info['recorded-first-entry-id']) then
+    return info.length
+  end
+  return 0, cjson.encode({
+    cursor = cursor,
+    first = info['recorded-first-entry-id'],
+    last = info['last-generated-id'],
+    lastDeleted = info['max-deleted-entry-id'],
+    added = info['entries-added'],
+    length = info.length,
+    foreignRemovals = info['entries-added'] - info.length - (redis.call('HGET', keys.history, 'trimmed') or 0),
+  })
+end
+
+function inspector.report()
+  local active = own and own.pending or 0
+  for _, flat in ipairs(own and redis.call('XINFO', 'CONSUMERS', keys.queue, group.name) or {}) do
+    local consumer = toMap(flat)
+    active = active - (consumer.name == group.LEDGER_CONSUMER and consumer.pending or 0)
+  end
+  -- What waits behind a failing key is no longer unread, but it is pending, after that key's head.
+  local oldest = behind > 0 and group.pending('-', '+', 1, group.LEDGER_CONSUMER)[1]
+    or redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', 1)[1]
+  local count, facts = unread()
+  return { waiting = behind + count, active = active, since = oldest and structure.timeOf(oldest[1]), facts = facts }
+end
+
+-- Shows what waits in lanes behind their heads, as far as the first 20,000 entries in the ledger go.
+local function peekLanes(offset, limit, show)
+  local heads, passed = {}, 0
+  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
+    heads[string.match(field, '%S+$')] = true
+  end
+  for _, token in ipairs(group.pendingIds('-', '+', 20000, group.LEDGER_CONSUMER)) do
+    if passed < offset + limit and not heads[token] and not redis.call('ZSCORE', keys.due, token) then
+      passed = passed + 1
+      if passed > offset then
+        show(token, structure.read(token))
+      end
+    end
+  end
+end
+
+function inspector.peek(offset, limit, show)
+  if offset < behind then
+    peekLanes(offset, limit, show)
+  end
+  offset, limit = math.max(offset - behind, 0), limit - math.max(behind - offset, 0)
+  local entries = limit > 0 and redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', offset + limit) or {}
+  for i = offset + 1, #entries do
+    show(entries[i][1], entries[i][2])
+  end
+end
+
+return inspector

@@ -1,0 +1,49 @@
+-- How a batch is written into a stream. A head is XADD without its key and its last value.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local retain = require('retention')
+local stream = require('stream')
+
+local target = { sizeCommand = 'XLEN', schedule = keys.schedule }
+
+local isNew = redis.pcall('XLEN', keys.queue) == 0 and ((stream.info() or {})['entries-added'] or 0) == 0
+
+function target.write(head, values, results)
+  local call, n = redis.pcall, #results
+  local command = { 'XADD', keys.queue, unpack(head, 2) }
+  local last = #command + 1
+  for i = 1, #values do
+    command[last] = values[i]
+    local id = call(unpack(command))
+    if type(id) ~= 'string' then
+      id = id and '!' .. id.err or ''
+    elseif isNew then
+      isNew = false
+      redis.call('UNLINK', keys.history)
+      -- An explicit id need not be a time, and then the age of the history is unknown.
+      if math.abs(string.match(id, '%d+') - clock.now) < 60000 then
+        redis.call('HSET', keys.history, 'ours', 1, 'first', id, 'added', 1)
+      end
+    end
+    results[n + i] = id
+  end
+end
+
+function target.finish(retention)
+  if retention == '' or redis.call('TYPE', keys.queue).ok ~= 'stream' then
+    return
+  end
+  -- Trimming needs XINFO, which copies the first entry. While that is large, once a second will do.
+  local restUntil, restingOn = unpack(redis.call('HMGET', keys.history, 'restUntil', 'restingOn'))
+  if restingOn == retention and clock.now < tonumber(restUntil) then
+    return
+  end
+  retain(retention)
+  local first = redis.call('XRANGE', keys.queue, '-', '+', 'COUNT', 1)[1]
+  if first and #table.concat(first[2]) > 65536 then
+    redis.call('HSET', keys.history, 'restUntil', clock.digits(clock.now + 1000), 'restingOn', retention)
+  end
+end
+
+return target

@@ -1,0 +1,106 @@
+import type { Source } from '../../engine/consumer/source.js';
+import type { Subscription } from '../../engine/consumer/subscription.js';
+import { DurableDriver, type Services } from '../../engine/driver.js';
+import type { Fetcher } from '../../engine/ledger/fetcher.js';
+import type { Structure } from '../../engine/ledger/ledger.js';
+import type { QueueAddress } from '../../engine/ledger/queue.js';
+import { RedisQueue } from '../../engine/ledger/redis-queue.js';
+import type { Retention } from '../../message/contract.js';
+import type { Bytes } from '../../message/message.js';
+import { unpack } from '../../redis/packed-fields.js';
+import { QueueKey } from '../../redis/queue-key.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { countUnread } from './backlog.js';
+import { BroadcastSource } from './broadcast-source.js';
+import { GroupFetcher } from './group-fetcher.js';
+import { History } from './history.js';
+import { inspector, structure, target } from './lua.generated.js';
+import { laneFinder } from './ordering-key.js';
+import { partitionsOf } from './partitioning.js';
+import { Partitions } from './partitions.js';
+import { StreamAdmin } from './stream-admin.js';
+import { broadcastMode } from './stream-options.js';
+import type { OutgoingEntry } from './stream-producer.js';
+
+const stream: Structure = {
+  redisType: 'stream',
+  parts: { structure, inspector, target },
+  sharedKeys: ['schedule', 'payloads', 'history'],
+  groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
+  contentOf: unpack,
+  contentOfScheduled(packed) {
+    const command = unpack(packed);
+    return command.slice(command.findIndex((argument) => argument.toString() === '*') + 1);
+  },
+  countUnread,
+};
+
+/** Streams, whole or in partitions, read by groups or by broadcast. */
+export class StreamDriver extends DurableDriver {
+  readonly partitions: Partitions;
+  private readonly history: History;
+
+  constructor(
+    services: Services,
+    private readonly settings: { retention?: Retention; maxMessageSize: number },
+  ) {
+    const history = new History(settings.retention);
+    const partitions = new Partitions((name) => new QueueKey(services, stream, name));
+    super(services, 'stream', stream, {
+      command: commandOf,
+      setting: (batch) => history.settingOf(batch.map(({ message }) => message)),
+      check: ({ partOf }) => partOf && partitions.check(partOf.name, partOf.parts),
+    });
+    this.history = history;
+    this.partitions = partitions;
+  }
+
+  override sources(subscription: Subscription): Source[] {
+    if (subscription.mode !== broadcastMode) return super.sources(subscription);
+    const [{ name, partitions }] = subscription.contracts;
+    const claim = (): Promise<void> => this.partitions.claim(name, partitions);
+    return partitionsOf(name, partitions).map(({ name, idPrefix }) => {
+      const queue = new QueueKey(this.services, stream, name);
+      return new BroadcastSource(queue, idPrefix, subscription, this.services, this.history, claim);
+    });
+  }
+
+  override async queues({ name, group, partitions }: QueueAddress): Promise<RedisQueue[]> {
+    await this.partitions.claim(name, partitions);
+    return (await this.partitions.find(name)).map(
+      (part) => new RedisQueue(this.ledger(part, group)),
+    );
+  }
+
+  /** One for each partition. */
+  async streams(name: string): Promise<StreamAdmin[]> {
+    return (await this.partitions.find(name)).map(
+      (part) => new StreamAdmin(new QueueKey(this.services, stream, part)),
+    );
+  }
+
+  protected fetchers(subscription: Subscription): Fetcher[] {
+    const { contracts, identity, settings } = subscription;
+    const [{ name, partitions }] = contracts;
+    const claim = (): Promise<void> => this.partitions.claim(name, partitions);
+    const laneOf = laneFinder(subscription, this.settings.maxMessageSize, this.services.events);
+    return partitionsOf(name, partitions).map(
+      ({ name, idPrefix }) =>
+        new GroupFetcher(
+          this.ledger(name, identity.group, idPrefix),
+          settings,
+          this.history,
+          claim,
+          laneOf,
+        ),
+    );
+  }
+}
+
+function commandOf({ content, id, createStream, trim }: OutgoingEntry): Argument[] {
+  const command: Argument[] = ['XADD'];
+  if (createStream === false) command.push('NOMKSTREAM');
+  if (trim) command.push(trim.strategy, trim.approximate ? '~' : '=', trim.threshold);
+  command.push(id ?? '*', ...(content as Bytes[]));
+  return command;
+}

@@ -1,0 +1,70 @@
+import { reasonOf } from '../support/reason.js';
+
+/** Redis answered with an error. */
+export class RedisReplyError extends Error {
+  override name: string = 'RedisReplyError';
+
+  /** @param isMidScript Whether a script had begun. What it did until then stands. */
+  constructor(
+    message: string,
+    readonly isMidScript: boolean = false,
+  ) {
+    super(message);
+  }
+
+  /** The first word of the reply, such as `WRONGTYPE`. */
+  get code(): string {
+    return this.message.split(' ', 1)[0]!;
+  }
+}
+
+/** The connection gave no answer. */
+export class ConnectionError extends Error {
+  override name: string = 'ConnectionError';
+
+  /** @param sent Whether the command may have reached Redis. */
+  constructor(
+    message: string,
+    readonly sent: boolean,
+  ) {
+    super(message);
+  }
+}
+
+const TRANSIENT = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|UNBLOCKED)$/;
+
+/** Sorts an ioredis error, and leaves behind the command it holds, with its payloads. */
+export function toRedisError(error: unknown): RedisReplyError | ConnectionError {
+  const { name } = error as Error;
+  // A failed connect to a name with two addresses is an AggregateError, with no message.
+  const message = reasonOf(error);
+  if (message.startsWith('ERR max number of clients')) return new ConnectionError(message, false);
+  if (name === 'ReplyError') {
+    const [reply, place] = message.split(/ script: (?=\w{40})/);
+    return new RedisReplyError(reply!, place !== undefined);
+  }
+  if (message.startsWith('Too many Cluster redirections')) {
+    return new RedisReplyError('TRYAGAIN The Cluster is moving the slot of this key or is down');
+  }
+  const wasCut = name === 'MaxRetriesPerRequestError';
+  return new ConnectionError(wasCut ? 'The connection to Redis was lost' : message, true);
+}
+
+/** Whether the same command can succeed later with nobody mending anything. */
+export function isTransient(error: unknown): boolean {
+  return (
+    error instanceof ConnectionError ||
+    (error instanceof RedisReplyError && TRANSIENT.test(error.code))
+  );
+}
+
+/** Whether a command that failed may have taken effect all the same. */
+export function mayHaveRun(error: unknown): boolean {
+  return error instanceof ConnectionError
+    ? error.sent
+    : error instanceof RedisReplyError && error.isMidScript;
+}
+
+export function isReplyError(error: unknown, ...codes: string[]): error is RedisReplyError {
+  return error instanceof RedisReplyError && codes.includes(error.code);
+}

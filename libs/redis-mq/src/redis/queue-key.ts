@@ -1,0 +1,70 @@
+import { ConfigurationError, toError } from '../message/errors.js';
+import type { Connections } from './connections.js';
+import { isReplyError } from './errors.js';
+import { sidecarPrefix } from './keys.js';
+import { type Lua, type Parts, Script } from './script.js';
+import type { Argument, SharedConnection } from './shared-connection.js';
+
+/** How a kind of queue is laid out in Redis. */
+export interface Layout {
+  readonly redisType: string;
+  /** The Lua that completes the engine's scripts. */
+  readonly parts: Parts;
+}
+
+/** What is needed to reach a queue's key. */
+export interface Keyspace {
+  readonly connections: Connections;
+  /** Explains a key that the library itself has given another type than `wanted`, if it has. */
+  explainOwnKey(key: string, wanted: string): Promise<Error | undefined>;
+}
+
+/** The Redis key of one queue, with the keys that the library keeps beside it. */
+export class QueueKey<Kind extends Layout = Layout> {
+  readonly key: string;
+  readonly connection: SharedConnection;
+  /** Starts the names of the keys beside it. */
+  readonly prefix: string;
+
+  /** @param name As the user wrote it, without the module's prefix. */
+  constructor(
+    readonly keyspace: Keyspace,
+    readonly kind: Kind,
+    readonly name: string,
+  ) {
+    this.key = keyspace.connections.key(name);
+    this.connection = keyspace.connections.main;
+    this.prefix = sidecarPrefix(this.key);
+  }
+
+  /** The key that Lua calls `keys.<name>`. */
+  readonly keyOf = (name: string): string => (name === 'queue' ? this.key : this.prefix + name);
+
+  run<Reply>(
+    lua: Lua,
+    args: Argument[] = [],
+    keyOf: (name: string) => string = this.keyOf,
+  ): Promise<Reply> {
+    const script = Script.of(lua, this.kind.parts);
+    return this.connection.run(script, script.keyNames.map(keyOf), args);
+  }
+
+  /** Gives whether the key exists. Throws, with what to do about it, if it has another type. */
+  async checkType(wanted: string = this.kind.redisType): Promise<boolean> {
+    const { key } = this;
+    const type = String(await this.connection.call<Buffer>('type', [key]));
+    if (type === 'none' || type === wanted) return type === wanted;
+    throw (
+      (await this.keyspace.explainOwnKey(key, wanted)) ??
+      new ConfigurationError(
+        `The key "${key}" holds a ${type}, not a ${wanted}. Use another name, or delete the key.`,
+      )
+    );
+  }
+
+  /** Gives `error` in plain words if it is about the type of the key, and otherwise as it is. */
+  async explain(error: unknown): Promise<Error> {
+    const cause = isReplyError(error, 'WRONGTYPE') && (await this.checkType().catch(toError));
+    return cause instanceof ConfigurationError ? cause : toError(error);
+  }
+}

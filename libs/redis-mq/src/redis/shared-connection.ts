@@ -1,0 +1,183 @@
+import type { Redis } from 'ioredis';
+import { inCleanContext } from '../support/clean-context.js';
+import { within } from '../support/clock.js';
+import { ConfigurationError } from '../message/errors.js';
+import type { Bytes } from '../message/message.js';
+import { setInterval, clearInterval } from '../support/real-time.js';
+import { retryDelay } from '../support/retry-loop.js';
+import {
+  createReconnecting,
+  isCluster,
+  type RedisClient,
+  SILENCE_LIMIT,
+} from './client-factory.js';
+import { isTransient, isReplyError, ConnectionError, toRedisError } from './errors.js';
+import type { Script } from './script.js';
+import { slotOf } from './slot.js';
+
+/** Silence shows only while a command is in flight, so an idle connection needs one now and then. */
+const PING_INTERVAL = SILENCE_LIMIT / 2;
+/** One silent node must not keep a whole Cluster waiting. */
+const NODE_TIMEOUT = 2_000;
+
+/** An argument of a Redis command. */
+export type Argument = Bytes | number;
+
+/** A shared, reconnecting connection. Nothing waits in it: a command is written now or fails. */
+export class SharedConnection {
+  /** Why the connection last failed, until it has proved sound again. */
+  lastError: Error | undefined;
+  private readonly client: RedisClient;
+  private state: 'up' | 'down' | undefined;
+  private failures = 0;
+  private pinger: NodeJS.Timeout | undefined;
+  private readonly watchers = new Set<(state: 'up' | 'down') => void>();
+
+  constructor(template: RedisClient) {
+    const client = (this.client = createReconnecting(template, () => retryDelay(++this.failures)));
+    client.on('error', (error: Error & { lastNodeError?: Error }) => {
+      this.lastError = toRedisError(error.lastNodeError ?? error);
+      // ioredis goes on in database 0 when SELECT fails, which would mix up environments.
+      if (/DB index|SELECT is not allowed|'select'/.test(error.message)) client.disconnect(true);
+      // Sentinel discovery retries without ever closing.
+      if (!this.isUp) this.announce('down');
+    });
+    client.on('close', () => this.announce('down'));
+    client.on('ready', () => void this.greet());
+  }
+
+  get isUp(): boolean {
+    return this.state === 'up' && this.isWritable;
+  }
+
+  private get isWritable(): boolean {
+    const { client } = this;
+    return client.status === 'ready' && (isCluster(client) || client.stream.writable);
+  }
+
+  /** Connects on first use. Resolves when the connection is up or a try has failed. */
+  async connect(): Promise<void> {
+    // A socket keeps the async context that it was opened in for as long as it lives.
+    if (this.client.status === 'wait') inCleanContext(() => this.client.connect()).catch(() => {});
+    if (this.state) return;
+    await new Promise<void>((resolve) => {
+      const stop = this.watch(() => (stop(), resolve()));
+    });
+  }
+
+  /** Calls back on every change of state. Returns the function that stops it. */
+  watch(watcher: (state: 'up' | 'down') => void): () => void {
+    this.watchers.add(watcher);
+    return () => this.watchers.delete(watcher);
+  }
+
+  /** Runs a command. Strings in the reply are Buffers. */
+  async call<Reply>(command: string, args: Argument[], node?: Redis): Promise<Reply> {
+    if (!this.state) await this.connect();
+    if (!this.isUp) throw this.unreachable();
+    try {
+      return (await (node ?? this.client).callBuffer(command, args)) as Reply;
+    } catch (error) {
+      throw this.learnFrom(toRedisError(error));
+    }
+  }
+
+  /** Runs a script, and sends its text if this server has not seen it. */
+  async run<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: Argument[] = [],
+    node?: Redis,
+  ): Promise<Reply> {
+    const all = ([script.sha, keys.length] as Argument[]).concat(keys, args);
+    try {
+      return await this.call<Reply>('evalsha', all, node);
+    } catch (error) {
+      if (!isReplyError(error, 'NOSCRIPT')) throw error;
+      return this.call<Reply>('eval', all.with(0, script.source), node);
+    }
+  }
+
+  /** Names the server that holds `key`: a Cluster node's address, or `''` for the only one. */
+  addressOf(key: string): string {
+    return isCluster(this.client) ? (this.client.slots[slotOf(key)]?.[0] ?? '') : '';
+  }
+
+  /** This connection's connection to the server that holds `key`. */
+  nodeOf(key: string): Redis {
+    const { client } = this;
+    if (!isCluster(client)) return client;
+    const address = this.addressOf(key);
+    const node = client
+      .nodes()
+      .find(({ options }) => `${options.host}:${options.port}` === address);
+    if (node) return node;
+    this.refreshTopology();
+    throw this.unreachable();
+  }
+
+  /** Asks a Cluster again where its slots are. */
+  refreshTopology(): void {
+    if (isCluster(this.client) && this.isUp) this.client.refreshSlotsCache();
+  }
+
+  /** Every server that takes writes. */
+  primaries(): Redis[] {
+    return isCluster(this.client) ? this.client.nodes('master') : [this.client];
+  }
+
+  unreachable(): ConnectionError {
+    const cause = this.lastError ? ` (${this.lastError.message})` : '';
+    return new ConnectionError(`Redis is unreachable${cause}`, false);
+  }
+
+  close(): void {
+    this.announce('down');
+    this.watchers.clear();
+    this.client.disconnect();
+  }
+
+  private learnFrom(fault: Error): Error {
+    if (isReplyError(fault, 'MOVED') && !isCluster(this.client)) {
+      return new ConfigurationError(
+        'This Redis is a Cluster node. Write connection: { cluster: [{ host, port }] }.',
+      );
+    }
+    if (isReplyError(fault, 'READONLY')) this.lastError = fault;
+    // Without its own retries, ioredis would keep asking a node that has died.
+    if (isTransient(fault)) this.refreshTopology();
+    return fault;
+  }
+
+  /** A proxy accepts connections for a Redis that is down, so the connection is up only once Redis answers. */
+  private async greet(): Promise<void> {
+    const answers = this.primaries().map((node) => node.ping().then(() => undefined, toRedisError));
+    if (isCluster(this.client)) {
+      // ioredis connects to a node on first use, and refuses other commands for it meanwhile.
+      await within(NODE_TIMEOUT, Promise.all(answers));
+    } else {
+      const failure = await answers[0];
+      if (failure && isTransient(failure)) {
+        this.lastError ??= failure;
+        if (this.isWritable) this.client.disconnect(true);
+      }
+    }
+    if (this.isWritable) this.announce('up');
+  }
+
+  private ping(): void {
+    this.failures = 0;
+    this.lastError = undefined;
+    for (const node of this.primaries()) {
+      if (node.status === 'ready') node.ping().catch(() => {});
+    }
+  }
+
+  private announce(state: 'up' | 'down'): void {
+    if (this.state === state) return;
+    this.state = state;
+    clearInterval(this.pinger);
+    if (state === 'up') this.pinger = setInterval(() => this.ping(), PING_INTERVAL);
+    for (const watcher of new Set(this.watchers)) watcher(state);
+  }
+}

@@ -1,0 +1,65 @@
+import { setTimeout, clearTimeout, wallTime } from './real-time.js';
+import { MAX_TIMER } from './rules.js';
+
+/** The time as handlers see it. The testing kit brings one that can be moved. */
+export interface Clock {
+  /** Epoch milliseconds. */
+  now(): number;
+  /** Returns the function that cancels the call. */
+  after(delay: number, callback: () => void): () => void;
+}
+
+export const systemClock: Clock = {
+  now: wallTime,
+  after(delay, callback) {
+    const timer = setTimeout(callback, Math.min(delay, MAX_TIMER));
+    return () => clearTimeout(timer);
+  },
+};
+
+/** One pending call at most, which can be brought forward but never put back. */
+export class Timer {
+  private dueAt = Infinity;
+  private cancel: (() => void) | undefined;
+
+  constructor(
+    private readonly fire: () => void,
+    private readonly clock: Clock = systemClock,
+  ) {}
+
+  get isSet(): boolean {
+    return this.dueAt < Infinity;
+  }
+
+  fireWithin(delay: number): void {
+    const dueAt = this.clock.now() + delay;
+    if (dueAt >= this.dueAt) return;
+    this.clear();
+    this.dueAt = dueAt;
+    this.cancel = this.clock.after(delay, () => {
+      this.dueAt = Infinity;
+      this.fire();
+    });
+  }
+
+  clear(): void {
+    this.cancel?.();
+    this.dueAt = Infinity;
+  }
+}
+
+/** Waits for `work`, but no longer than `limit` ms. Gives `undefined` if time ran out. */
+export async function within<Result>(
+  limit: number,
+  work: Promise<Result>,
+): Promise<Result | undefined> {
+  let cancel: (() => void) | undefined;
+  const expiry = new Promise<undefined>((resolve) => {
+    cancel = systemClock.after(Math.max(limit, 0), () => resolve(undefined));
+  });
+  try {
+    return await Promise.race([work, expiry]);
+  } finally {
+    cancel?.();
+  }
+}

@@ -1,0 +1,28 @@
+import { performance } from 'node:perf_hooks';
+import timers from 'node:timers';
+
+// Taken at load. Redis runs in real time, so the library must too, whatever a test has faked since.
+
+export const { setTimeout, clearTimeout, setInterval, clearInterval, setImmediate } = timers;
+export const nextTick: typeof process.nextTick = process.nextTick.bind(process);
+
+/** Epoch milliseconds. */
+export const wallTime: () => number = Date.now;
+
+/** Milliseconds that never jump, for measuring durations. */
+export const monotonicTime: () => number = performance.now.bind(performance);
+
+/** Resolves once the promise callbacks that are pending now, and those they lead to, have run. */
+export async function endOfTick(): Promise<void> {
+  await Promise.resolve();
+  await new Promise((resolve) => nextTick(resolve));
+}
+
+/** Resolves once the promises and immediates that are pending now have run. */
+export function nextTurn(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
+}
+
+export function sleep(duration: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, duration));
+}

@@ -1,0 +1,91 @@
+import { Timer } from './clock.js';
+import { nextTick } from './real-time.js';
+
+/** Milliseconds before another try: quick at first, then slow enough to be no load. */
+export function retryDelay(failures: number): number {
+  return Math.min(25 * 2 ** failures, 400);
+}
+
+export interface RetryLoopOptions {
+  /** Hears of each failed try. */
+  readonly onFailure?: (error: unknown) => void;
+  /** Starts a run once the callers of this moment have all asked. Default: `nextTick`. */
+  readonly defer?: (start: () => void) => void;
+}
+
+/** Runs a step when asked, never two at once, and repeats one that throws until it succeeds. */
+export class RetryLoop {
+  /** What the last try threw, until one succeeds. */
+  failure: unknown;
+  private state: 'idle' | 'running' | 'backing off' | 'closed' = 'idle';
+  private isWanted = false;
+  private failures = 0;
+  private readonly timer = new Timer(() => (this.retryNow(), this.run()));
+
+  constructor(
+    private readonly step: () => Promise<unknown>,
+    private readonly options: RetryLoopOptions = {},
+  ) {}
+
+  /** Gives what `work` does, and repeats it for as long as `mayRetry` says. */
+  static until<Result>(
+    work: () => Promise<Result>,
+    mayRetry: (error: unknown) => boolean,
+  ): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      const step = (): Promise<void> =>
+        work().then(resolve, (error: Error) =>
+          mayRetry(error) ? Promise.reject(error) : reject(error),
+        );
+      new RetryLoop(step).run();
+    });
+  }
+
+  /** Whether a run is set for later. */
+  get isScheduled(): boolean {
+    return this.timer.isSet;
+  }
+
+  /** Runs the step soon, or once more after the run under way. */
+  run(): void {
+    this.isWanted = true;
+    if (this.state !== 'idle') return;
+    this.state = 'running';
+    (this.options.defer ?? nextTick)(() => void this.loop());
+  }
+
+  runWithin(delay: number): void {
+    if (this.state !== 'closed') this.timer.fireWithin(delay);
+  }
+
+  /** Ends the wait after a failure. */
+  retryNow(): void {
+    if (this.state !== 'backing off') return;
+    this.timer.clear();
+    this.state = 'idle';
+    this.run();
+  }
+
+  close(): void {
+    this.state = 'closed';
+    this.timer.clear();
+  }
+
+  private async loop(): Promise<void> {
+    while (this.isWanted && this.state === 'running') {
+      this.isWanted = false;
+      try {
+        await this.step();
+        this.failures = 0;
+        this.failure = undefined;
+      } catch (error) {
+        if (this.state !== 'running') return;
+        this.state = 'backing off';
+        this.failure = error;
+        this.timer.fireWithin(retryDelay(this.failures++));
+        this.options.onFailure?.(error);
+      }
+    }
+    if (this.state === 'running') this.state = 'idle';
+  }
+}

@@ -1,0 +1,56 @@
+// Assembles every script, with the Lua of every kind of queue where it takes some, and lints the result.
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { Script } from '../libs/redis-mq/src/redis/script.ts';
+
+const source = new URL('../libs/redis-mq/src/', import.meta.url);
+const output = '.build/lua';
+
+const paths = readdirSync(source, { recursive: true }).filter((path) =>
+  path.endsWith('lua.generated.ts'),
+);
+const folders = await Promise.all(paths.map((path) => import(new URL(path, source))));
+const kinds = folders.filter((folder) => folder.structure);
+const problems = [];
+
+/** luacheck does not follow `require`, so this finds a call of what a module does not give. */
+function checkExports(file, parts) {
+  for (const [, alias, name] of file.source.matchAll(
+    /local (\w+) = require\('(?!keys')(.+?)'\)/g,
+  )) {
+    const module = file.requires()[name] ?? parts[name.slice(1)];
+    for (const [, used] of file.source.matchAll(
+      new RegExp(`(?<![\\w.])${alias}\\.(\\w+)(?=\\()`, 'g'),
+    )) {
+      const isOptional = new RegExp(`(if|and|=) ${alias}\\.${used} (then|and)`).test(file.source);
+      const sources = [module, ...(name.startsWith('$') ? Object.values(module.requires()) : [])];
+      if (
+        isOptional ||
+        sources.some((each) => new RegExp(`function \\w+\\.${used}\\(`).test(each.source))
+      )
+        continue;
+      problems.push(`${file.name} calls ${used}(), which ${module.name} does not define`);
+    }
+    checkExports(module, parts);
+  }
+}
+
+rmSync(output, { recursive: true, force: true });
+mkdirSync(output, { recursive: true });
+for (const folder of folders) {
+  for (const file of Object.values(folder).filter((each) => each.source?.startsWith('#!lua'))) {
+    for (const parts of file.name.startsWith('engine/') ? kinds : [folder]) {
+      const name = `${file.name}.${parts.structure?.name ?? ''}`.replaceAll('/', '-');
+      writeFileSync(`${output}/${name}.lua`, Script.of(file, parts).source);
+      checkExports(file, parts);
+    }
+  }
+}
+
+if (problems.length > 0) throw new Error([...new Set(problems)].join('\n'));
+const globals = ['redis', 'cjson', 'KEYS', 'ARGV'];
+execFileSync(
+  'luacheck',
+  [output, '--quiet', '--std', 'lua51', '--max-line-length', '130', '--read-globals', ...globals],
+  { stdio: 'inherit' },
+);
