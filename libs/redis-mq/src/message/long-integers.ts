@@ -3,12 +3,14 @@ const BACKSLASH = 0x5c;
 
 /** 9e15 and up. Spelled out, V8 skips ahead through the text; as `\d{15}` it tries every position. */
 const MANY_DIGITS = `(?:9|\\d\\d)${'\\d'.repeat(15)}\\d*`;
+const HAS_MANY_DIGITS = new RegExp('\\d'.repeat(16));
 
 /** Such an integer with no exponent and the character before it, or their like inside a string. */
 const LONG_INTEGER = new RegExp(`(^|[\\s:,[])(-?${MANY_DIGITS})(?:\\.0+)?(?![\\d.eE])`, 'g');
 
 /** Rewrites each integer in valid JSON that is beyond 2^53 and written out in digits. */
 export function replaceUnsafeIntegers(json: string, rewrite: (digits: string) => string): string {
+  if (!HAS_MANY_DIGITS.test(json)) return json;
   let scanned = 0;
   let inString = false;
   return json.replace(LONG_INTEGER, (match, before: string, digits: string, at: number) => {

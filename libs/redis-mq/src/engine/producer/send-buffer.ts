@@ -3,7 +3,7 @@ import { isReplyError, isTransient, mayHaveRun } from '../../redis/errors.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { Batcher } from '../../support/batcher.js';
 import { Timer, within } from '../../support/clock.js';
-import { endOfTick, monotonicTime } from '../../support/real-time.js';
+import { endOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
 import type { Destination, Outgoing } from './writer.js';
 
 /** The result of one message. */
@@ -24,11 +24,20 @@ export interface BatchWriter {
   write(batch: readonly Addressed[], serial: number): Promise<Receipt[]>;
 }
 
-interface Send extends Addressed {
-  readonly deadline: number;
-  /** Unset once the caller has its answer. */
-  settle: ((receipt: Receipt) => void) | undefined;
+/** A message, and the caller who waits for it. */
+class Send implements Addressed {
+  isSettled = false;
+
+  constructor(
+    readonly destination: Destination,
+    readonly message: Outgoing,
+    readonly deadline: number,
+    readonly resolve: (result: string | null) => void,
+    readonly reject: (error: Error) => void,
+  ) {}
 }
+
+const isWaiting = (send: Send): boolean => !send.isSettled;
 
 /** Keeps one script call to a few milliseconds of Redis's only thread. */
 const LIMIT = { items: 1_000, bytes: 4 * 1024 * 1024 };
@@ -60,24 +69,17 @@ export class SendBuffer {
 
   add(destination: Destination, message: Outgoing): Promise<string | null> {
     const deadline = message.deadline ?? monotonicTime() + this.sendTimeout;
-    const send: Send = { destination, message, deadline, settle: undefined };
-    this.newest = new Promise((resolve, reject) => {
-      send.settle = (receipt) => {
-        send.settle = undefined;
-        if (receipt instanceof Error) reject(receipt);
-        else resolve(receipt && (destination.partOf?.idPrefix ?? '') + receipt);
-        if (--this.unsettled === 0) this.deadlineTimer.clear();
-        this.onSettled(message, this.unsettled === 0);
-      };
-    });
+    let send!: Send;
+    this.newest = new Promise(
+      (resolve, reject) => (send = new Send(destination, message, deadline, resolve, reject)),
+    );
     this.batcher.add(send);
-    if (this.unsettled++ === 0) this.deadlineTimer.fireWithin(this.sendTimeout);
+    // After the write, which setting a timer would delay.
+    if (this.unsettled++ === 0) nextTick(() => this.expire());
     // The timer goes by the oldest send, and this one may be due before it.
     if (message.deadline !== undefined) {
       const settled = this.newest.catch(() => {});
-      void within(deadline - monotonicTime(), settled).then(
-        () => send.settle && this.reject([send], this.describeTimeout()),
-      );
+      void within(deadline - monotonicTime(), settled).then(() => this.timeOut([send]));
     }
     return this.newest;
   }
@@ -96,19 +98,19 @@ export class SendBuffer {
   private async send(batch: Send[]): Promise<void> {
     const { connection, writer, written } = this;
     // A repeat must not carry a send whose caller has been told that it failed.
-    if (written?.sends.some((send) => !send.settle)) this.reject(batch, this.describeTimeout());
+    if (written?.sends.some((send) => send.isSettled)) this.timeOut(batch);
     try {
-      if (batch.some((send) => send.settle)) {
+      if (batch.some(isWaiting)) {
         if (!connection.isUp) await connection.connect();
         if (!connection.isUp) throw connection.unreachable();
         if (writer.check && !written && batch.some((send) => send.destination.partOf))
           await this.check(batch);
         const { sends, serial } = (this.written ??= {
-          sends: batch.filter((send) => send.settle),
+          sends: batch.filter(isWaiting),
           serial: ++lastSerial,
         });
         const receipts = sends.length > 0 ? await writer.write(sends, serial) : [];
-        sends.forEach((send, index) => send.settle?.(receipts[index]!));
+        sends.forEach((send, index) => this.settle(send, receipts[index]!));
       }
     } catch (thrown) {
       const error = toError(thrown);
@@ -140,8 +142,8 @@ export class SendBuffer {
     const now = monotonicTime();
     const late = batch.filter((send) => send.deadline <= now);
     while (waiting.first && waiting.first.deadline <= now) late.push(waiting.shift()!);
-    this.reject(late, this.describeTimeout());
-    const oldest = batch.find((send) => send.settle) ?? waiting.first;
+    this.timeOut(late);
+    const oldest = batch.find(isWaiting) ?? waiting.first;
     if (oldest) this.deadlineTimer.fireWithin(oldest.deadline - now);
   }
 
@@ -150,14 +152,27 @@ export class SendBuffer {
     const [unsent, unsure] = [false, true].map((mayBeStored) =>
       typeof reason === 'string' ? new SendError(reason, mayBeStored) : reason,
     );
-    for (const send of sends) send.settle?.(written.has(send) ? unsure! : unsent!);
+    for (const send of sends) this.settle(send, written.has(send) ? unsure! : unsent!);
   }
 
-  private describeTimeout(): string {
+  private settle(send: Send, receipt: Receipt): void {
+    if (send.isSettled) return;
+    send.isSettled = true;
+    if (receipt instanceof Error) send.reject(receipt);
+    else send.resolve(receipt && (send.destination.partOf?.idPrefix ?? '') + receipt);
+    if (--this.unsettled === 0) this.deadlineTimer.clear();
+    this.onSettled(send.message, this.unsettled === 0);
+  }
+
+  private timeOut(sends: Send[]): void {
+    if (!sends.some(isWaiting)) return;
     const { connection, name, sendTimeout } = this;
     const failure = this.batcher.loop.failure as Error | undefined;
     const cause = connection.isUp ? (connection.lastError ?? failure) : connection.unreachable();
-    return `Sending to "${name}" timed out after ${sendTimeout} ms: ${cause?.message ?? 'Redis did not answer'}.`;
+    this.reject(
+      sends,
+      `Sending to "${name}" timed out after ${sendTimeout} ms: ${cause?.message ?? 'Redis did not answer'}.`,
+    );
   }
 }
 

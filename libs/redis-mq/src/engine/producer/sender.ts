@@ -65,6 +65,9 @@ export class Sender {
     plan: SendPlan,
     format: Format = ONE_VALUE,
   ): Promise<string | null> {
+    if (!contract.schema && this.dependencies.aroundSends.isEmpty) {
+      return this.longSends.writeOne(contract.name, this.prepare(contract, payload, plan, format));
+    }
     return this.guarded(contract, [payload], false, plan, format, ([message]) =>
       this.longSends.writeOne(contract.name, message!),
     );
@@ -94,12 +97,8 @@ export class Sender {
     format: Format,
     write: (messages: Addressed[]) => Promise<Result>,
   ): Promise<Result> {
-    const { kind, name, schema, codec } = contract;
+    const { kind, name, codec } = contract;
     const { aroundSends } = this.dependencies;
-    if (!schema && aroundSends.isEmpty) {
-      return write(payloads.map((payload) => this.prepare(contract, payload, plan, format)));
-    }
-
     const call = {
       kind,
       name,

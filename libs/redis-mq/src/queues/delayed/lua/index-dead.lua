@@ -16,6 +16,6 @@ for i = 1, #page, 2 do
   local length, rest = string.match(page[i], '^(%d+):(.*)$')
   local token = length and string.sub(rest, length + 1) .. ' ' .. string.sub(rest, 1, length) or page[i]
   local update = redis.call('ZSCORE', keys.dead, token) and index.add or index.remove
-  update(keys.buried, token)
+  update(keys.buried, { token })
 end
 return cursor

@@ -12,12 +12,20 @@ local function entryOf(token)
   return id and #id .. ':' .. id .. serial or token
 end
 
-function index.add(key, token)
-  redis.call('ZADD', key, 0, entryOf(token))
+function index.add(key, tokens)
+  local arguments = {}
+  for i, token in ipairs(tokens) do
+    arguments[2 * i - 1], arguments[2 * i] = '0', entryOf(token)
+  end
+  return #tokens > 0 and redis.call('ZADD', key, unpack(arguments))
 end
 
-function index.remove(key, token)
-  redis.call('ZREM', key, entryOf(token))
+function index.remove(key, tokens)
+  local entries = {}
+  for i, token in ipairs(tokens) do
+    entries[i] = entryOf(token)
+  end
+  redis.call('ZREM', key, unpack(entries))
 end
 
 -- Oldest first.
@@ -36,7 +44,7 @@ function index.dropWaiting(id, isCancel)
   for _, token in ipairs(index.tokensOf(keys.taken, id)) do
     if (isCancel or not records.read(token).redriven) and redis.call('ZREM', keys.due, token) == 1 then
       records.delete(token)
-      index.remove(keys.taken, token)
+      index.remove(keys.taken, { token })
       dropped = dropped + 1
     else
       isAnyLeft = true

@@ -12,24 +12,22 @@ local scores = require('scores')
 local set = setmetatable({}, { __index = base })
 
 function set.finish(token, record)
-  index.remove(keys.taken, token)
+  index.remove(keys.taken, { token })
   if record then
-    index.add(keys.buried, token)
+    index.add(keys.buried, { token })
     records.count('indexed', 1)
   end
 end
 
 function set.clearDead(token, _, isRedriven)
-  index.remove(keys.buried, token)
+  index.remove(keys.buried, { token })
   if isRedriven and string.find(token, ' ') then
-    index.add(keys.taken, token)
+    index.add(keys.taken, { token })
   end
 end
 
 function set.acknowledge(tokens)
-  for _, token in ipairs(tokens) do
-    set.finish(token)
-  end
+  index.remove(keys.taken, tokens)
   return base.acknowledge(tokens)
 end
 
@@ -61,7 +59,7 @@ function set.fetch(wanted)
     end
   end
 
-  local found = {}
+  local found, withId = {}, {}
   if #members > 0 then
     -- An id can be scheduled many times, so the token is more than the id.
     local serial, ours, fields = base.nextSerial(), redis.call('HMGET', keys.payloads, unpack(members)), {}
@@ -69,10 +67,9 @@ function set.fetch(wanted)
       local token = serial .. (999 + i) .. (ours[i] and ' ' .. member or '')
       found[2 * i - 1], fields[2 * i - 1] = token, caller.worker .. ' ' .. token
       found[2 * i], fields[2 * i] = ours[i] or member, ours[i] or member
-      if ours[i] then
-        index.add(keys.taken, token)
-      end
+      withId[#withId + 1] = ours[i] and token or nil
     end
+    index.add(keys.taken, withId)
     redis.call('HSET', keys.held, unpack(fields))
     redis.call('ZREM', keys.queue, unpack(members))
     redis.call('HDEL', keys.payloads, unpack(members))

@@ -16,7 +16,9 @@ end
 
 local laneOf = toMap({ unpack(ARGV, 4) })
 local reply = redis.call('XREADGROUP', 'GROUP', group.name, group.LEDGER_CONSUMER, 'COUNT', count, 'STREAMS', keys.queue, '>')
-for _, entry in ipairs(reply[1][2]) do
-  group.revive({ entry[1] })
-  lanes.enter(laneOf[entry[1]] or '', entry[1])
+local ids = {}
+for i, entry in ipairs(reply[1][2]) do
+  ids[i] = entry[1]
+  lanes.enter(laneOf[ids[i]] or '', ids[i])
 end
+group.revive(ids)
