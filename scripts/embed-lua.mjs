@@ -25,7 +25,7 @@ for (const path of readdirSync(root, { recursive: true })) {
   const constants = readdirSync(join(root, path)).map((file) => {
     const name = basename(file, '.lua');
     const source = readFileSync(join(root, path, file), 'utf8');
-    const required = [...source.matchAll(/require\('(?!keys')([\w/-]+)'\)/g)].map(
+    const required = [...source.matchAll(/require\('(?!keys'|oom')([\w/-]+)'\)/g)].map(
       ([, each]) => `'${each}': ${constantOf(each)}`,
     );
     const facts = `name: '${home}/${name}', source: ${JSON.stringify(source)}`;

@@ -16,7 +16,7 @@ const problems = [];
 /** luacheck does not follow `require`, so this finds a call of what a module does not give. */
 function checkExports(file, parts) {
   for (const [, alias, name] of file.source.matchAll(
-    /local (\w+) = require\('(?!keys')(.+?)'\)/g,
+    /local (\w+) = require\('(?!keys'|oom')(.+?)'\)/g,
   )) {
     const module = file.requires()[name] ?? parts[name.slice(1)];
     for (const [, used] of file.source.matchAll(

@@ -107,6 +107,27 @@ export function rerunContract(start: StartApp, source: SourceUnderTest, target: 
     expect((await app.admin.deadLetters(target))[0]!.error).toContain('ECONNREFUSED');
   });
 
+  it.each([{ maxLength: 2 }, { maxAge: 50 }])(
+    'discards and counts dead letters past %j',
+    async (deadLetterRetention) => {
+      const fail = () => Promise.reject(new UnrecoverableError('No'));
+      const app = await start({
+        providers: [handler(source.on({ deadLetterRetention, lease: 2_000 }), fail)],
+      });
+      for (const n of range(5))
+        await source.send(app, n, 'stream' in target ? { key: 'one partition' } : {});
+      const kept = 'maxAge' in deadLetterRetention ? [] : [3, 4];
+      const discarded = () =>
+        app.events.reduce(
+          (sum, event: any) => sum + (event.reason === 'discarded' ? event.count : 0),
+          0,
+        );
+      await until(() => discarded() === 5 - kept.length);
+      expect((await app.admin.deadLetters(target)).map(({ payload }) => payload)).toEqual(kept);
+      expect(app.logs.join()).toContain('deadLetterRetention');
+    },
+  );
+
   it('clears only the dead letters that were counted', async () => {
     const fail = () => Promise.reject(new UnrecoverableError('No'));
     const app = await start({ providers: [handler(source.on(), fail)] });

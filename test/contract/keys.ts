@@ -31,6 +31,21 @@ export function streamKeysContract(start: StartApp): void {
     await expect(start({ providers })).rejects.toThrow('order holds within a partition');
   });
 
+  it("reports a message that was sent to another partition than its handler's key names", async () => {
+    const orders = defineStream('orders', { partitions: 4 });
+    const app = await start({
+      providers: [handler(OnStreamMessage(orders, own) as any, () => {})],
+    });
+    await app.streams.add(orders, { sku: 'tea' }, { key: 'tea' });
+    await until(() => app.events.some(({ type }) => type === 'handled'));
+    expect(app.logs).toEqual([]);
+    await app.streams.addMany(
+      orders,
+      range(4).map(() => ({ sku: 'tea' })),
+    );
+    await until(() => app.logs.join().includes('not in the partition of its "key"'));
+  });
+
   it('gives one entry id another idempotency key in each stream and group', async () => {
     const keys = new Set<string>();
     const readers = ['a x', 'a y', 'b x'].map((names) => {

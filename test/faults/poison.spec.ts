@@ -55,10 +55,10 @@ describe('a message that kills its process every time', () => {
         );
 
         expect(await stage.admin.deadLetters(targets[kind])).toMatchObject([
-          { payload: 'poison', attempts: 10, error: expect.stringContaining('process died') },
+          { payload: 'poison', attempts: 5, error: expect.stringContaining('process died') },
         ]);
         expect(finished).toEqual(new Set(innocent));
-        expect(started.filter((payload) => payload === 'poison')).toHaveLength(10);
+        expect(started.filter((payload) => payload === 'poison')).toHaveLength(5);
       },
     );
   }

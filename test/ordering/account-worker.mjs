@@ -25,6 +25,7 @@ class Accounts {
 OnStreamMessage(defineStream('accounts', { partitions }), {
   group: 'g',
   ordered: true,
+  lease: 3_000,
   key: ({ account }) => account,
   concurrency: 4,
   backoff: 5,

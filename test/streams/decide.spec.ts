@@ -3,7 +3,8 @@ import fc from 'fast-check';
 import { InvalidPayloadError, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import {
   decide,
-  afterCrash,
+  isPoison,
+  isSuspect,
   type RetryPolicy,
 } from '../../libs/redis-mq/src/engine/consumer/decide.js';
 
@@ -36,6 +37,7 @@ describe('decide', () => {
 
   it('adds at most a quarter as jitter', () => {
     expect(delayOf(1, 1_000, 1)).toBe(1_250);
+    expect(delayOf(20, 1_000, 1)).toBe(375_000);
     const random = fc.double({ min: 0, max: 1, noNaN: true });
     const check = (attempt: number, first: number, chance: number) => {
       const [plain, jittered] = [delayOf(attempt, first), delayOf(attempt, first, chance)];
@@ -56,18 +58,25 @@ describe('decide', () => {
   );
 });
 
-describe('afterCrash', () => {
-  it.each([
-    [undefined, 10, 'run'],
-    [{ count: 1, isPoison: false }, 2, 'run'],
-    [{ count: 2, isPoison: false }, 3, 'isolate'],
-    [{ count: 1, isPoison: false }, 10, 'isolate'],
-    [{ count: 5, isPoison: false }, 11, 'isolate'],
-    [{ count: 3, isPoison: true }, 10, 'isolate'],
-    [{ count: 3, isPoison: true }, 11, 'dead-letter'],
-  ])('after the crashes %j, at attempt %i: %s', (crash, attempt, verdict) => {
-    expect(afterCrash({ id: '1-0', source: 's', content: [], attempt, crash }, policy)).toBe(
-      verdict,
-    );
-  });
-});
+it.each([
+  // Crashes, those of them in isolation, failures, attempts.
+  [1, 0, 0, 1, 'runs'],
+  [2, 0, 0, 1, 'is isolated'],
+  [9, 1, 0, 1, 'is isolated'],
+  [4, 2, 0, 2, 'is dead'],
+  [4, 2, 0, 10, 'is isolated'],
+  [4, 2, 8, 10, 'is dead'],
+  [5, 3, 0, 10, 'is dead'],
+  [50, 48, 0, Infinity, 'is isolated'],
+])(
+  'after %i crashes (%i isolated) and %i failures of %d attempts, a message %s',
+  (count, whileIsolated, failures, attempts, fate) => {
+    const delivery: any = {
+      attempt: count + failures + 1,
+      excused: count,
+      crash: { count, whileIsolated },
+    };
+    const isDead = isPoison(delivery, { attempts, backoff: 0 });
+    expect(isDead ? 'is dead' : isSuspect(delivery) ? 'is isolated' : 'runs').toBe(fate);
+  },
+);

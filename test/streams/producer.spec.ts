@@ -69,7 +69,7 @@ describe('add', () => {
     [{ id: 'order-7' }, '"id" must be an entry id'],
     [{ headers: { user: { id: 1 } } }, '"headers" must be a plain object'],
     [{ headers: new Map() }, '"headers" must be a plain object'],
-    [{ retention: 5 }, '"retention" must be false, or { maxAge, maxLength }'],
+    [{ retention: 5 }, '"retention" must be false, or { maxAge, maxLength, maxBytes }'],
   ])('rejects %j and stores nothing', async (options, message) => {
     const { streams } = await start();
     const send = streams.add('orders', 1, options as never);

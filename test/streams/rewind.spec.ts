@@ -1,8 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import { OnStreamMessage } from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
-import { handler, useApps } from '../support/app.js';
+import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
 
 const redis = useRedis();
 const start = useApps(redis);
@@ -43,6 +44,21 @@ describe.each([{}, { ordered: true }])(
       expect(await redis.client.keys('*:g:[rb][eo][cd]*')).toEqual([]);
     });
 
+    it('brings the letter back if the group moves on, or its entry is trimmed, before it is read', async () => {
+      const { app, id } = await withDeadLetter(0);
+      const [letter] = await app.admin.deadLetters(target);
+      await app.admin.rewindGroup(target, 'beginning');
+      await app.admin.rewindGroup(target, 'latest');
+      expect(await app.admin.deadLetters(target)).toEqual([letter]);
+
+      await app.admin.rewindGroup(target, 'beginning');
+      await redis.client.xdel('orders', id);
+      await app.streams.add('orders', 2);
+      await app.admin.resume(target);
+      await untilStats(app, target, { dead: 1 });
+      expect(await app.admin.deadLetters(target)).toEqual([letter]);
+    });
+
     it('keeps the letter if its entry is gone', async () => {
       const { app, id } = await withDeadLetter(0);
       await redis.client.xdel('orders', id);
@@ -51,6 +67,43 @@ describe.each([{}, { ordered: true }])(
     });
   },
 );
+
+it.each([{ backoff: 60_000 }, { atMostOnce: true }])(
+  'runs each failed entry once when a group with %j is rewound as it reads',
+  async (options) => {
+    const successes: number[] = [];
+    let isBroken = true;
+    const on = OnStreamMessage('orders', { group: 'g', concurrency: 50, ...options });
+    const app = await start({
+      providers: [
+        handler(on, (n) => (isBroken ? Promise.reject(new Error('No')) : successes.push(n))),
+      ],
+    });
+    await app.streams.addMany('orders', range(2_000));
+    await untilStats(app, target, { ['backoff' in options ? 'retrying' : 'dead']: 2_000 });
+    isBroken = false;
+    await Promise.all([
+      app.admin.rewindGroup(target, 'beginning'),
+      app.streams.add('orders', 2_000),
+    ]);
+    await until(() => successes.length > 2_000);
+    await untilStats(app, target);
+    expect(successes.filter((n) => n < 2_000)).toEqual(range(2_000));
+  },
+);
+
+it('replays a key in order, though its lane waited for a retry', async () => {
+  const runs: string[] = [];
+  const on = OnStreamMessage('orders', { group: 'g', ordered: true, backoff: 60_000 });
+  const handle = (n, { attempt }) =>
+    runs.push(`${n} on try ${attempt}`) === 3 && Promise.reject(new Error('No'));
+  const app = await start({ providers: [handler(on, handle)] });
+  await app.streams.addMany('orders', [1, 2, 3, 4], { key: 'k' });
+  await untilStats(app, target, { retrying: 1, waiting: 1 });
+  await app.admin.rewindGroup(target, 'beginning');
+  await untilStats(app, target);
+  expect(runs.slice(3)).toEqual([1, 2, 3, 4].map((n) => `${n} on try 1`));
+});
 
 it('runs a redriven letter once if the group is rewound over it', async () => {
   let runs = 0;

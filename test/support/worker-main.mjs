@@ -37,9 +37,10 @@ const decorators = {
   pattern: mq.OnPattern,
 };
 
-function provider({ on, source, name = on, options, act = {}, actOn = {} }) {
+function provider({ on, source, name = on, options, act = {}, actOn = {}, journals }) {
   class Handlers {
     async handle(payload, ctx) {
+      if (journals && !journals.includes(payload)) return;
       const { id, attempt, signal } = ctx;
       const run = { handler: name, source: ctx.source, payload, id, attempt };
       const onAbort = () => note('aborted', run);

@@ -32,6 +32,8 @@ export interface WorkerHandler {
   act?: Act;
   /** Replaces `act` for a payload: a string as it is, anything else as JSON. */
   actOn?: Record<string, Act>;
+  /** The only payloads whose runs are noted. Default: all. */
+  journals?: unknown[];
 }
 
 /** All of it must survive JSON. */

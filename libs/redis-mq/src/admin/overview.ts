@@ -96,6 +96,12 @@ async function inspectName(redis: RedisBroker, uses: QueueAddress[]): Promise<Qu
     }),
   );
   const reports = (await Promise.all(found)).flat();
+  const isUnused = (use: QueueAddress): boolean =>
+    !reports.some(
+      ({ kind, workers, backlog, stream }) =>
+        kind === use.kind && workers.length + backlog + (stream?.length ?? 0) > 0,
+    );
+  await Promise.all(uses.filter(isUnused).map((use) => redis.catalog.sweep(use)));
   const isInUse = reports.some(({ fault }) => fault === undefined);
   return reports.filter(({ fault, dead }) => !(isInUse && fault && dead === 0));
 }

@@ -59,9 +59,7 @@ export class StreamOperations {
       ),
     );
     return pages
-      .flatMap((page, partition) =>
-        page.map(([id, fields]) => ({ id: id.toString(), fields, partition })),
-      )
+      .flatMap((page, partition) => page.map(([id, fields]) => ({ id, fields, partition })))
       .sort(
         (a, b) => (compareIds(a.id, b.id) || a.partition - b.partition) * (newestFirst ? -1 : 1),
       )

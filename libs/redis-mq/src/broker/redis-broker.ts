@@ -53,9 +53,15 @@ export class RedisBroker extends Broker implements Services {
     this.sendConnection =
       settings.waitForReplicas > 0 ? connections.openShared() : connections.main;
     this.presence = new Presence(connections);
-    this.catalog = new Catalog(connections);
-    this.buffers = new SendBuffers(this.sendConnection, settings.sendTimeout, ({ kind, name }) =>
-      this.drivers[kind].writer(name),
+    this.catalog = new Catalog(connections, async (address) => {
+      const swept = await Promise.all((await this.queues(address)).map((queue) => queue.sweep()));
+      return !swept.includes(false);
+    });
+    this.buffers = new SendBuffers(
+      this.sendConnection,
+      settings.sendTimeout,
+      ({ kind, name }) => this.drivers[kind].writer(name),
+      ({ kind, name }) => this.drivers.stream.makeRoom(kind === 'stream' ? name : undefined),
     );
     this.drivers = {
       stream: new StreamDriver(this, settings),

@@ -1,10 +1,8 @@
-import { wallTime } from '../support/real-time.js';
 import type { Connections } from '../redis/connections.js';
 import { Script } from '../redis/script.js';
+import { wallTime } from '../support/real-time.js';
 import type { QueueAddress } from './ledger/queue.js';
 import { recordQueue } from './lua.generated.js';
-
-const script = Script.of(recordQueue);
 
 /** Apps that make up a queue name for each user must not grow it for ever. */
 const MOST_QUEUES = 10_000;
@@ -19,13 +17,17 @@ export class Catalog {
   private readonly recent = new Set<string>();
   private recentSince = 0;
 
-  constructor(private readonly connections: Connections) {
+  /** @param sweepQueue Clears what an empty, unused queue has left, and gives whether nothing remains. */
+  constructor(
+    private readonly connections: Connections,
+    private readonly sweepQueue: (address: QueueAddress) => Promise<boolean>,
+  ) {
     this.key = connections.key('mq:queues');
   }
 
   /** A queue with a handler is the last to be forgotten. */
   recordHandler(address: QueueAddress): void {
-    this.record(memberOf(address), '+inf');
+    void this.record(address, '+inf');
   }
 
   recordSend(kind: QueueAddress['kind'], name: string): void {
@@ -36,30 +38,55 @@ export class Catalog {
     }
     if (this.recent.has(kind + name)) return;
     this.recent.add(kind + name);
-    this.record(memberOf({ kind, name }), now);
+    void this.record({ kind, name }, now);
   }
 
   async list({ withHandler = false } = {}): Promise<QueueAddress[]> {
     const range = [this.key, withHandler ? '+inf' : '-inf', '+inf', 'BYSCORE'];
-    const members = await this.connections.main.call<Buffer[]>('zrange', range);
-    return members.map((member) => {
-      const [kind, name, group] = JSON.parse(member.toString()) as [
-        QueueAddress['kind'],
-        string,
-        string?,
-      ];
-      return { kind, name, group };
-    });
+    return (await this.connections.main.call<Buffer[]>('zrange', range)).map(addressOf);
   }
 
-  private record(member: string, score: number | string): void {
+  /** Forgets a queue if nothing remains of it. Never rejects. */
+  async sweep(address: QueueAddress): Promise<void> {
+    const { main } = this.connections;
+    const member = memberOf(address);
+    try {
+      if (!(await this.sweepQueue(address))) return;
+      const score = await main.call<Buffer | null>('zscore', [this.key, member]);
+      await main.call('zrem', [this.key, member]);
+      this.recent.delete(address.kind + address.name);
+      // It may have come back into use just before it was removed.
+      if (score && !(await this.sweepQueue(address))) await this.record(address, score.toString());
+    } catch {
+      // A later sweep finds it again.
+    }
+  }
+
+  /** Each new queue pays for a look at a few others, so that abandoned ones cannot pile up. */
+  private async record(address: QueueAddress, score: number | string): Promise<void> {
     // By its text, in one trip: nobody waits for it, and the process may be about to close.
-    this.connections.main
-      .call('eval', [script.source, 1, this.key, member, score, MOST_QUEUES])
-      .catch(() => {});
+    const args = [
+      Script.of(recordQueue).source,
+      1,
+      this.key,
+      memberOf(address),
+      score,
+      MOST_QUEUES,
+    ];
+    const others = await this.connections.main.call<Buffer[]>('eval', args).catch(() => []);
+    for (const other of others) await this.sweep(addressOf(other));
   }
 }
 
 function memberOf({ kind, name, group }: QueueAddress): string {
   return JSON.stringify(group === undefined ? [kind, name] : [kind, name, group]);
+}
+
+function addressOf(member: Buffer): QueueAddress {
+  const [kind, name, group] = JSON.parse(member.toString()) as [
+    QueueAddress['kind'],
+    string,
+    string?,
+  ];
+  return { kind, name, group };
 }

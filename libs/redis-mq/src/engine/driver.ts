@@ -1,5 +1,4 @@
 import type { DurableKind } from '../message/contract.js';
-import type { EventBus } from '../message/events.js';
 import type { Presence } from '../redis/presence.js';
 import { type Keyspace, QueueKey } from '../redis/queue-key.js';
 import type { Catalog } from './catalog.js';
@@ -17,7 +16,6 @@ import type { SendBuffers } from './producer/send-buffers.js';
 
 /** What a process shares among all its queues. */
 export interface Services extends Keyspace, WriteServices {
-  readonly events: EventBus;
   readonly presence: Presence;
   readonly catalog: Catalog;
   readonly buffers: SendBuffers;

@@ -18,7 +18,7 @@ export abstract class MessageContext {
   abstract readonly source: string;
   /** The glob that matched, for `@OnPattern`. */
   abstract readonly pattern: string | undefined;
-  /** Counts from 1, crashes included. */
+  /** Counts from 1. Above 1, the message may have run before. A crash raises it, and spends none of `attempts`. */
   abstract readonly attempt: number;
   abstract readonly headers: MessageHeaders;
   /** Aborts on `timeout`, on a lost lease, and when shutdown stops waiting. */

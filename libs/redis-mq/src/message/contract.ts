@@ -11,7 +11,7 @@ export type DurableKind = 'stream' | 'list' | 'delayed';
 export type QueueKind = DurableKind | 'channel';
 
 /** How much acknowledged history a stream keeps. `false` keeps all of it. */
-export type Retention = { maxAge?: number; maxLength?: number } | false;
+export type Retention = { maxAge?: number; maxLength?: number; maxBytes?: number } | false;
 
 /** What every contract can declare. */
 export interface ContractOptions<Sent, Received> {

@@ -17,9 +17,11 @@ export interface RunFacts extends HandlerIdentity {
 /**
  * Why messages will never be handled: their handler `failed` where there are no dead letters, a
  * subscriber's buffer hit `overflow` or outlasted `shutdown`, they were `trimmed` unread,
- * their `ttl` `expired`, or a newer schedule of their id `superseded` their retry.
+ * their `ttl` `expired`, a newer schedule of their id `superseded` their retry, or they were dead
+ * letters `discarded` by `deadLetterRetention`.
  */
-export type DropReason = 'failed' | 'overflow' | 'shutdown' | 'trimmed' | 'expired' | 'superseded';
+export type DropReason =
+  'failed' | 'overflow' | 'shutdown' | 'trimmed' | 'expired' | 'superseded' | 'discarded';
 
 /** Everything that the library reports. No event holds a payload. */
 export type RedisMqEvent =
@@ -57,6 +59,10 @@ export class EventBus {
 
   emit(event: RedisMqEvent): void {
     for (const listener of this.listeners) listener(event);
+  }
+
+  warn(message: string): void {
+    this.emit({ type: 'warning', message });
   }
 
   /** Returns the function that stops listening. */

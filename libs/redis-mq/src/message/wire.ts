@@ -27,7 +27,7 @@ const FORMATS = new Map<string, 'json' | 'text' | 'bytes'>([
 const ENVELOPE = 'mq1:meta ';
 const ENVELOPE_START = Buffer.from(`${ENVELOPE}{`);
 const RESERVED_BYTES = Buffer.from(RESERVED_PREFIX);
-const JSON_FIELD = Buffer.from(BODY_FIELDS.json);
+export const JSON_FIELD: Buffer = Buffer.from(BODY_FIELDS.json);
 const META_FIELD_BYTES = Buffer.from(META_FIELD);
 const ENVELOPE_BYTES = Buffer.from(ENVELOPE);
 

@@ -25,6 +25,7 @@ const DROP_CAUSES: Record<DropReason, string> = {
   shutdown: 'shutdown could not wait',
   trimmed: 'trimmed from the stream before it could be handled',
   expired: 'past the ttl',
+  discarded: 'dead letters past "deadLetterRetention"',
   superseded: 'its id was scheduled again, so it does not run again',
 };
 

@@ -1,4 +1,5 @@
 import { ConfigurationError, toError } from '../message/errors.js';
+import type { EventBus } from '../message/events.js';
 import type { Connections } from './connections.js';
 import { isReplyError } from './errors.js';
 import { sidecarPrefix } from './keys.js';
@@ -15,8 +16,20 @@ export interface Layout {
 /** What is needed to reach a queue's key. */
 export interface Keyspace {
   readonly connections: Connections;
+  readonly events: EventBus;
   /** Explains a key that the library itself has given another type than `wanted`, if it has. */
   explainOwnKey(key: string, wanted: string): Promise<Error | undefined>;
+}
+
+/** Repeats a script that gives a count and whether it is done, and gives the total. */
+export async function runInSteps(
+  step: () => Promise<[count: number, isDone: number]>,
+): Promise<number> {
+  for (let total = 0; ;) {
+    const [count, isDone] = await step();
+    total += count;
+    if (isDone) return total;
+  }
 }
 
 /** The Redis key of one queue, with the keys that the library keeps beside it. */

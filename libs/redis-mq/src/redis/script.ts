@@ -17,17 +17,22 @@ const assembled = new WeakMap<Parts, Map<Lua, Script>>();
  * A Lua file joined with the modules that it requires, since Redis has no `require`.
  * `require('keys')` gives KEYS by name, and the script takes those that its files mention.
  * `keys.more` is the list of any that follow them.
+ * A script that Redis refuses at maxmemory runs all the same if it reads `require('oom')`, which is then true.
  */
 export class Script {
   readonly source: string;
   readonly sha: string;
   readonly keyNames: readonly string[];
+  /** The variant to run when Redis refuses this one at maxmemory. */
+  readonly whenFull: Script | undefined;
 
-  private constructor(main: Lua, parts: Parts) {
+  private constructor(main: Lua, parts: Parts, isFull: boolean = false) {
+    let asksIfFull = false;
     const modules = new Map<Lua, string>();
     const link = (file: Lua): string =>
       file.source.replace(/require\('(.+?)'\)/g, (_, name: string) => {
         if (name === 'keys') return 'named_keys';
+        if (name === 'oom') return ((asksIfFull = true), String(isFull));
         const module = file.requires()[name] ?? parts[name.slice(1)]!;
         const variable = module.name.replace(/\W/g, '_');
         if (!modules.has(module)) {
@@ -43,7 +48,8 @@ export class Script {
     this.keyNames = [...names];
     const fields = [...this.keyNames.map((name, at) => `${name} = KEYS[${at + 1}],`), ...more];
     const keys = fields.length > 0 ? ['local named_keys = {', ...fields, '}'] : [];
-    this.source = [shebang, ...keys, code].join('\n');
+    this.source = [isFull ? '#!lua flags=allow-oom' : shebang, ...keys, code].join('\n');
+    this.whenFull = asksIfFull && !isFull ? new Script(main, parts, true) : undefined;
     this.sha = hash('sha1', this.source);
   }
 

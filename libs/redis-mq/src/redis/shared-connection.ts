@@ -91,10 +91,13 @@ export class SharedConnection {
   ): Promise<Reply> {
     const all = ([script.sha, keys.length] as Argument[]).concat(keys, args);
     try {
-      return await this.call<Reply>('evalsha', all, node);
+      return await this.call<Reply>('evalsha', all, node).catch((error: unknown) => {
+        if (!isReplyError(error, 'NOSCRIPT')) throw error;
+        return this.call<Reply>('eval', all.with(0, script.source), node);
+      });
     } catch (error) {
-      if (!isReplyError(error, 'NOSCRIPT')) throw error;
-      return this.call<Reply>('eval', all.with(0, script.source), node);
+      if (!script.whenFull || !isReplyError(error, 'OOM')) throw error;
+      return this.run(script.whenFull, keys, args, node);
     }
   }
 

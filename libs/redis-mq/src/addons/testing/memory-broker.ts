@@ -54,20 +54,21 @@ export class MemoryBroker extends Broker {
     if (identity.kind !== 'stream') {
       return contracts
         .flatMap((each) => store.queues(each as QueueAddress))
-        .map((queue) => queueSource(queue, subscription));
+        .map((queue) => queueSource(queue, subscription, events));
     }
     const [{ name, partitions }] = contracts;
     const { maxMessageSize, retention } = this.settings;
     const { group, from = group ? 'beginning' : 'latest' } = settings;
     store.claimPartitions(name, partitions);
-    return partitionsOf(name, partitions).map(({ name, idPrefix }) => {
+    return partitionsOf(name, partitions).map(({ name, idPrefix }, at) => {
       const stream = store.stream(name);
       const source = group
         ? queueSource(
             stream.createGroup(group, from, retention),
             subscription,
+            events,
             idPrefix,
-            laneFinder(subscription, maxMessageSize, events),
+            laneFinder(subscription, maxMessageSize, events, at),
           )
         : broadcastSource(stream, stream.startOf(from, retention), identity.handler, idPrefix);
       stream.retain(settings.retention);

@@ -56,7 +56,7 @@ export class MemoryQueue implements Queue {
 
   constructor(
     readonly name: string,
-    protected readonly clock: MovableClock,
+    readonly clock: MovableClock,
     private readonly stream?: { readonly exists: boolean; readonly groupNames: string[] },
   ) {
     this.watchers = new Watchers(clock);
@@ -178,6 +178,16 @@ export class MemoryQueue implements Queue {
       if (action === 'redrive') this.enter({ ...item, attempt: 1, isRedriven: true }, item.lane);
     }
     return cleared.length;
+  }
+
+  /** Deletes the oldest dead letters, as far as they are past a retention. Gives how many. */
+  discardDead({ maxAge = Infinity, maxLength = Infinity }): number {
+    const before = this.dead.size;
+    for (const [token, { letter }] of this.dead) {
+      if (this.dead.size > maxLength || this.clock.now() - letter.failedAt.getTime() >= maxAge)
+        this.dead.delete(token);
+    }
+    return before - this.dead.size;
   }
 
   async setPaused(paused: boolean): Promise<void> {

@@ -5,6 +5,7 @@ import {
   type SourceListener,
 } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
+import type { EventBus } from '../../message/events.js';
 import type { Content } from '../../message/message.js';
 import { compareIds } from '../../queues/stream/terms.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
@@ -17,12 +18,23 @@ type Copy = Delivery & { readonly item: Item };
 export function queueSource(
   queue: MemoryQueue,
   { identity, settings }: Subscription<{ atMostOnce: boolean; popFrom: Reading['popFrom'] }>,
+  events: EventBus,
   idPrefix: string = '',
   laneOf?: Reading['laneOf'],
 ): Source {
   const isHeld = !settings.atMostOnce;
   queue.isUsed = true;
   queue.handlers.add(identity.handler);
+  const { deadLetterRetention: retention } = settings;
+  const discard = (): void => {
+    const count = queue.discardDead(retention!);
+    if (count > 0) events.emit({ type: 'dropped', ...identity, reason: 'discarded', count });
+  };
+  const expectDiscards = (): void => {
+    for (const delay of retention ? [0, retention.maxAge ?? 0] : [])
+      queue.clock.after(delay, discard);
+  };
+  expectDiscards();
   return {
     ...following(queue.watchers),
     scope: JSON.stringify([queue.name, identity.group]),
@@ -41,7 +53,11 @@ export function queueSource(
         item,
       })),
     ack: ({ item }: Copy) => void queue.settle(item, { type: 'ack' }),
-    settle: async ({ item }: Copy, outcome) => queue.settle(item, outcome),
+    async settle({ item }: Copy, outcome) {
+      const settlement = queue.settle(item, outcome);
+      if (outcome.type === 'dead-letter') expectDiscards();
+      return settlement;
+    },
   };
 }
 

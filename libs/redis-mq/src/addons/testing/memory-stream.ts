@@ -1,6 +1,6 @@
 import { needsRedis } from '../../broker/redis-broker.js';
 import { SendError } from '../../message/errors.js';
-import type { Content } from '../../message/message.js';
+import { type Content, sizeOf } from '../../message/message.js';
 import { compareIds, idBefore, type StreamPosition } from '../../queues/stream/terms.js';
 import type { Retention } from '../../message/contract.js';
 import type { RawTrim } from '../../queues/stream/stream-producer.js';
@@ -14,7 +14,7 @@ interface Entry {
 }
 
 /** What a stream keeps by default, once it has a group. */
-const DEFAULT_RETENTION: Retention = { maxAge: 24 * 60 * 60 * 1_000 };
+const DEFAULT_RETENTION: Retention = { maxAge: 24 * 60 * 60 * 1_000, maxBytes: 64 * 1024 * 1024 };
 
 /** One stream, or one partition. It keeps every entry, and gives each group a queue of them. */
 export class MemoryStream {
@@ -103,10 +103,14 @@ export class MemoryStream {
     const start = position === 'latest' ? this.lastId : idBefore(position);
     const unread = this.entries.filter(({ id }) => compareIds(id, start) > 0);
     const byDefault = this.isTimed && this.starts.size > 0 && DEFAULT_RETENTION;
-    const { maxAge = Infinity, maxLength = Infinity } =
-      (this.retention ?? ofModule ?? byDefault) || {};
+    const {
+      maxAge = Infinity,
+      maxLength = Infinity,
+      maxBytes = Infinity,
+    } = (this.retention ?? ofModule ?? byDefault) || {};
     const age = unread[0] ? this.clock.now() - Number.parseInt(unread[0].id) : 0;
-    if (age <= maxAge && unread.length <= maxLength) return start;
+    const bytes = unread.reduce((sum, { content }) => sum + sizeOf(content), 0);
+    if (age <= maxAge && unread.length <= maxLength && bytes <= maxBytes) return start;
     throw needsRedis(`Reading entries of "${this.name}" that are past its "retention"`);
   }
 

@@ -2,6 +2,7 @@ import { Bag } from '../../support/bag.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import { setImmediate, monotonicTime } from '../../support/real-time.js';
+import { isSuspect } from './decide.js';
 import { Outcomes } from './outcomes.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { Intake } from './intake.js';
@@ -18,6 +19,8 @@ const TURN_LENGTH = 10;
 const STALE_PREFETCH = 1_000;
 /** Even with no time left, a healthy Redis gets this long to take the last outcomes. */
 const LEAST_CLOSE_TIMEOUT = 100;
+/** A shutdown that waits longer than this says so. */
+const QUIET_DRAIN = 1_000;
 
 /** A handler in this process, at one moment. */
 export interface HandlerStatus extends HandlerIdentity {
@@ -40,6 +43,8 @@ export class Consumer {
   private readonly mayPrefetch: boolean;
   private readonly batchTimer: Timer;
   private readonly staleTimer = new Timer(() => this.releaseStale());
+  private readonly resume = (): void => this.pump();
+  private readonly hasLeases: boolean;
   private state: 'new' | 'running' | 'draining' | 'stopped' = 'new';
   private stopping: Promise<void> | undefined;
   private turnStartedAt: number | undefined;
@@ -54,17 +59,16 @@ export class Consumer {
   ) {
     const { settings, mode } = subscription;
     const { clock } = dependencies;
-    const pump = (): void => this.pump();
+    const { resume } = this;
     this.batchSize = settings.batch?.size ?? 1;
     this.prefetch = new Prefetch(settings.concurrency * this.batchSize);
-    this.intake = new Intake(sources, mode.hasPriorities ?? false, this.prefetch, clock, () =>
-      this.review(),
-    );
+    this.intake = new Intake(sources, mode.hasPriorities ?? false, clock, () => this.review());
     this.outcomes = new Outcomes(subscription, dependencies);
     this.pipeline = new Pipeline(subscription, handler, this.outcomes, dependencies);
-    this.permits = limiter && new Permits(limiter, clock, pump);
+    this.permits = limiter && new Permits(limiter, clock, resume);
     this.mayPrefetch = !limiter && sources.every((source) => source.guarantees.prefetch);
-    this.batchTimer = new Timer(pump, clock);
+    this.hasLeases = sources.some((source) => source.lease);
+    this.batchTimer = new Timer(resume, clock);
   }
 
   get status(): HandlerStatus {
@@ -109,7 +113,19 @@ export class Consumer {
     const idle = new Promise<void>((resolve) => (this.onIdle = resolve));
     if (hasStarted) this.intake.collect();
     this.review();
-    await within(limit - Math.min(limit / 6, 1_000), idle);
+    const { identity } = this.subscription;
+    const { events } = this.dependencies;
+    const wait = limit - Math.min(limit / 6, 1_000);
+    const notice = new Timer(() => {
+      const count = this.running.length;
+      if (count > 0)
+        events.warn(
+          `${identity.handler}: shutdown waits up to ${Math.round(wait)} ms for running messages: ${count}.`,
+        );
+    });
+    notice.fireWithin(Math.min(QUIET_DRAIN, wait / 2));
+    await within(wait, idle);
+    notice.clear();
 
     this.state = 'stopped';
     this.batchTimer.clear();
@@ -118,11 +134,13 @@ export class Consumer {
       if (message.isOver) continue;
       this.outcomes.release(message);
       message.abort(new Error('The application is shutting down'));
+      const fate = message.canReturn ? 'will run again' : 'is lost';
+      events.warn(
+        `${identity.handler}: message ${message.delivery.id} outlasted shutdownTimeout. It was aborted, and ${fate}.`,
+      );
     }
     const count = this.intake.remove(() => true).length;
-    const { identity } = this.subscription;
-    if (count > 0)
-      this.dependencies.events.emit({ type: 'dropped', ...identity, reason: 'shutdown', count });
+    if (count > 0) events.emit({ type: 'dropped', ...identity, reason: 'shutdown', count });
     const timeLeft = Math.max(deadline - monotonicTime(), LEAST_CLOSE_TIMEOUT);
     await Promise.all(this.sources.map((source) => source.close(timeLeft)));
   }
@@ -140,10 +158,14 @@ export class Consumer {
   private pump(now: number = monotonicTime()): void {
     if (this.state === 'new' || this.state === 'stopped') return;
     const { concurrency } = this.subscription.settings;
-    while (this.slots.size < concurrency && this.intake.size > 0) {
+    while (this.slots.size < concurrency) {
+      // After a stall of the event loop, this comes before the lease's own timer.
+      if (this.hasLeases) for (const { lease } of this.sources) lease?.check(now);
+      const hasSuspect = this.hasSuspect();
+      if (this.slots.size >= concurrency || (this.intake.size === 0 && !hasSuspect)) break;
       // A permit is used now or never.
       if (!this.permits?.available && !this.hasTurn(now)) break;
-      const messages = this.nextSlot();
+      const messages = this.nextSlot(hasSuspect);
       if (messages.length === 0) break;
       this.run(messages, now);
       if (this.slots.size < concurrency) now = monotonicTime();
@@ -158,10 +180,22 @@ export class Consumer {
     }
   }
 
-  private nextSlot(): InFlight[] {
+  /** Whether a suspect may start now. */
+  private hasSuspect(): boolean {
+    const [suspect] = this.intake.suspects;
+    return suspect !== undefined && this.dependencies.isolation.admits(suspect, this.resume);
+  }
+
+  private nextSlot(hasSuspect: boolean): InFlight[] {
     const { intake, permits, batchSize } = this;
     const { batch, concurrency } = this.subscription.settings;
-    if (batch && intake.size < batchSize && this.state === 'running') {
+    if (
+      batch &&
+      !hasSuspect &&
+      intake.size < batchSize &&
+      !intake.isFull &&
+      this.state === 'running'
+    ) {
       const remaining = intake.oldest + (batch.wait ?? 0) - this.dependencies.clock.now();
       if (remaining > 0) {
         this.batchTimer.fireWithin(remaining);
@@ -169,10 +203,12 @@ export class Consumer {
       }
     }
     if (permits?.available === 0) {
-      void permits.ask(Math.min(intake.size, (concurrency - this.slots.size) * batchSize));
+      void permits.ask(
+        Math.min(intake.size + Number(hasSuspect), (concurrency - this.slots.size) * batchSize),
+      );
     }
-    const messages: InFlight[] = [];
-    const size = Math.min(batchSize, permits?.available ?? Infinity);
+    const size = Math.min(hasSuspect ? 1 : batchSize, permits?.available ?? Infinity);
+    const messages = hasSuspect ? intake.suspects.splice(0, size) : [];
     for (let message; messages.length < size && (message = intake.next(permits !== undefined));)
       messages.push(message);
     if (permits) permits.available -= messages.length;
@@ -207,7 +243,7 @@ export class Consumer {
     // A fetch in flight would land newer messages ahead of those released.
     if (isBusy && this.intake.oldest <= cutoff && !this.intake.isFetching) {
       this.prefetch.reset();
-      this.release(() => true);
+      this.release(({ delivery }) => !isSuspect(delivery));
     }
     if (this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
   }

@@ -40,8 +40,8 @@ export function isLastFailure(error: Error, attempt: number, { attempts }: Retry
 
 /** Jitter only adds, up to a quarter, so that a retry never comes before the delay asked for. */
 function doubling(first: number, attempt: number, random: number): number {
-  const delay = first * 2 ** Math.min(attempt - 1, 32) * (1 + random / 4);
-  return Math.ceil(Math.min(delay, Math.max(first, LONGEST_DELAY)));
+  const delay = Math.min(first * 2 ** Math.min(attempt - 1, 32), Math.max(first, LONGEST_DELAY));
+  return Math.ceil(delay * (1 + random / 4));
 }
 
 /** A broken backoff function must cost neither the message nor a hot loop. */
@@ -58,17 +58,18 @@ function askUser(
   }
 }
 
-/**
- * How to treat a message that a dead worker held.
- *
- * One crash says little, since a worker holds many messages. After two, or with no attempt to
- * spare, the message runs isolated. Only a crash during such a run can dead-letter it.
- */
-export function afterCrash(
-  { crash, attempt }: Delivery,
-  { attempts }: RetryPolicy,
-): 'run' | 'isolate' | 'dead-letter' {
-  if (!crash) return 'run';
-  if (crash.isPoison && attempt > attempts) return 'dead-letter';
-  return crash.count >= 2 || attempt >= attempts ? 'isolate' : 'run';
+/** The number of this attempt among those that count against `attempts`. */
+export function countedAttempt({ attempt, excused = 0 }: Delivery): number {
+  return attempt - excused;
+}
+
+/** Whether a message runs isolated. One crash says little, since a worker holds many messages. */
+export function isSuspect({ crash }: Delivery): boolean {
+  return crash !== undefined && crash.count >= 2;
+}
+
+/** Whether crashes make a message a dead letter: three while it ran isolated, or two if it has no more attempts than that. */
+export function isPoison(delivery: Delivery, { attempts }: RetryPolicy): boolean {
+  const left = attempts - countedAttempt(delivery) + 1;
+  return left < Infinity && (delivery.crash?.whileIsolated ?? 0) >= (left > 2 ? 3 : 2);
 }

@@ -21,12 +21,14 @@ export type Backoff = number | ((attempt: number, error: Error) => number);
 
 /** Options of handlers whose messages are kept until they succeed. */
 export interface DurableHandlerOptions extends CommonHandlerOptions {
-  /** Tries before the dead-letter store, crashes included. Default: 10. */
+  /** Failures before a message is a dead letter. Default: 10. */
   attempts?: number;
   /** Default: 1 000. */
   backoff?: Backoff;
   /** How long a silent worker keeps a message. Renewed while the handler runs. Default: 30 000. */
   lease?: number;
+  /** Deletes the oldest dead letters that are past either limit. Default: they are kept. */
+  deadLetterRetention?: { maxAge?: number; maxLength?: number };
   /** At most `max` messages start in any `per` ms, across all the handler's processes. */
   rateLimit?: { max: number; per: number };
 }
@@ -50,6 +52,7 @@ export const durableRules: rule.Rules<DurableHandlerOptions> = {
   attempts: rule.either(rule.integer(1), rule.oneOf(Infinity)),
   backoff: rule.either(rule.milliseconds(0), rule.callback),
   lease: rule.milliseconds(100, rule.MAX_TIMER),
+  deadLetterRetention: rule.shape({ maxAge: rule.milliseconds(0), maxLength: rule.integer(0) }),
   rateLimit: rule.shape(
     { max: rule.integer(1), per: rule.milliseconds(1, rule.MAX_TIMER) },
     'max',

@@ -1,12 +1,15 @@
 import type { Clock } from '../../support/clock.js';
 import { Fifo } from '../../support/fifo.js';
 import { setTimeout, clearTimeout } from '../../support/real-time.js';
+import { isSuspect } from './decide.js';
 import { InFlight } from './in-flight.js';
-import type { Prefetch } from './prefetch.js';
 import type { Delivery, Source } from './source.js';
 
 /** Keeps one script call short, and within what Lua can unpack and what a token can number. */
 const MOST_PER_FETCH = 1_000;
+
+/** With this much waiting to start, nothing more is fetched. */
+const MOST_BYTES = 8 * 1024 * 1024;
 
 /** After this long, a fetch stops holding back the others: its Cluster node may be down. */
 const RESERVATION = 250;
@@ -14,6 +17,7 @@ const RESERVATION = 250;
 interface Feed {
   readonly source: Source;
   readonly messages: Fifo<InFlight>;
+  bytes: number;
   /** The size of the fetch in flight. */
   requested: number;
   /** How much of the free capacity that fetch keeps from the other feeds. */
@@ -22,6 +26,8 @@ interface Feed {
 
 /** Holds the messages that are fetched but not started, and decides which source is next. */
 export class Intake {
+  /** They wait for their turn in isolation, least blamed first, and keep no other message from being fetched. */
+  suspects: InFlight[] = [];
   private readonly feeds: Feed[];
   private nextToFill = 0;
   private nextToStart = 0;
@@ -30,13 +36,13 @@ export class Intake {
   constructor(
     sources: readonly Source[],
     private readonly byPriority: boolean,
-    private readonly prefetch: Prefetch,
     private readonly clock: Clock,
     private readonly onChange: () => void,
   ) {
     this.feeds = sources.map((source) => ({
       source,
       messages: new Fifo(),
+      bytes: 0,
       requested: 0,
       reserved: 0,
     }));
@@ -46,6 +52,10 @@ export class Intake {
     let size = 0;
     for (const feed of this.feeds) size += feed.messages.length;
     return size;
+  }
+
+  get isFull(): boolean {
+    return this.feeds.reduce((bytes, feed) => bytes + feed.bytes, 0) >= MOST_BYTES;
   }
 
   get isFetching(): boolean {
@@ -62,13 +72,18 @@ export class Intake {
     const { feeds, byPriority } = this;
     // An urgent source counts only what is as urgent, so a prefetched backlog cannot shut it out.
     let held = 0;
-    if (!byPriority) for (const feed of feeds) held += feed.messages.length + feed.reserved;
+    let bytes = 0;
+    const count = (feed: Feed): void => {
+      held += feed.messages.length + feed.reserved;
+      bytes += feed.bytes;
+    };
+    if (!byPriority) feeds.forEach(count);
     const first = byPriority ? 0 : this.nextToFill;
     for (let i = 0; i < feeds.length; i++) {
       const index = (first + i) % feeds.length;
       const feed = feeds[index]!;
-      if (byPriority) held += feed.messages.length + feed.reserved;
-      if (target - held < step) return;
+      if (byPriority) count(feed);
+      if (target - held < step || bytes >= MOST_BYTES) return;
       if (feed.requested > 0 || !feed.source.ready) continue;
       this.nextToFill = index + 1;
       void this.fetch(feed, Math.min(target - held, MOST_PER_FETCH));
@@ -82,6 +97,7 @@ export class Intake {
     for (let i = 0; i < feeds.length; i++) {
       const feed = feeds[byPriority ? i : this.nextToStart++ % feeds.length]!;
       const message = feed.messages.shift();
+      feed.bytes -= message?.size ?? 0;
       if (message) return message;
       const mayHaveMore = feed.requested > 0 ? feed.reserved > 0 : feed.source.ready;
       if (byPriority && mayHaveMore && !feed.source.fault && !isHurried) return undefined;
@@ -96,9 +112,14 @@ export class Intake {
 
   /** Removes and gives the held messages that match. */
   remove(matches: (message: InFlight) => boolean): InFlight[] {
-    const removed: InFlight[] = [];
-    for (const { messages } of this.feeds) {
-      for (const message of messages.take()) (matches(message) ? removed : messages).push(message);
+    const removed = this.suspects.filter(matches);
+    this.suspects = this.suspects.filter((suspect) => !matches(suspect));
+    for (const feed of this.feeds) {
+      feed.bytes = 0;
+      for (const message of feed.messages.take()) {
+        if (matches(message)) removed.push(message);
+        else this.enqueue(feed, message);
+      }
     }
     return removed;
   }
@@ -119,12 +140,19 @@ export class Intake {
 
   private add(feed: Feed, deliveries: Delivery[]): void {
     const now = this.clock.now();
-    let bytes = 0;
+    const { suspects } = this;
+    const before = suspects.length;
     for (const delivery of deliveries) {
       const message = new InFlight(delivery, feed.source, now);
-      bytes += message.size;
-      feed.messages.push(message);
+      if (isSuspect(delivery)) suspects.push(message);
+      else this.enqueue(feed, message);
     }
-    if (deliveries.length > 0) this.prefetch.recordSize(bytes / deliveries.length);
+    if (suspects.length > before)
+      suspects.sort((a, b) => a.delivery.crash!.whileIsolated - b.delivery.crash!.whileIsolated);
+  }
+
+  private enqueue(feed: Feed, message: InFlight): void {
+    feed.bytes += message.size;
+    feed.messages.push(message);
   }
 }

@@ -1,59 +1,61 @@
 import { within } from '../../support/clock.js';
-import { Mutex } from '../../support/mutex.js';
 import type { InFlight } from './in-flight.js';
 
-/** How long a first isolated run may keep others waiting. It doubles with each crash, to catch a slow poison message. */
-const FIRST_TURN = 1_000;
+/** How long a suspect may keep the next waiting. It grows with each crash, to catch a slow poison message. */
+const TURN = { first: 1_000, growth: 4, longest: 300_000 };
 
-/** Runs one suspect at a time across all handlers, so that a crash points at a single message. */
+/**
+ * Runs suspects one at a time across all the handlers of a process, so that a crash points at one
+ * of them. Other messages run beside them as usual.
+ */
 export class Isolation {
-  private readonly mutex = new Mutex();
-  private waiting = 0;
-  /** Suspects that run on after their turn. While any does, a crash proves nothing. */
+  private isTaken = false;
+  /** Suspects that run on after their turn. */
   private overrunning = 0;
+  /** For each consumer that is waiting, whether its suspect could start if the turn were free. */
+  private readonly waiters = new Map<() => void, () => boolean>();
 
-  /** Resolves once the isolated runs under way are over, so that the caller cannot be mistaken for them. */
-  wait(): Promise<void> {
-    return this.enter(() => Promise.resolve());
+  /** Whether a suspect may start now. If not, `retry` is called when that may have changed. */
+  admits(suspect: InFlight, retry: () => void): boolean {
+    // One that a crash has pointed at before runs with no other suspect, so that the next crash is telling.
+    const isEligible = (): boolean =>
+      !wasBlamed(suspect) || (this.overrunning === 0 && !this.isTaken);
+    if (!this.isTaken && isEligible()) return true;
+    this.waiters.set(retry, isEligible);
+    return false;
   }
 
-  /** Has Redis note the message, then runs it. A long run ends its isolation for others, and goes on. */
-  async run(message: InFlight, run: () => Promise<void>): Promise<void> {
-    const { source, delivery } = message;
-    let running: Promise<void> | undefined;
-    await this.enter(async () => {
-      if (this.overrunning > 0 || delivery.isOrphan) return void (running = this.overrun(run()));
-      if (
-        message.isOver ||
-        (await source.settle!(delivery, { type: 'begin-isolation' })) !== 'stored'
-      )
-        return;
-      running = run();
-      const aborted = new Promise((resolve) => message.signal.addEventListener('abort', resolve));
-      const ended = Promise.race([running, aborted]).then(() => true);
-      const turn = FIRST_TURN * 2 ** (delivery.crash!.count - 1);
-      while (!message.isOver && !(await within(turn, ended)) && this.waiting === 0);
-      if (!message.isOver) {
-        running = this.overrun(running);
-        await source.settle!(delivery, { type: 'end-isolation' });
-      }
-      // The next suspect may crash the process, and this one must not count as isolated then.
-      await source.flush!();
-    });
-    await running;
-  }
+  /** Has Redis note the suspect, then runs it. A long run gives its turn to the next, and goes on. */
+  async run(suspect: InFlight, run: () => Promise<void>): Promise<void> {
+    const { source, delivery } = suspect;
+    this.isTaken = true;
+    const isOurs = (await source.settle!(delivery, { type: 'begin-isolation' })) === 'stored';
+    const running = isOurs || delivery.isOrphan ? run() : Promise.resolve();
+    const aborted = new Promise((resolve) => suspect.signal.addEventListener('abort', resolve));
+    const ended = Promise.race([running, aborted]).then(() => true);
+    const turn = Math.min(TURN.first * TURN.growth ** (delivery.crash!.count - 2), TURN.longest);
+    const mayGiveWay = (): boolean =>
+      !wasBlamed(suspect) && [...this.waiters.values()].some((isEligible) => isEligible());
+    while (!suspect.isOver && !(await within(turn, ended)) && !mayGiveWay());
 
-  private async overrun(running: Promise<void>): Promise<void> {
     this.overrunning++;
+    if (!suspect.isOver) void source.settle!(delivery, { type: 'end-isolation' });
+    // The next suspect may crash the process, and this one must not count as isolated then.
+    await source.flush!();
+    this.isTaken = false;
+    if (!suspect.isOver) this.wakeWaiters();
     await running;
     this.overrunning--;
+    this.wakeWaiters();
   }
 
-  private enter(work: () => Promise<void>): Promise<void> {
-    this.waiting++;
-    return this.mutex.run(() => {
-      this.waiting--;
-      return work();
-    });
+  private wakeWaiters(): void {
+    const waiting = [...this.waiters.keys()];
+    this.waiters.clear();
+    for (const retry of waiting) retry();
   }
+}
+
+function wasBlamed({ delivery }: InFlight): boolean {
+  return delivery.crash!.whileIsolated > 0;
 }

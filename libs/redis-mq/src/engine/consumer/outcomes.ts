@@ -1,5 +1,5 @@
 import type { DropReason, RunFacts } from '../../message/events.js';
-import { decide } from './decide.js';
+import { countedAttempt, decide } from './decide.js';
 import type { Dependencies } from './dependencies.js';
 import type { InFlight } from './in-flight.js';
 import type { Outcome } from './source.js';
@@ -32,7 +32,7 @@ export class Outcomes {
     }
     if (!redelivery) return this.deadLetter(message, error, attempt, duration);
 
-    const outcome = decide(error, attempt, settings, Math.random());
+    const outcome = decide(error, countedAttempt(message.delivery), settings, Math.random());
     if (outcome.type === 'dead-letter') return this.deadLetter(message, error, attempt, duration);
     const { delay } = outcome;
     const facts = this.facts(message, duration);

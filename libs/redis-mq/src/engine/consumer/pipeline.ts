@@ -11,7 +11,7 @@ import { monotonicTime } from '../../support/real-time.js';
 import { isThenable, validate } from '../../message/schema.js';
 import { open } from '../../message/wire.js';
 import type { Outcomes } from './outcomes.js';
-import { afterCrash, isLastFailure } from './decide.js';
+import { countedAttempt, isLastFailure, isPoison, isSuspect } from './decide.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { type InFlight, DeliveryContext } from './in-flight.js';
 import type { Subscription } from './subscription.js';
@@ -40,26 +40,17 @@ export class Pipeline {
     private readonly dependencies: Dependencies,
   ) {}
 
-  /** Takes one message, or a batch. Never rejects. */
+  /** Takes a batch, or one message, which is how a suspect always comes. Never rejects. */
   run(messages: InFlight[]): Promise<void> {
-    if (messages.some((message) => message.delivery.crash)) return this.runAfterCrash(messages);
-    return this.handle(messages);
-  }
-
-  private async runAfterCrash(messages: InFlight[]): Promise<void> {
-    const { isolation } = this.dependencies;
-    const cleared: InFlight[] = [];
-    for (const message of messages) {
-      const step = afterCrash(message.delivery, this.subscription.settings);
-      if (step === 'run') cleared.push(message);
-      else if (step === 'isolate') await isolation.run(message, () => this.handle([message]));
-      else {
-        const error = new Error('The process died while it was handling this message');
-        this.outcomes.deadLetter(message, error, message.delivery.attempt - 1, 0);
-      }
+    const message = messages[0]!;
+    if (!isSuspect(message.delivery)) return this.handle(messages);
+    if (!isPoison(message.delivery, this.subscription.settings)) {
+      return this.dependencies.isolation.run(message, () => this.handle(messages));
     }
-    if (cleared.length > 0) await isolation.wait();
-    await this.handle(cleared);
+    const error = new Error('The process died while it was handling this message');
+    return Promise.resolve(
+      this.outcomes.deadLetter(message, error, message.delivery.attempt - 1, 0),
+    );
   }
 
   private handle(messages: InFlight[]): Promise<void> {
@@ -127,7 +118,7 @@ export class Pipeline {
     const { settings } = this.subscription;
     const { guarantees } = messages[0]!.source;
     const isFinal = ({ source, delivery }: InFlight): boolean =>
-      !source.guarantees.redelivery || isLastFailure(error, delivery.attempt, settings);
+      !source.guarantees.redelivery || isLastFailure(error, countedAttempt(delivery), settings);
     // What cannot even be prefetched must not be run twice.
     const maySplit =
       messages.length > 1 && guarantees.prefetch && !(error instanceof PostponeError);

@@ -13,6 +13,8 @@ export interface Delivery {
   readonly content: Content;
   /** Counts from 1. */
   readonly attempt: number;
+  /** How many of the earlier attempts were not its own failures, and so spent none of `attempts`. */
+  readonly excused?: number;
   /** Set when the last worker to hold this message died. */
   readonly crash?: Crash;
   /** Someone asked for this run, so it outranks the message's `ttl`. */
@@ -25,8 +27,8 @@ export interface Delivery {
 export interface Crash {
   /** Crashes in a row. */
   readonly count: number;
-  /** Whether its isolated runs show that it caused them. */
-  readonly isPoison: boolean;
+  /** How many of them came while it ran isolated. */
+  readonly whileIsolated: number;
 }
 
 /** What becomes of a delivery. */
@@ -35,6 +37,8 @@ export type Outcome =
   | { type: 'expire' }
   /** Return it unrun, ahead of newer messages. */
   | { type: 'release' }
+  /** Like a release, of a message that may have begun to run. */
+  | { type: 'interrupt' }
   | { type: 'retry'; delay: number; error: Error }
   /** Like a retry, with no attempt spent. */
   | { type: 'postpone'; delay: number }
@@ -75,10 +79,12 @@ export interface Source {
   readonly paused?: boolean;
   /** Why the source cannot read just now, if it cannot. It keeps trying. */
   readonly fault?: Error;
+  /** Set where messages must not start once it is over. The source then reports them lost. */
+  readonly lease?: { check(now: number): boolean };
 
   /** Rejects only for what waiting cannot mend. */
   open(listener: SourceListener): Promise<void>;
-  /** Gives up to `count` deliveries and waits for no new ones. One call at a time. Never rejects. */
+  /** Gives up to `count` deliveries, and a few MiB at most, and waits for no new ones. One call at a time. Never rejects. */
   fetch(count: number): Promise<Delivery[]>;
   /** The `ack` outcome without a promise, for the hot path. */
   ack?(delivery: Delivery): void;

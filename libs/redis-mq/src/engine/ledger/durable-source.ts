@@ -13,6 +13,8 @@ import type { SendScheduler } from '../producer/send-scheduler.js';
 import { RedisSource } from '../redis-source.js';
 import type { Fetcher, LedgerDelivery } from './fetcher.js';
 import { Heartbeat } from './heartbeat.js';
+import { Housekeeper } from './housekeeper.js';
+import { Lease } from './lease.js';
 import { Registration } from './registration.js';
 import { Settler } from './settler.js';
 
@@ -23,12 +25,16 @@ const IDLE_CLOSE_TIMEOUT = 2_000;
 export class DurableSource extends RedisSource implements Source {
   readonly scope: string;
   readonly guarantees: Guarantees;
+  readonly lease: Lease | undefined;
 
   private readonly registration: Registration;
   private readonly settler: Settler;
+  private readonly housekeeper: Housekeeper;
   private readonly heartbeat: Heartbeat;
-  private readonly dueTimer = new Timer(() => this.expectDue(0));
-  private mustAskLedger = true;
+  private readonly dueTimer = new Timer(() => this.wake());
+  private readonly interrupted = new WeakSet<LedgerDelivery>();
+  private hasLapsed = false;
+  private notice: string | undefined;
 
   /**
    * @param worker The same for all the sources of one handler.
@@ -41,43 +47,48 @@ export class DurableSource extends RedisSource implements Source {
     worker: string,
     onJoin: () => void,
   ) {
-    const { ledger, isAtMostOnce } = fetcher;
+    const { ledger, isAtMostOnce, isExclusive = false } = fetcher;
     const { identity, settings } = subscription;
     super(ledger.queue, identity.handler);
-    const { presence, events, scheduler } = services;
     const { lease } = settings;
-    const failed = (error: unknown): void => void this.report(error);
+    // A closed connection does not show that a handler has stopped, so exclusive work waits for the lease.
+    const presence = isExclusive ? undefined : services.presence;
+    const listener = {
+      joined: () => (onJoin(), this.wake()),
+      lost: (deliveries: ReadonlySet<LedgerDelivery>) => this.listener?.lost(deliveries),
+      due: (dueIn: number) => this.expectDue(dueIn),
+      beat: this.onBeat.bind(this),
+      scheduled: (dueIn: number) => services.scheduler.expect(ledger.queue, dueIn),
+      recovered: (count: number) => this.onRecovered(count),
+      discarded: (count: number) => this.reportDrops('discarded', count),
+      failed: (error: unknown) => void (this.isClosed || this.report(error)),
+    };
     this.scope = ledger.prefix;
     this.guarantees = { redelivery: !isAtMostOnce, deadLetters: true, prefetch: !isAtMostOnce };
+    this.lease = isExclusive ? new Lease(lease, () => this.interrupt()) : undefined;
     this.registration = new Registration(
       worker,
       fetcher,
       presence,
-      { lease, handler: identity.handler },
-      {
-        joined: () => (onJoin(), this.expectDue(0)),
-        lost: (deliveries) => this.listener?.lost(deliveries),
-      },
+      { lease, handler: identity.handler, exclusive: isExclusive },
+      listener,
     );
-    this.settler = new Settler(ledger, this.registration, {
-      due: (dueIn) => this.expectDue(dueIn),
-      failed,
-    });
-    this.heartbeat = new Heartbeat(fetcher, this.registration, presence, lease, {
-      beat: (paused, dueIn) => this.onBeat(paused, dueIn),
-      scheduled: (dueIn) => scheduler.expect(ledger.queue, dueIn),
-      recovered: (count) => (
-        events.emit({ type: 'recovered', ...identity, count }),
-        this.expectDue(0)
-      ),
-      failed,
-    });
+    this.settler = new Settler(ledger, this.registration, listener);
+    this.housekeeper = new Housekeeper(fetcher, this.registration, settings, listener);
+    this.heartbeat = new Heartbeat(
+      ledger,
+      this.registration,
+      this.housekeeper,
+      presence,
+      lease,
+      listener,
+    );
   }
 
   override async open(listener: SourceListener): Promise<void> {
     await super.open(listener);
     await this.heartbeat.round();
-    this.expectDue(0);
+    this.wake();
   }
 
   ack(delivery: LedgerDelivery): void {
@@ -85,7 +96,7 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
-    if (outcome.type === 'release') this.mustAskLedger = true;
+    this.housekeeper.hasWorked = true;
     return this.settler.settle(delivery, outcome);
   }
 
@@ -98,6 +109,7 @@ export class DurableSource extends RedisSource implements Source {
     this.stop();
     this.dueTimer.clear();
     this.heartbeat.stop();
+    this.lease?.close();
     const timeout = registration.deliveries.size > 0 ? limit : Math.min(limit, IDLE_CLOSE_TIMEOUT);
     // If this fails, the others find the worker gone and recover what it held.
     if (registration.hasJoined) {
@@ -120,49 +132,66 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
-    if (this.isClosed) return [];
+    if (this.isClosed || this.lease?.check() === false) return [];
     const { registration } = this;
-    const mustAskLedger = this.mustAskLedger || this.failures > 0;
-    this.mustAskLedger = false;
-    const { deliveries, paused, dueIn, trimmed, wait } = await this.fetcher.fetch(
+    const { deliveries, paused, dueIn, trimmed, wait, notice } = await this.fetcher.fetch(
       registration.name,
       count,
-      mustAskLedger,
     );
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
-    this.heartbeat.hasWorked ||= deliveries.length > 0;
-    if (trimmed > 0) {
-      this.services.events.emit({
-        type: 'dropped',
-        ...this.subscription.identity,
-        reason: 'trimmed',
-        count: trimmed,
-      });
-    }
+    this.housekeeper.hasWorked ||= deliveries.length > 0;
+    this.reportDrops('trimmed', trimmed);
+    if (notice && notice !== this.notice)
+      this.services.events.warn(`${this.subscription.identity.handler}: ${notice}`);
+    this.notice = notice;
     this.paused = paused;
     if (paused) this.ready = false;
     else if (wait === undefined || dueIn === 0) this.ready = true;
     else this.waiter.wait(wait);
-    if (dueIn === 0) this.mustAskLedger = true;
-    else this.expectDue(dueIn);
-    return deliveries;
+    if (dueIn > 0) this.expectDue(dueIn);
+    return this.lease?.check() === false ? [] : deliveries;
   }
 
-  private onBeat(paused: boolean, dueIn: number): void {
+  private onBeat(sentAt: number, paused: boolean, dueIn: number): void {
     // With every slot busy no fetch comes to clear a fault that has passed.
     if ((this.failures === 0 || this.ready) && !this.settler.failure) this.fault = undefined;
-    const wasPaused = this.paused;
+    const wasStopped = this.paused || this.hasLapsed;
+    const isNewPause = paused && !this.paused;
     this.paused = paused;
+    this.hasLapsed = false;
+    this.lease?.renew(sentAt);
     if (paused) this.ready = false;
-    if (paused && !wasPaused) this.listener?.changed();
-    this.expectDue(wasPaused ? 0 : dueIn);
+    if (isNewPause) this.listener?.changed();
+    this.expectDue(wasStopped ? 0 : dueIn);
+  }
+
+  /** Stops all that this worker holds, since another may take it over at any moment. */
+  private interrupt(): void {
+    this.hasLapsed = true;
+    const held = this.registration.deliveries
+      .toArray()
+      .filter((each) => !this.interrupted.has(each));
+    for (const delivery of held) {
+      this.interrupted.add(delivery);
+      void this.settler.settle(delivery, { type: 'interrupt' });
+    }
+    if (held.length > 0) this.listener?.lost(new Set(held));
+  }
+
+  private onRecovered(count: number): void {
+    if (count === 0) return;
+    this.services.events.emit({ type: 'recovered', ...this.subscription.identity, count });
+    this.wake();
+  }
+
+  private reportDrops(reason: 'trimmed' | 'discarded', count: number): void {
+    if (count > 0)
+      this.services.events.emit({ type: 'dropped', ...this.subscription.identity, reason, count });
   }
 
   /** The ledger has a message for this worker in `dueIn` ms, or none if that is -1. */
   private expectDue(dueIn: number): void {
-    if (dueIn > 0 && !this.isClosed) this.dueTimer.fireWithin(dueIn);
-    if (dueIn !== 0) return;
-    this.mustAskLedger = true;
-    this.wake();
+    if (dueIn === 0) this.wake();
+    else if (dueIn > 0 && !this.isClosed) this.dueTimer.fireWithin(dueIn);
   }
 }

@@ -5,33 +5,42 @@ const LEAST_OUTAGE_GRACE = 3_000;
 /** More time than this between two looks was not spent watching: Redis or this process stood still. */
 const LONGEST_GAP = 1_000;
 
-/** A worker that looks dead, with the time of its last heartbeat. */
-export type Suspect = [name: string, seen: number];
+/** A worker that looks dead. */
+export interface Suspect {
+  readonly name: string;
+  /** The time of its last heartbeat. */
+  readonly seen: number;
+  /** Whether Redis has restarted or failed over since then. */
+  readonly wasOnOtherServer: boolean;
+}
 
 /**
  * Decides when a worker that looks dead is dead, by how long this one has watched it stay so.
  *
- * An outage wipes every presence and stales every heartbeat. So a worker not heard from since our
+ * An outage wipes every presence and stales every heartbeat. So a worker not heard from since the
  * last outage gets a whole lease. Watching adds up across outages, so that they cannot shield it.
  */
 export class FailureDetector {
-  private watched = new Map<string, { seen: number; time: number }>();
+  private watched = new Map<string, Suspect & { time: number }>();
   private lookedAt: number | undefined;
-  /** Redis's time at the first look after the last outage; `Infinity` until that look. */
+  /** Redis's time at the first look after the last outage that this process saw; `Infinity` until that look. */
   private backAt = -Infinity;
+  private readonly outageGrace: number;
 
-  constructor(private readonly lease: number) {}
+  constructor(private readonly lease: number) {
+    this.outageGrace = Math.max(lease, LEAST_OUTAGE_GRACE);
+  }
 
   /** Milliseconds until the next suspect can be declared dead. */
   get nextDecisionIn(): number {
     return Math.min(
-      ...[...this.watched].map(([, suspect]) => this.graceFor(suspect.seen) - suspect.time),
+      ...[...this.watched.values()].map((suspect) => this.graceFor(suspect) - suspect.time),
     );
   }
 
   /** Whether, at Redis's time `now`, everyone has had time to come back from the last outage. */
   isSettled(now: number): boolean {
-    return now - this.backAt >= this.graceFor(-Infinity);
+    return now - this.backAt >= this.outageGrace;
   }
 
   noteOutage(): void {
@@ -50,17 +59,17 @@ export class FailureDetector {
     this.lookedAt = now;
     const earlier = this.watched;
     this.watched = new Map();
-    return suspects.filter(([name, seen]) => {
-      const known = earlier.get(name);
-      const time = known?.seen === seen ? known.time + elapsed : 0;
-      this.watched.set(name, { seen, time });
-      return time >= this.graceFor(seen);
+    return suspects.filter((suspect) => {
+      const known = earlier.get(suspect.name);
+      const time = known?.seen === suspect.seen ? known.time + elapsed : 0;
+      this.watched.set(suspect.name, { ...suspect, time });
+      return time >= this.graceFor(suspect);
     });
   }
 
-  private graceFor(seen: number): number {
-    return seen < this.backAt
-      ? Math.max(this.lease, LEAST_OUTAGE_GRACE)
+  private graceFor({ seen, wasOnOtherServer }: Suspect): number {
+    return wasOnOtherServer || seen < this.backAt
+      ? this.outageGrace
       : Math.min(GRACE, this.lease / 2);
   }
 }

@@ -22,6 +22,8 @@ export interface FetchResult {
   trimmed: number;
   /** How to learn of new messages. Unset if there may be some now. */
   wait?: Wait;
+  /** Why the queue is held up, for the log. */
+  notice?: string;
 }
 
 /** What is particular to fetching new messages from one kind of queue. */
@@ -29,10 +31,11 @@ export interface Fetcher {
   readonly ledger: Ledger;
   /** Set where Redis forgets a message as soon as it is fetched. */
   readonly isAtMostOnce?: boolean;
+  /** Set where a message must never run in two places at once. */
+  readonly isExclusive?: boolean;
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
-  /** @param mustAskLedger Set when the ledger may have messages that go before new ones. */
-  fetch(worker: string, count: number, mustAskLedger: boolean): Promise<FetchResult>;
+  fetch(worker: string, count: number): Promise<FetchResult>;
   /** Housekeeping. Gives how many messages it adopted from consumers with no heartbeat. */
   tidy?(mayAdopt: boolean): Promise<number>;
 }
@@ -40,46 +43,69 @@ export interface Fetcher {
 /** What the ledger knows of a message that has had trouble. */
 interface MessageRecord {
   attempts?: number;
+  /** Those of the attempts that were not its own failures. */
+  excused?: number;
   crashes?: number;
-  blame?: number;
+  whileIsolated?: number;
   redriven?: boolean;
 }
 
-type Again = [token: Buffer, record: Buffer, message: Content];
 type FetchReply<Fresh> = [
-  paused: number,
+  state: Buffer,
   dueIn: number,
   trimmed: number,
-  again: Again[],
+  again: (Content | null)[],
   fresh?: Fresh,
 ];
 
-/** Runs lua/fetch.lua, and leaves what the structure fetched for its fetcher to add. */
+const FULL = {
+  wait: 1_000,
+  notice:
+    'Redis is at its maxmemory, and failures have used up the room beyond it. Messages wait, but for one now and then to see whether it succeeds.',
+};
+
+/** Runs lua/fetch.lua. Also gives what the structure fetched, for its fetcher to add, and whether it has more. */
 export async function fetchFromLedger<Fresh>(
   ledger: Ledger,
   worker: string,
   args: [count: number, own?: Argument],
-): Promise<[FetchResult, Fresh | undefined]> {
-  const [paused, dueIn, trimmed, again, fresh] = await ledger.run<FetchReply<Fresh>>(
+): Promise<[FetchResult, Fresh | undefined, boolean]> {
+  const [stopped, dueIn, trimmed, again, fresh] = await ledger.run<FetchReply<Fresh>>(
     lua.fetch,
     args as Argument[],
     worker,
   );
-  const deliveries = again.map(([token, record, message]): LedgerDelivery => {
-    const {
-      attempts = 0,
-      crashes,
-      blame = 0,
-      redriven,
-    } = JSON.parse(record.toString()) as MessageRecord;
-    return {
-      ...firstDelivery(ledger, token.toString(), ledger.contentOf(message), 'again'),
-      attempt: attempts + 1,
-      crash: crashes ? { count: crashes, isPoison: blame >= 2 } : undefined,
-      isRedriven: redriven,
-    };
-  });
-  return [{ deliveries, paused: paused === 1, dueIn, trimmed }, fresh];
+  const state = stopped.toString();
+  const result: FetchResult = {
+    deliveries: [],
+    paused: state === 'paused',
+    dueIn,
+    trimmed,
+    wait: undefined,
+    notice: undefined,
+  };
+  for (let at = 0; at < again.length; at += 3) {
+    const delivery = firstDelivery(
+      ledger,
+      String(again[at]),
+      ledger.contentOf(again[at + 2]!),
+      'again',
+    );
+    result.deliveries.push(again[at + 1] ? withRecord(delivery, String(again[at + 1])) : delivery);
+  }
+  return [state === 'full' ? { ...result, ...FULL } : result, fresh, state === 'more'];
+}
+
+function withRecord(delivery: LedgerDelivery, record: string): LedgerDelivery {
+  const {
+    attempts = 0,
+    excused,
+    crashes,
+    whileIsolated = 0,
+    redriven,
+  } = JSON.parse(record) as MessageRecord;
+  const crash = crashes ? { count: crashes, whileIsolated } : undefined;
+  return Object.assign(delivery, { attempt: attempts + 1, excused, crash, isRedriven: redriven });
 }
 
 /** A message on its first delivery. */

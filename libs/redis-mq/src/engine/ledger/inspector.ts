@@ -12,7 +12,7 @@ export interface WorkerInfo {
   silentFor: number;
 }
 
-const COUNTERS = ['handled', 'deadLettered', 'expired', 'recovered'] as const;
+const COUNTERS = ['handled', 'deadLettered', 'expired', 'recovered', 'discarded'] as const;
 
 /** Counts since the queue's first handler started. */
 export type QueueTotals = Record<(typeof COUNTERS)[number], number>;
@@ -118,16 +118,30 @@ export async function peek(
   limit: number,
   own: string,
 ): Promise<Peeked[]> {
-  const rows = await ledger.run<PeekRow[]>(lua.peek, [state, offset, limit, own]);
+  let rows: PeekRow[];
+  let bookmark: Buffer | string | undefined = '';
+  do
+    [rows, bookmark] = await ledger.run<[PeekRow[], Buffer?]>(lua.peek, [
+      state,
+      offset,
+      limit,
+      own,
+      bookmark,
+    ]);
+  while (bookmark);
   const { contentOfScheduled } = ledger.queue.kind;
   return rows.map(([token, message, dueAt, record]) => {
-    const { attempts = 0, error } = JSON.parse(record.toString()) as Partial<Peeked>;
+    const {
+      attempts = 0,
+      excused = 0,
+      error,
+    } = JSON.parse(record.toString()) as Partial<Peeked & { excused: number }>;
     const isCommand = state === 'scheduled' && contentOfScheduled !== undefined;
     return {
       id: ledger.idOf(token.toString()),
       content: isCommand ? contentOfScheduled(message as Buffer) : ledger.contentOf(message),
       dueAt: dueAt.length > 0 ? new Date(Number(dueAt)) : undefined,
-      attempts,
+      attempts: attempts - excused,
       error,
     };
   });

@@ -1,6 +1,6 @@
 import { toError } from '../../message/errors.js';
 import type { Content } from '../../message/message.js';
-import type { Layout, QueueKey } from '../../redis/queue-key.js';
+import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { retryDelay } from '../../support/retry-loop.js';
@@ -64,10 +64,8 @@ export class Ledger {
   }
 
   /** Deregisters a worker and releases what it holds. Gives how many messages. */
-  async dismiss(worker: string): Promise<number> {
-    let total = 0;
-    for (let step; (step = await this.run<number>(lua.leave, [], worker)) > 0;) total += step;
-    return total;
+  dismiss(worker: string): Promise<number> {
+    return runInSteps(() => this.run(lua.leave, [], worker));
   }
 
   /** A sliding window in Redis, so no span of `per` ms holds more than `max` grants. */

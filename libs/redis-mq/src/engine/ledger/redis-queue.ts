@@ -11,7 +11,7 @@ import {
   type StoredDeadLetter,
 } from './queue.js';
 
-type Letter = [token: Buffer, failedAt: Buffer, record: Buffer, body: Buffer];
+type Letter = [token: Buffer, failedAt: Buffer, record: Buffer, body: Buffer, stack: Buffer];
 
 /** Reads and mends a queue through its ledger. Looking takes nothing. */
 export class RedisQueue implements Queue {
@@ -27,11 +27,16 @@ export class RedisQueue implements Queue {
 
   /** Throws if its key is something else. */
   async exists(): Promise<boolean> {
-    const keys = ['state', 'held', 'due', 'dead', 'schedule', 'history'].map(this.ledger.keyOf);
+    const keys = ['state', 'held', 'due', 'dead', 'schedule'].map(this.ledger.keyOf);
     return (
       (await this.ledger.queue.checkType()) ||
       (await this.connection.call<number>('exists', keys)) > 0
     );
+  }
+
+  /** Clears what it has left if it is empty and unused, and gives whether nothing remains. */
+  async sweep(): Promise<boolean> {
+    return (await this.ledger.run(lua.sweep)) === 1;
   }
 
   groups(): Promise<string[]> {
@@ -92,8 +97,10 @@ export class RedisQueue implements Queue {
       );
       const dead = page.map(([token]) => token.toString());
       const ids = (await ledger.queue.kind.deadNames?.idsOf(ledger, dead)) ?? dead;
-      page.forEach(([, diedAt, record, body], index) => {
-        const { error, stack, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
+      page.forEach(([, diedAt, record, body, shared], index) => {
+        const { error, stack: own, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
+        const stack =
+          shared.length > 0 ? (JSON.parse(shared.toString()) as string[]).join(error) : own;
         const failedAt = new Date(Number(diedAt));
         letters.push({
           id: ids[index]!,

@@ -27,8 +27,8 @@ export class Registration {
   constructor(
     readonly name: string,
     private readonly fetcher: Fetcher,
-    private readonly presence: Presence,
-    private readonly heartbeat: { lease: number; handler: string },
+    private readonly presence: Presence | undefined,
+    private readonly heartbeat: { lease: number; handler: string; exclusive: boolean },
     private readonly listener: {
       joined(): void;
       lost(deliveries: ReadonlySet<LedgerDelivery>): void;
@@ -77,8 +77,8 @@ export class Registration {
   /** The presence comes first: a worker can be killed by the first message that it fetches. */
   private async prepareToJoin(): Promise<string> {
     await this.fetcher.prepare?.();
-    await this.presence.show(this.fetcher.ledger.queue.key);
-    return JSON.stringify({ ...this.heartbeat, channel: this.presence.channel });
+    await this.presence?.show(this.fetcher.ledger.queue.key);
+    return JSON.stringify({ ...this.heartbeat, channel: this.presence?.channel });
   }
 
   private async reconcile(): Promise<void> {

@@ -12,7 +12,7 @@ import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import type { Registration } from './registration.js';
 
-/** Any outcome but a first-try success, which is its delivery alone. */
+/** Any outcome but a success, which is its delivery alone. */
 interface Pending {
   readonly delivery: LedgerDelivery;
   readonly outcome: Outcome;
@@ -21,11 +21,10 @@ interface Pending {
 
 /** Keeps one script call short, and within what Lua can unpack. */
 const LIMIT = { items: 4_000, bytes: 8 * 1024 * 1024 };
-/** What an outcome other than a first-try success weighs besides its message, so that 500 fill a batch. */
+/** What an outcome other than a success weighs besides its message, so that 500 fill a batch. */
 const WEIGHT = LIMIT.bytes / 500;
 /** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
 const LONGEST_DELAY = 1e15;
-const ACK: Outcome = { type: 'ack' };
 
 /** Stores outcomes in batches, and repeats a batch until Redis has it. */
 export class Settler {
@@ -46,7 +45,12 @@ export class Settler {
   ) {
     this.batcher = new Batcher({
       limit: LIMIT,
-      sizeOf: (item) => ('outcome' in item ? WEIGHT + sizeOf(item.delivery.content) : 0),
+      sizeOf: (item) =>
+        'outcome' in item
+          ? WEIGHT + sizeOf(item.delivery.content)
+          : item.origin === 'again'
+            ? WEIGHT / 4
+            : 0,
       defer: setImmediate,
       send: (batch) => registration.act(() => this.store(batch)),
       onFailure: (error) => {
@@ -64,8 +68,7 @@ export class Settler {
   }
 
   ack(delivery: LedgerDelivery): void {
-    if (delivery.origin !== 'unheld')
-      this.add(delivery.origin === 'new' ? delivery : { delivery, outcome: ACK });
+    this.add(delivery);
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
@@ -101,22 +104,25 @@ export class Settler {
 
   private add(item: LedgerDelivery | Pending): void {
     this.given++;
-    if ('outcome' in item) this.lastPending = this.given;
+    if ('outcome' in item || item.origin === 'again') this.lastPending = this.given;
     this.batcher.add(item);
   }
 
   private async store(batch: (LedgerDelivery | Pending)[]): Promise<void> {
     const { deliveries, name } = this.registration;
-    const tokens: string[] = [];
+    const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
     const ours: Pending[] = [];
     for (const item of batch) {
       if (!('outcome' in item)) {
-        if (deliveries.has(item)) tokens.push(item.token);
+        if (item.origin === 'unheld' || deliveries.has(item)) tokens[item.origin].push(item.token);
       } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
         ours.push(item);
     }
     // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
-    const args = [JSON.stringify(tokens), ...ours.flatMap(argumentsOf)];
+    const args = [
+      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length]),
+      ...ours.flatMap(argumentsOf),
+    ];
     const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
       lua.settle,
       args,
@@ -152,6 +158,12 @@ export class Settler {
   }
 }
 
+/** A stack repeats its error's message. Without that, it is the same for all that fail in one place. */
+function splitStack(stack: string, message: string): string {
+  const at = stack.indexOf(message);
+  return JSON.stringify(at < 0 ? [stack] : [stack.slice(0, at), stack.slice(at + message.length)]);
+}
+
 /** An outcome as the six arguments that lua/settle.lua reads. */
 function argumentsOf({ delivery: { token, origin, content }, outcome }: Pending): Argument[] {
   if (outcome.type !== 'dead-letter') {
@@ -169,7 +181,7 @@ function argumentsOf({ delivery: { token, origin, content }, outcome }: Pending)
     token,
     outcome.attempts,
     message,
-    stack,
+    splitStack(stack, message),
     body,
   ];
 }

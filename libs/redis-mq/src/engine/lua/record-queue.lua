@@ -1,8 +1,11 @@
 #!lua flags=allow-oom
 -- Notes that a queue is in use, and forgets the least recently used beyond a limit.
 -- ARGV: the queue, its score, the limit
+-- Gives a few other queues at random, if this one is new.
 
 local keys = require('keys')
 
+local others = redis.call('ZSCORE', keys.catalog, ARGV[1]) and {} or redis.pcall('ZRANDMEMBER', keys.catalog, 2)
 redis.call('ZADD', keys.catalog, 'GT', ARGV[2], ARGV[1])
-return redis.call('ZREMRANGEBYRANK', keys.catalog, 0, -ARGV[3] - 1)
+redis.call('ZREMRANGEBYRANK', keys.catalog, 0, -ARGV[3] - 1)
+return others

@@ -64,6 +64,7 @@ export class SendBuffer {
     private readonly writer: BatchWriter,
     private readonly connection: SharedConnection,
     private readonly sendTimeout: number,
+    private readonly makeRoom: () => Promise<boolean>,
     private readonly onSettled: (message: Outgoing, isIdle: boolean) => void,
   ) {}
 
@@ -95,7 +96,7 @@ export class SendBuffer {
   }
 
   /** Throws if the batch is to be tried again. */
-  private async send(batch: Send[]): Promise<void> {
+  private async send(batch: Send[], mayMakeRoom: boolean = true): Promise<void> {
     const { connection, writer, written } = this;
     // A repeat must not carry a send whose caller has been told that it failed.
     if (written?.sends.some((send) => send.isSettled)) this.timeOut(batch);
@@ -115,6 +116,8 @@ export class SendBuffer {
     } catch (thrown) {
       const error = toError(thrown);
       if (!mayHaveRun(error)) this.written = written;
+      // It tries again even if it frees nothing, since another process may just have.
+      if (mayMakeRoom && isReplyError(error, 'OOM')) return this.send(batch, await this.makeRoom());
       if (isTransient(error) && (writer.isRepeatable || !this.written)) throw error;
       this.reject(
         batch,

@@ -17,10 +17,12 @@ export class SendBuffers implements Writer {
   private onEmpty: (() => void) | undefined;
   private isClosed = false;
 
+  /** @param makeRoom Drops the history that may go when Redis is full, and gives whether any did. Never rejects. */
   constructor(
     private readonly connection: SharedConnection,
     private readonly sendTimeout: number,
     private readonly writerOf: (destination: Destination) => BatchWriter,
+    private readonly makeRoom: (destination: Destination) => Promise<boolean>,
   ) {
     connection.watch(() => this.all.forEach((buffer) => buffer.batcher.loop.retryNow()));
   }
@@ -67,6 +69,7 @@ export class SendBuffers implements Writer {
       this.writerOf(destination),
       this.connection,
       this.sendTimeout,
+      () => this.makeRoom(destination),
       onSettled,
     );
     buffers.set(name, buffer);

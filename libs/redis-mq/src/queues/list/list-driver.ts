@@ -40,7 +40,7 @@ export class ListDriver extends DurableDriver {
     const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
 
     async function fetch(worker: string, count: number): Promise<FetchResult> {
-      const [result, fresh] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
+      const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
         count,
         pop,
       ]);
@@ -48,7 +48,8 @@ export class ListDriver extends DurableDriver {
       fresh?.[1].forEach((item, index) =>
         result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),
       );
-      return result.deliveries.length < count ? { ...result, wait } : result;
+      if (!hasMore) result.wait ??= wait;
+      return result;
     }
     return [{ ledger, fetch }];
   }

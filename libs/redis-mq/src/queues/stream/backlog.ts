@@ -2,9 +2,8 @@ import type { Ledger } from '../../engine/ledger/ledger.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { compareIds } from './terms.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
-import { countPage } from './lua.generated.js';
+import { pagesOf } from './entries.js';
 
-const PAGE = 1_000;
 /** A count made while the stream is trimmed can be a little off, so none is built on for ever. */
 const MEMORY_SPAN = 60_000;
 
@@ -20,6 +19,7 @@ interface Snapshot {
   foreignRemovals: number;
 }
 
+type Pages = AsyncGenerator<{ count: number; isLast: boolean }, void>;
 type Memory = Map<string, Snapshot & { unread: number; expiresAt: number }>;
 const memories = new WeakMap<SharedConnection, Memory>();
 
@@ -34,19 +34,19 @@ export async function countUnread(ledger: Ledger, facts: string): Promise<number
   for (const [key, { expiresAt }] of memory) if (expiresAt < monotonicTime()) memory.delete(key);
 
   const known = memory.get(ledger.prefix);
-  const then = known && known.unread > PAGE && canBuildOn(known, now) ? known : undefined;
-  const unread = then
-    ? then.unread +
-      now.added -
-      then.added -
-      (await countFirstToEnd([pages(ledger, `(${then.cursor}`, now.cursor)]))[1]
-    : await countAfresh(ledger, now);
-  memory.set(ledger.prefix, {
-    ...now,
-    unread,
-    expiresAt: then?.expiresAt ?? monotonicTime() + MEMORY_SPAN,
-  });
-  return Math.max(unread, 0);
+  const count = (start: string, end: string): Pages => pagesOf(ledger.queue, [start, end], 'count');
+  if (known && canBuildOn(known, now)) {
+    const read = await countFirstToEnd([count(`(${known.cursor}`, now.cursor)]);
+    const unread = Math.max(known.unread + now.added - known.added - read.count, 0);
+    memory.set(ledger.prefix, { ...now, unread, expiresAt: known.expiresAt });
+    return unread;
+  }
+  // Either side of the cursor gives the answer, so it counts both and stops with the shorter.
+  const found = await countFirstToEnd([count(`(${now.cursor}`, now.last), count('-', now.cursor)]);
+  const unread = Math.max(found.index === 0 ? found.count : now.length - found.count, 0);
+  if (found.wasQuick) memory.delete(ledger.prefix);
+  else memory.set(ledger.prefix, { ...now, unread, expiresAt: monotonicTime() + MEMORY_SPAN });
+  return unread;
 }
 
 function canBuildOn(then: Snapshot, now: Snapshot): boolean {
@@ -59,30 +59,16 @@ function canBuildOn(then: Snapshot, now: Snapshot): boolean {
   return isLater && isIntact && compareIds(now.first, then.cursor) <= 0;
 }
 
-/** Either side of the cursor gives the answer, so it counts both and stops with the shorter. */
-async function countAfresh(ledger: Ledger, { cursor, last, length }: Snapshot): Promise<number> {
-  const [side, count] = await countFirstToEnd([
-    pages(ledger, `(${cursor}`, last),
-    pages(ledger, '-', cursor),
-  ]);
-  return side === 0 ? count : length - count;
-}
-
-/** Gives which range ended first, and its count. */
-async function countFirstToEnd(ranges: (() => Promise<number>)[]): Promise<[number, number]> {
-  for (let counted = 0; ; counted += PAGE) {
-    for (const [index, nextPage] of ranges.entries()) {
-      const count = await nextPage();
-      if (count < PAGE) return [index, counted + count];
+/** Gives which range ended first, its count, and whether one page was enough. */
+async function countFirstToEnd(
+  ranges: Pages[],
+): Promise<{ index: number; count: number; wasQuick: boolean }> {
+  const counts = ranges.map(() => 0);
+  for (let wasQuick = true; ; wasQuick = false) {
+    for (const [index, pages] of ranges.entries()) {
+      const { count, isLast } = (await pages.next()).value!;
+      counts[index]! += count;
+      if (isLast) return { index, count: counts[index]!, wasQuick };
     }
   }
-}
-
-function pages({ queue }: Ledger, from: string, to: string): () => Promise<number> {
-  let start: Buffer | string = from;
-  return async () => {
-    const page = await queue.run<[number, Buffer]>(countPage, [start, to, PAGE]);
-    start = page[1];
-    return page[0];
-  };
 }

@@ -1,9 +1,17 @@
 import { monotonicTime } from '../../support/real-time.js';
-import { compareIds, type Entry, idBefore, type StreamPosition } from './terms.js';
+import { type Entry, type PackedEntries, unpackEntries } from './entries.js';
+import { compareIds, idBefore, type StreamPosition } from './terms.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import * as lua from './lua.generated.js';
 
-type Facts = [first: Buffer, last: Buffer, added: number, removed: number];
+type Facts = [first: Buffer, last: Buffer, added: number, removed: number, isGone?: number | null];
+type Reply = [
+  ids: PackedEntries[0],
+  fields: PackedEntries[1],
+  after: Buffer,
+  hasMore: number | null,
+  facts?: Facts,
+];
 
 /** A reader's place in a stream. It goes on from the last id seen, and never from `$` again. */
 export class BroadcastCursor {
@@ -18,24 +26,30 @@ export class BroadcastCursor {
   constructor(
     private readonly stream: QueueKey,
     from: StreamPosition,
+    private onHistoryGone: (() => void) | undefined,
   ) {
     this.id = idBefore(from);
   }
 
   /** Gives the next entries, and how many before them were trimmed unread. 0 only fixes the place. */
-  async read(count: number): Promise<{ entries: Entry[]; missed: number }> {
+  async read(count: number): Promise<{ entries: Entry[]; missed: number; hasMore: boolean }> {
     const ago = Math.floor(monotonicTime() - this.createdAt);
     const args = [this.id, ago, count, Number(this.passed === undefined)];
-    const [after, entries, facts] = await this.stream.run<[Buffer, Entry[], Facts?]>(
-      lua.readAfter,
-      args,
-    );
+    const reply = await this.stream.run<Reply>(lua.readAfter, args);
+    const [entries, after, hasMore, facts] = [
+      unpackEntries(reply),
+      reply[2],
+      reply[3] === 1,
+      reply[4],
+    ];
     if (!facts) {
       this.advance(entries);
-      return { entries, missed: 0 };
+      return { entries, missed: 0, hasMore };
     }
     const [first, last] = [facts[0].toString(), facts[1].toString()];
-    const [, , added, removed] = facts;
+    const [, , added, removed, isGone] = facts;
+    if (isGone) this.onHistoryGone?.();
+    this.onHistoryGone = undefined;
     this.isAnchored ||= this.id === '$' || entries.length > 0;
     this.id = after.toString();
 
@@ -54,11 +68,11 @@ export class BroadcastCursor {
     this.firstId = first === '0-0' ? this.firstId : first;
     if (this.id === last) this.passed = added;
     if (!this.isAnchored) this.passed = undefined;
-    return { entries, missed };
+    return { entries, missed, hasMore };
   }
 
   private advance(entries: Entry[]): void {
     if (this.passed !== undefined) this.passed += entries.length;
-    this.id = entries.at(-1)?.[0].toString() ?? this.id;
+    this.id = entries.at(-1)?.[0] ?? this.id;
   }
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import {
   AT_MOST_ONCE,
   type Delivery,
@@ -10,12 +11,15 @@ import type { Services } from '../../engine/driver.js';
 import { RedisSource } from '../../engine/redis-source.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import { waitForEntry } from '../../redis/waiter.js';
-import { Timer } from '../../support/clock.js';
+import { Timer, within } from '../../support/clock.js';
 import { BroadcastCursor } from './broadcast-cursor.js';
-import type { History } from './history.js';
+import * as lua from './lua.generated.js';
+import { type History, historyIsGone } from './history.js';
 import type { BroadcastHandlerOptions } from './stream-options.js';
 
 const UPKEEP_INTERVAL = 1_000;
+/** A reader's place expires by itself, so removing it is not worth a long wait. */
+const CLOSE_TIMEOUT = 500;
 
 /** Reads every entry of a stream with no group. */
 export class BroadcastSource extends RedisSource implements Source {
@@ -23,6 +27,8 @@ export class BroadcastSource extends RedisSource implements Source {
   readonly scope: string;
   private readonly upkeepTimer = new Timer(() => void this.keepUp());
   private readonly cursor: BroadcastCursor;
+  private readonly readerName = randomUUID();
+  private hasRead = false;
   private hasClaimed = false;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -37,19 +43,24 @@ export class BroadcastSource extends RedisSource implements Source {
     const { identity, settings } = subscription;
     super(stream, identity.handler);
     this.scope = `${stream.prefix}broadcast:${identity.handler}`;
-    this.cursor = new BroadcastCursor(stream, settings.from ?? 'latest');
+    this.cursor = new BroadcastCursor(stream, settings.from ?? 'latest', () =>
+      services.events.warn(historyIsGone(identity.handler, stream.name)),
+    );
   }
 
   override async open(listener: SourceListener): Promise<void> {
     await super.open(listener);
+    await this.keepUp();
     this.wake();
-    void this.keepUp();
   }
 
-  close(): Promise<void> {
+  async close(limit: number): Promise<void> {
     this.stop();
     this.upkeepTimer.clear();
-    return Promise.resolve();
+    await within(
+      Math.min(limit, CLOSE_TIMEOUT),
+      this.stream.run(lua.follow, [this.readerName, '']),
+    ).catch(() => {});
   }
 
   protected prepare(): Promise<unknown> {
@@ -60,7 +71,7 @@ export class BroadcastSource extends RedisSource implements Source {
     // Redis may be down at start-up, so any read can be the one that checks the partitions.
     if (!this.hasClaimed) await this.claimPartitions();
     this.hasClaimed = true;
-    const { entries, missed } = await this.cursor.read(count);
+    const { entries, missed, hasMore } = await this.cursor.read(count);
     if (missed > 0) {
       this.services.events.emit({
         type: 'dropped',
@@ -69,12 +80,18 @@ export class BroadcastSource extends RedisSource implements Source {
         count: missed,
       });
     }
-    if (entries.length === count) this.ready = true;
+    // The stream may have begun only now, and with it the default retention.
+    if (entries.length > 0 && !this.hasRead) this.upkeepTimer.fireWithin(0);
+    this.hasRead ||= entries.length > 0;
+    if (hasMore) this.ready = true;
     else this.waiter.wait(waitForEntry(this.stream.key, this.cursor.id));
-    return entries.map(([id, content]) => {
-      const token = id.toString('latin1');
-      return { id: this.idPrefix + token, token, source: this.stream.name, content, attempt: 1 };
-    });
+    return entries.map(([token, content]) => ({
+      id: this.idPrefix + token,
+      token,
+      source: this.stream.name,
+      content,
+      attempt: 1,
+    }));
   }
 
   private async keepUp(): Promise<void> {
@@ -82,8 +99,9 @@ export class BroadcastSource extends RedisSource implements Source {
     const { retention } = subscription.settings;
     if (this.isClosed) return;
     try {
-      if (await stream.connection.call<number>('exists', [stream.keyOf('schedule')]))
-        services.scheduler.expect(stream, 0);
+      const place = this.cursor.id === '$' ? '' : this.cursor.id;
+      const dueIn = await stream.run<number>(lua.follow, [this.readerName, place]);
+      if (dueIn >= 0) services.scheduler.expect(stream, dueIn);
       if (retention !== undefined) await this.history.trim(stream, retention);
     } catch (error) {
       services.connections.reportFault(subscription.identity.handler, await stream.explain(error));

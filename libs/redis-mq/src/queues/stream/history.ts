@@ -1,5 +1,5 @@
 import type { Retention } from '../../message/contract.js';
-import type { QueueKey } from '../../redis/queue-key.js';
+import { type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import * as lua from './lua.generated.js';
 import type { OutgoingEntry } from './stream-producer.js';
 
@@ -13,11 +13,25 @@ export class History {
     return (named ?? this.moduleRetention) === undefined ? '' : this.asked(named);
   }
 
-  async trim(stream: QueueKey, named: Retention | undefined): Promise<void> {
-    while (await stream.run<number>(lua.trim, [this.asked(named)]));
+  /** @param partitions How many streams share the default budget. */
+  async trim(stream: QueueKey, named: Retention | undefined, partitions?: number): Promise<void> {
+    await runInSteps(() => stream.run(lua.trim, [this.asked(named, partitions)]));
   }
 
-  private asked(named: Retention | undefined): string {
-    return JSON.stringify({ named, module: this.moduleRetention });
+  /** Drops all the default history of a stream, which this app need not use. Gives how many entries went. */
+  giveWay(stream: QueueKey): Promise<number> {
+    return runInSteps(() => stream.run(lua.trim, ['{}', 1]));
   }
+
+  private asked(named: Retention | undefined, partitions?: number): string {
+    return JSON.stringify({ named, module: this.moduleRetention, partitions });
+  }
+}
+
+/** What to log for a reader that starts before the oldest entry of a stream that has lost some. */
+export function historyIsGone(reader: string, stream: string): string {
+  return (
+    `${reader} starts before the oldest entry of "${stream}", and earlier ones have been trimmed. ` +
+    'To keep more history, set "retention".'
+  );
 }

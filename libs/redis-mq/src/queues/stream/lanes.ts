@@ -1,31 +1,74 @@
 import type { Ledger } from '../../engine/ledger/ledger.js';
-import { type Content, sizeOf } from '../../message/message.js';
+import type { Content } from '../../message/message.js';
+import { type Entry, type PackedEntries, unpackEntries } from './entries.js';
 import * as lua from './lua.generated.js';
-import type { Entry } from './terms.js';
 
-const PREVIEW = { entries: 500, bytes: 4 * 1024 * 1024 };
+/** What the messages that wait in lanes may take of Redis, and about what each does besides its key. */
+const BUDGET = 16 * 1024 * 1024;
+const ENTRY_WEIGHT = 180;
 
 /**
  * Sorts new entries into one lane per ordering key, in Redis. Only the head of a lane can be fetched,
  * by any worker, so order needs no owner, no lock, and no memory in the process.
  */
 export class Lanes {
-  private entrySize: number | undefined;
+  /** Why this worker may not read yet. Unset once every other worker is known to be ordered. */
+  obstacle: string | undefined = 'It has not looked at the other workers yet.';
+  private keySize = 0;
+  /** Workers that do not say whether they are ordered, with the group's position when each was first seen. */
+  private unknown = new Map<string, string>();
 
   constructor(
     private readonly ledger: Ledger,
     private readonly laneOf: (content: Content) => string,
   ) {}
 
-  /** How many unread entries to look at. More than are wanted, as many may share a key. */
-  preview(wanted: number): number {
-    const affordable = this.entrySize ? Math.ceil(PREVIEW.bytes / this.entrySize) : wanted;
-    return Math.min(affordable, PREVIEW.entries);
+  /** How many messages may wait behind the heads. */
+  get capacity(): number {
+    return Math.ceil(BUDGET / (ENTRY_WEIGHT + this.keySize));
   }
 
-  async enter(cursor: Buffer, entries: Entry[]): Promise<void> {
-    this.entrySize = entries.reduce((sum, [, fields]) => sum + sizeOf(fields), 1) / entries.length;
-    const pairs = entries.flatMap(([id, fields]) => [id.toString('latin1'), this.laneOf(fields)]);
-    await this.ledger.run(lua.enterLanes, [cursor.toString('latin1'), ...pairs]);
+  /** Gives `false` if the first has to wait for its lane. */
+  async enter(after: string, entries: Entry[]): Promise<boolean> {
+    return (await this.ledger.run<number>(lua.enterLanes, [after, ...this.pairsOf(entries)])) === 1;
+  }
+
+  /** Sets `obstacle`. When that clears, it sorts in what the other workers have left. */
+  async checkWorkers(): Promise<void> {
+    const [unordered, unknown, cursor, hasLanes] = await this.ledger.run<
+      [Buffer[], Buffer[], Buffer, number]
+    >(lua.unorderedWorkers);
+    // If the group moves on, and not under their names, they read through lanes.
+    const position = String(cursor);
+    this.unknown = new Map(
+      unknown
+        .map(String)
+        .map((name) => [name, hasLanes ? '' : (this.unknown.get(name) ?? position)]),
+    );
+    const others = [
+      ...unordered.map(String),
+      ...[...this.unknown.keys()].filter((name) => this.unknown.get(name) === position),
+    ];
+    if (others.length > 0) {
+      this.obstacle = `Workers that are not known to be "ordered" read this group, so it waits until they have left: ${others.join(', ')}.`;
+    } else if (this.obstacle) {
+      await this.adoptUnordered();
+      this.obstacle = undefined;
+    }
+  }
+
+  private async adoptUnordered(): Promise<void> {
+    for (let args: string[] | undefined = ['0-0']; args;) {
+      const page: PackedEntries = await this.ledger.run(lua.adoptUnordered, args);
+      args = page[2]
+        ? [(page[2] as Buffer).toString(), ...this.pairsOf(unpackEntries(page))]
+        : undefined;
+    }
+  }
+
+  private pairsOf(entries: Entry[]): string[] {
+    const lanes = entries.map(([, fields]) => this.laneOf(fields));
+    this.keySize = Buffer.byteLength(lanes.join('')) / Math.max(lanes.length, 1);
+    return entries.flatMap(([id], at) => [id, lanes[at]!]);
   }
 }

@@ -4,6 +4,7 @@ import { orderingKey } from '../../message/contract.js';
 import type { EventBus } from '../../message/events.js';
 import { type Content, sizeOf } from '../../message/message.js';
 import { open } from '../../message/wire.js';
+import { slotOf } from '../../redis/slot.js';
 import { callSync } from '../../support/clean-context.js';
 import { reasonOf } from '../../support/reason.js';
 import type { GroupHandlerOptions } from './stream-options.js';
@@ -16,8 +17,12 @@ export function laneFinder(
   { identity, settings, contracts }: Subscription<GroupHandlerOptions>,
   maxMessageSize: number,
   events: EventBus,
+  partition: number,
 ): ((content: Content) => string) | undefined {
   if (!settings.ordered) return undefined;
+  const [{ partitions = 1 }] = contracts;
+  const report = (cause: string): void =>
+    events.emit({ type: 'fault', subject: identity.handler, error: new Error(cause) });
   return (content) => {
     const { body, metadata } = open(content);
     const sent = metadata?.key;
@@ -31,12 +36,17 @@ export function laneFinder(
       return sent ?? '';
     }
     try {
-      return orderingKey(callSync(() => key(payload as never)));
+      const lane = orderingKey(callSync(() => key(payload as never)));
+      if (settings.key && partitions > 1 && slotOf(lane) % partitions !== partition) {
+        report(
+          'A message is not in the partition of its "key", so it is not ordered with the others of that key. Send by a contract that has the same key.',
+        );
+      }
+      return lane;
     } catch (error) {
       const others =
         sent === undefined ? 'those that have no key' : 'the key that it was sent with';
-      const cause = `The key function failed, so the message runs with ${others}. ${reasonOf(error)}`;
-      events.emit({ type: 'fault', subject: identity.handler, error: new Error(cause) });
+      report(`The key function failed, so the message runs with ${others}. ${reasonOf(error)}`);
       return sent ?? '';
     }
   };

@@ -1,8 +1,10 @@
 import { Ledger, type Structure } from '../../engine/ledger/ledger.js';
 import { ConfigurationError } from '../../message/errors.js';
-import type { QueueKey } from '../../redis/queue-key.js';
+import { type QueueKey, runInSteps } from '../../redis/queue-key.js';
+import { type Entry, pagesOf } from './entries.js';
+import { historyIsGone } from './history.js';
 import * as lua from './lua.generated.js';
-import { type Entry, idBefore, type StreamPosition } from './terms.js';
+import { idBefore, type StreamPosition } from './terms.js';
 
 /** A member of a consumer group, as Redis lists it. */
 export interface ConsumerInfo {
@@ -15,10 +17,16 @@ export interface ConsumerInfo {
 export class StreamAdmin {
   constructor(readonly stream: QueueKey<Structure>) {}
 
-  range(start: string, end: string, limit: number, newestFirst: boolean): Promise<Entry[]> {
-    const { connection, key } = this.stream;
-    const [command, ...bounds] = newestFirst ? ['xrevrange', end, start] : ['xrange', start, end];
-    return connection.call(command, [key, ...bounds, 'COUNT', limit]);
+  async range(start: string, end: string, limit: number, newestFirst: boolean): Promise<Entry[]> {
+    const entries: Entry[] = [];
+    const pages = pagesOf(
+      this.stream,
+      newestFirst ? [end, start] : [start, end],
+      newestFirst ? 'reverse' : 'forward',
+      limit,
+    );
+    for await (const page of pages) entries.push(...page.entries);
+    return entries;
   }
 
   async describe(): Promise<{ length: number; groups: string[]; isTrimmed: boolean }> {
@@ -28,23 +36,20 @@ export class StreamAdmin {
     return { length, groups: groups.map(String), isTrimmed: isTrimmed === 1 };
   }
 
-  async createGroup(group: string, from: StreamPosition): Promise<boolean> {
-    return (
-      (await this.stream.run<[number]>(lua.placeGroup, [group, 'CREATE', idBefore(from), 0]))[0] ===
-      1
-    );
+  createGroup(group: string, from: StreamPosition): Promise<boolean> {
+    return this.placeGroup(group, 'CREATE', from);
   }
 
   async rewindGroup(group: string, to: StreamPosition): Promise<void> {
-    await this.stream.run(lua.placeGroup, [group, 'SETID', idBefore(to), 0]);
-    for (const set of ['due', 'dead'])
-      await new Ledger(this.stream, group).scan(lua.forgetRewound, [set]);
+    await this.placeGroup(group, 'SETID', to);
+    for (const set of ['due', 'dead', 'rewound'])
+      await new Ledger(this.stream, group).scan(lua.afterRewind, [set]);
   }
 
   async destroyGroup(group: string, force: boolean): Promise<boolean> {
-    const result = await new Ledger(this.stream, group).run<number>(lua.destroyGroup, [
-      Number(force),
-    ]);
+    const result = await runInSteps(() =>
+      new Ledger(this.stream, group).run(lua.destroyGroup, [Number(force)]),
+    );
     if (result >= 0) return result === 1;
     throw new ConfigurationError(
       `The group "${group}" of "${this.stream.name}" has unfinished messages or dead letters. ` +
@@ -73,5 +78,17 @@ export class StreamAdmin {
     throw new ConfigurationError(
       '"mq:ledger" holds the retries of the group, and goes when they do.',
     );
+  }
+
+  private async placeGroup(group: string, verb: string, at: StreamPosition): Promise<boolean> {
+    const { stream } = this;
+    const [isPlaced, , isGone] = await stream.run<[number, Buffer, number?]>(lua.placeGroup, [
+      group,
+      verb,
+      idBefore(at),
+      0,
+    ]);
+    if (isGone) stream.keyspace.events.warn(historyIsGone(`The group "${group}"`, stream.name));
+    return isPlaced === 1;
   }
 }

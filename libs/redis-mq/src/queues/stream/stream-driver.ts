@@ -10,6 +10,7 @@ import type { Bytes } from '../../message/message.js';
 import { unpack } from '../../redis/packed-fields.js';
 import { QueueKey } from '../../redis/queue-key.js';
 import type { Argument } from '../../redis/shared-connection.js';
+import { monotonicTime } from '../../support/real-time.js';
 import { countUnread } from './backlog.js';
 import { BroadcastSource } from './broadcast-source.js';
 import { GroupFetcher } from './group-fetcher.js';
@@ -22,10 +23,13 @@ import { StreamAdmin } from './stream-admin.js';
 import { broadcastMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
 
+/** While Redis stays full, refused sends do not each search every stream for history. */
+const ROOM_SEARCH_PAUSE = 100;
+
 const stream: Structure = {
   redisType: 'stream',
   parts: { structure, inspector, target },
-  sharedKeys: ['schedule', 'payloads', 'history'],
+  sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
   contentOf: unpack,
   contentOfScheduled(packed) {
@@ -39,6 +43,7 @@ const stream: Structure = {
 export class StreamDriver extends DurableDriver {
   readonly partitions: Partitions;
   private readonly history: History;
+  private roomSearch: { freed: Promise<number>; staleAt: number } | undefined;
 
   constructor(
     services: Services,
@@ -79,19 +84,43 @@ export class StreamDriver extends DurableDriver {
     );
   }
 
+  /** Trims every stream with a handler, and `own` in case the catalog is out of reach. Gives whether any entry went. */
+  async makeRoom(own: string | undefined): Promise<boolean> {
+    const trim = (name: string): Promise<number> =>
+      this.history.giveWay(new QueueKey(this.services, stream, name)).catch(() => 0);
+    const trimAll = async (): Promise<number> => {
+      const known = (await this.services.catalog.list({ withHandler: true })).filter(
+        ({ kind }) => kind === 'stream',
+      );
+      let freed = 0;
+      for (const name of new Set(known.map((each) => each.name))) {
+        for (const part of await this.partitions.find(name)) freed += await trim(part);
+      }
+      return freed;
+    };
+    if (own !== undefined && (await trim(own)) > 0) return true;
+    if (!this.roomSearch || monotonicTime() > this.roomSearch.staleAt) {
+      const search = { freed: trimAll().catch(() => 0), staleAt: Infinity };
+      this.roomSearch = search;
+      void search.freed.then(
+        (freed) => (search.staleAt = freed > 0 ? 0 : monotonicTime() + ROOM_SEARCH_PAUSE),
+      );
+    }
+    return (await this.roomSearch.freed) > 0;
+  }
+
   protected fetchers(subscription: Subscription): Fetcher[] {
-    const { contracts, identity, settings } = subscription;
+    const { contracts, identity } = subscription;
     const [{ name, partitions }] = contracts;
     const claim = (): Promise<void> => this.partitions.claim(name, partitions);
-    const laneOf = laneFinder(subscription, this.settings.maxMessageSize, this.services.events);
     return partitionsOf(name, partitions).map(
-      ({ name, idPrefix }) =>
+      ({ name, idPrefix }, at) =>
         new GroupFetcher(
           this.ledger(name, identity.group, idPrefix),
-          settings,
+          subscription,
           this.history,
           claim,
-          laneOf,
+          laneFinder(subscription, this.settings.maxMessageSize, this.services.events, at),
         ),
     );
   }

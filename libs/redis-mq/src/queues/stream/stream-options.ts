@@ -19,7 +19,11 @@ import { positionRule, type StreamPosition } from './terms.js';
 
 export const retentionRule: rule.Rule = rule.either(
   rule.oneOf(false),
-  rule.shape({ maxAge: rule.milliseconds(0), maxLength: rule.integer(0) }),
+  rule.shape({
+    maxAge: rule.milliseconds(0),
+    maxLength: rule.integer(0),
+    maxBytes: rule.integer(0),
+  }),
 );
 
 /** Declares a stream: `defineStream<Order>('orders')`, or `defineStream('orders', { schema })`. */
@@ -97,7 +101,7 @@ export const groupMode: ReadMode<Partial<GroupHandlerOptions>> = {
 
   complete(all, own, { key, partitions = 1 }) {
     if (own.key && !all.ordered) throw new Error('"key" orders nothing without "ordered: true".');
-    if (own.key && own.key !== key && partitions > 1) {
+    if (own.key && key && own.key !== key && partitions > 1) {
       throw new Error(
         'order holds within a partition, and the messages of one value of this "key" can be in any. ' +
           'Put "key" on the contract, which picks the partition too, or use a stream with no partitions.',

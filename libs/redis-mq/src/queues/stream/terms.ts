@@ -2,9 +2,6 @@ import { ConfigurationError } from '../../message/errors.js';
 import { splitId } from './partitioning.js';
 import * as rule from '../../support/rules.js';
 
-/** An entry as Redis returns it. */
-export type Entry = [id: Buffer, fields: Buffer[]];
-
 /** Where to start in a stream: just after an entry id, or at the first entry from a `Date` on. */
 export type StreamPosition = 'beginning' | 'latest' | Date | (string & {});
 

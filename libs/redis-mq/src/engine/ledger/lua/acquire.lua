@@ -16,8 +16,18 @@ local function grantAt(index)
 end
 
 local oldest = grantAt(0)
-while oldest and oldest.at + per < now do
-  redis.call('LPOP', keys.rate)
+if oldest and oldest.at + per < now then
+  -- Any number of grants can have left the window, so the first that has not is found by halving.
+  local low, high = 1, redis.call('LLEN', keys.rate)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if grantAt(middle).at + per < now then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  redis.call('LTRIM', keys.rate, low, -1)
   oldest = grantAt(0)
 end
 

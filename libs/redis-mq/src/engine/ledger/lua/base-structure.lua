@@ -1,7 +1,8 @@
 -- What the ledger needs of a structure, written for one whose messages leave it when fetched.
--- A kind of queue adds `fetch(count, argument)`, and replaces what differs.
+-- A kind of queue adds `assertReadable()` and `fetch(count, argument)`, and replaces what differs.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local caller = require('caller')
 
@@ -19,15 +20,13 @@ function base.heldBy()
   return {}
 end
 
-function base.holds(owner, token)
-  return redis.call('HEXISTS', keys.held, owner .. ' ' .. token) == 1
-end
-
--- Takes a token from `owner` and keeps its message. Gives false if `owner` did not hold it.
+-- Takes a token from `owner` and keeps its message. Gives false if `owner` did not hold it. Given
+-- a third argument, a structure may give a number for the record's `mark` in place of true.
 function base.withdraw(owner, token)
   local field = owner .. ' ' .. token
   local body = redis.call('HGET', keys.held, field)
   if body then
+    budget.spend(body)
     redis.call('HSETNX', keys.bodies, token, body)
     redis.call('HDEL', keys.held, field)
   end
@@ -45,6 +44,12 @@ end
 
 function base.read(token)
   return redis.call('HGET', keys.bodies, token)
+end
+
+-- (token, record): the message of a token that is due. Nil if it has been deleted, or false if it is no
+-- longer this ledger's to run; the structure has then finished it.
+function base.reclaim(token)
+  return base.read(token) or nil
 end
 
 -- (token): the score that keeps ready messages in their first order. Our own tokens sort by themselves.

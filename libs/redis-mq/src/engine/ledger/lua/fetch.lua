@@ -1,50 +1,69 @@
-#!lua flags=allow-oom
--- Hands a worker up to `count` messages: those that are ready, then new ones. Retries that are due get
--- half of the count, so that neither they nor the others starve. Never blocks.
+#!lua
+-- Hands a worker up to `count` messages, or a budget's worth: those that are ready, then new ones.
+-- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
 -- ARGV: count, an argument for the structure
--- Gives paused, ms until the next is due again or -1, how many had been trimmed away, a list of
---   (token, record, message), and what the structure fetched.
+-- Gives 'paused', 'full', 'more' if it stopped at a limit, or ''; the ms until the next is due again or
+--   -1; how many had been trimmed away; a flat list of (token, record or nothing, message); and what the
+--   structure fetched.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local caller = require('caller')
-local ledger = require('ledger')
+local overdraft = require('overdraft')
+local records = require('records')
 local structure = require('$structure')
 
 caller.assertRegistered()
-if redis.call('HEXISTS', keys.state, 'paused') == 1 then
-  return { 1, -1, 0, {} }
+local isPaused, spent = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
+local due, wanted = keys.due, isPaused and 0 or overdraft.limit(tonumber(ARGV[3]), spent)
+if wanted == 0 then
+  return { isPaused and 'paused' or 'full', -1, 0, {} }
 end
 
-local due, wanted = keys.due, tonumber(ARGV[3])
-local dueIn, tokens, share = clock.dueIn(due), {}, 0
+local again, trimmed = {}, 0
+
+-- Gives how many it took.
+local function takeDue(min, max, count)
+  local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', 0, count) or {}
+  local known, taken, held = #tokens > 0 and redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
+  -- At least one, or large messages of the other sort could use up every budget.
+  while taken < #tokens and (taken == 0 or not budget.isSpent()) do
+    taken = taken + 1
+    local token, record = tokens[taken], known[taken]
+    local message = structure.reclaim(token, record and cjson.decode(record))
+    if message then
+      budget.spend(message)
+      local n = #again
+      again[n + 1], again[n + 2], again[n + 3] = token, record, message
+      held[#held + 1], held[#held + 2] = caller.worker .. ' ' .. token, ''
+    else
+      trimmed = trimmed + (message == nil and 1 or 0)
+      records.delete(token)
+    end
+  end
+  if #held > 0 then
+    redis.call('HSET', keys.held, unpack(held))
+  end
+  return taken > 0 and redis.call('ZREM', due, unpack(tokens, 1, taken)) or 0
+end
+
+-- A script cannot roll back, so what can fail does so before the ledger changes.
+structure.assertReadable()
+local dueIn, share, ready = clock.dueIn(due), 0, 0
 if dueIn == 0 then
   share = redis.call('ZCOUNT', due, '(0', clock.now)
   if 2 * share > wanted then
     -- The odd one goes to each side in turn, which is all there is to share at a count of 1.
     share = math.floor((wanted + redis.call('HINCRBY', keys.state, 'turn', 1) % 2) / 2)
   end
-  tokens = redis.call('ZRANGE', due, '-inf', 0, 'BYSCORE', 'LIMIT', 0, wanted - share)
+  ready = takeDue('-inf', 0, wanted - share)
 end
--- Before the ledger changes, since it is the one step that can fail, and a script cannot roll back.
-local fresh, freshCount = structure.fetch(wanted - share - #tokens, ARGV[4])
-if dueIn ~= 0 then
-  return { 0, dueIn, 0, {}, fresh }
+local fresh, freshCount = structure.fetch(wanted - share - ready, ARGV[4])
+local hasMore = budget.isSpent() or ready + freshCount + share >= wanted
+if dueIn == 0 then
+  budget.renew()
+  takeDue('(0', clock.now, wanted - ready - freshCount)
+  dueIn = clock.dueIn(due)
 end
-for _, token in ipairs(redis.call('ZRANGE', due, '(0', clock.now, 'BYSCORE', 'LIMIT', 0, wanted - freshCount - #tokens)) do
-  tokens[#tokens + 1] = token
-end
-
-local again, trimmed = {}, 0
-for _, token in ipairs(tokens) do
-  local message = structure.read(token)
-  if message then
-    redis.call('HSET', keys.held, caller.worker .. ' ' .. token, '')
-    again[#again + 1] = { token, redis.call('HGET', keys.records, token) or '{}', message }
-  else
-    trimmed = trimmed + 1
-    ledger.forget(token)
-  end
-  redis.call('ZREM', due, token)
-end
-return { 0, clock.dueIn(due), trimmed, again, fresh }
+return { hasMore and 'more' or '', dueIn, trimmed, again, fresh }

@@ -2,7 +2,8 @@
 -- Renews the lease on all that a worker holds, looks at the other workers, and samples the throughput.
 -- ARGV: presence channel or ''
 -- Gives Redis's time, paused, whether this server sees the worker's presence, ms until a message is due
---   again, ms until a delayed send is due, and (name, last heartbeat) of each worker that looks dead.
+--   again, ms until a delayed send is due, and of each worker that looks dead its name, its last
+--   heartbeat, and 1 if that was before a restart or failover.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -16,7 +17,7 @@ local now, channel = clock.now, ARGV[3]
 local workers = toMap(redis.call('HGETALL', keys.workers))
 local own = cjson.decode(workers[caller.worker] or caller.assertRegistered())
 local isPresent = liveness.isPresent(channel)
-own.seen = now
+own.seen, own.server = now, liveness.server
 -- Recorded only once seen, so that where presence cannot work its absence proves nothing.
 if isPresent then
   own.channel = channel
@@ -38,7 +39,8 @@ local suspects = {}
 for name, json in pairs(workers) do
   local heartbeat = cjson.decode(json)
   if name ~= caller.worker and liveness.looksDead(heartbeat, isPresent) then
-    suspects[#suspects + 1] = { name, heartbeat.seen }
+    local wasOnOtherServer = heartbeat.server and heartbeat.server ~= liveness.server
+    suspects[#suspects + 1] = { name, heartbeat.seen, wasOnOtherServer and 1 or 0 }
   end
 end
 

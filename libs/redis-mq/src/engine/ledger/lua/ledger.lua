@@ -4,15 +4,21 @@
 -- It gets a record only when something goes wrong, so success costs none. docs/format.md lists the keys.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local records = require('records')
+local stacks = require('stacks')
 local structure = require('$structure')
+
+-- Messages that one call takes from a worker.
+local STEP = 2500
 
 local ledger = {}
 
+-- The cost goes by what the workers hold, which their slots and prefetch bound, and not by the queue.
 function ledger.holdings(owner, limit)
   local tokens, prefix = structure.heldBy(owner, limit), owner .. ' '
   for _, field in ipairs(redis.call('HKEYS', keys.held)) do
-    if string.sub(field, 1, #prefix) == prefix then
+    if #tokens < limit and string.sub(field, 1, #prefix) == prefix then
       tokens[#tokens + 1] = string.sub(field, #prefix + 1)
     end
   end
@@ -21,7 +27,6 @@ end
 
 function ledger.forget(token)
   records.delete(token)
-  redis.call('ZREM', keys.dead, token)
   structure.finish(token)
 end
 
@@ -36,13 +41,24 @@ function ledger.requeue(token, time)
   return true
 end
 
--- Makes a held message ready again, with no attempt spent.
-function ledger.release(owner, token)
-  if not structure.withdraw(owner, token) then
+-- Makes a held message ready again, with no attempt spent. If it was 'interrupted' or its worker
+-- 'crashed', it may have run, so its next run has a higher number. Only a crash while it was isolated
+-- counts against it.
+function ledger.release(owner, token, cause)
+  local mark = structure.withdraw(owner, token, cause ~= nil)
+  if not mark then
     return false
   end
   local record = records.read(token)
-  if record.trial then
+  if cause then
+    record.attempts, record.excused = record.attempts + 1, (record.excused or 0) + 1
+    record.mark = tonumber(mark)
+  end
+  if cause == 'crashed' then
+    record.crashes = (record.crashes or 0) + 1
+    record.whileIsolated = record.trial and (record.whileIsolated or 0) + 1 or record.whileIsolated
+  end
+  if cause or record.trial then
     record.trial = nil
     records.write(token, record)
   end
@@ -50,29 +66,35 @@ function ledger.release(owner, token)
   return true
 end
 
--- Makes a dead worker's messages ready again. Nobody knows which had started, so the first two
--- crashes count as attempts. From then on a message runs isolated, and only a crash then counts.
-function ledger.recover(owner, tokens)
-  local known, hasNewcomer = {}, false
-  for i, token in ipairs(tokens) do
-    known[i] = records.read(token)
-    hasNewcomer = hasNewcomer or not known[i].crashes
+-- One step of taking a worker's messages. Gives how many, and 1 once the worker is deregistered.
+-- That comes last, so that the worker is still found if the caller dies between steps.
+function ledger.dismiss(owner, cause)
+  local tokens, count = ledger.holdings(owner, STEP), 0
+  while count < #tokens and not budget.isSpent() do
+    count = count + 1
+    ledger.release(owner, tokens[count], cause)
   end
-  for i, token in ipairs(tokens) do
-    local record = known[i]
-    record.crashes = (record.crashes or 0) + 1
-    if record.trial or record.crashes <= 2 then
-      record.attempts = record.attempts + 1
-    end
-    -- A `blame` of 2 shows a poison message. A crash beside one never suspected before counts half.
-    record.blame = record.trial and (record.blame or 0) + (hasNewcomer and 1 or 2) or record.blame
-    record.trial = nil
-    structure.withdraw(owner, token)
-    records.write(token, record)
-    ledger.requeue(token)
+  local isDone = count == #tokens and count < STEP
+  if isDone then
+    redis.call('HDEL', keys.workers, owner)
+    structure.dismiss(owner)
   end
-  records.count('recovered', #tokens)
-  return #tokens
+  return { count, isDone and 1 or 0 }
+end
+
+-- Takes a message out of the dead letters, to run again from its first attempt or to be deleted.
+function ledger.clearDead(token, isRedrive)
+  local record = records.read(token)
+  if not structure.clearDead(token, record, isRedrive) and isRedrive then
+    redis.call('ZADD', keys.due, structure.rank(token), token)
+  end
+  if isRedrive then
+    records.write(token, { attempts = 0, redriven = true })
+  else
+    records.delete(token)
+  end
+  redis.call('ZREM', keys.dead, token)
+  stacks.release(record)
 end
 
 return ledger

@@ -2,7 +2,8 @@
 
 local clock = require('redis/clock')
 
-local liveness = {}
+-- Tells one run of a server from another, and needs no right to INFO: the address of its Lua library.
+local liveness = { server = tostring(redis) }
 
 function liveness.isPresent(channel)
   if not channel or channel == '' then

@@ -4,8 +4,11 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local updateExpiry = require('expiry')
 
 if ARGV[3] == '1' then
-  return redis.call('HSET', keys.state, 'paused', clock.digits(clock.now))
+  redis.call('HSET', keys.state, 'paused', clock.digits(clock.now))
+else
+  redis.call('HDEL', keys.state, 'paused')
 end
-return redis.call('HDEL', keys.state, 'paused')
+updateExpiry()

@@ -1,21 +1,20 @@
 #!lua flags=allow-oom
--- Recovers the messages of a dead worker, unless it has sent a heartbeat since it was first suspected.
+-- One step of recovering the messages of a dead worker, unless it has sent a heartbeat since it was
+-- first suspected.
 -- ARGV: presence channel or '', the suspect, its last heartbeat when suspected
--- Gives how many messages are ready again.
+-- Gives how many messages are ready again, and 1 when it is done.
 
 local keys = require('keys')
 local ledger = require('ledger')
 local liveness = require('liveness')
-local structure = require('$structure')
+local records = require('records')
 
-local suspect = ARGV[4]
-local json = redis.call('HGET', keys.workers, suspect)
+local json = redis.call('HGET', keys.workers, ARGV[4])
 local heartbeat = json and cjson.decode(json)
 if not heartbeat or heartbeat.seen ~= tonumber(ARGV[5]) or not liveness.looksDead(heartbeat, liveness.isPresent(ARGV[3])) then
-  return 0
+  return { 0, 1 }
 end
 
-local recovered = ledger.recover(suspect, ledger.holdings(suspect, 2 ^ 31))
-redis.call('HDEL', keys.workers, suspect)
-structure.dismiss(suspect)
-return recovered
+local step = ledger.dismiss(ARGV[4], 'crashed')
+records.count('recovered', step[1])
+return step

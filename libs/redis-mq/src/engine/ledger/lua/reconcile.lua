@@ -7,33 +7,35 @@
 local keys = require('keys')
 local clock = require('redis/clock')
 local caller = require('caller')
+local updateExpiry = require('expiry')
 local ledger = require('ledger')
 local liveness = require('liveness')
 local structure = require('$structure')
 
 if ARGV[3] ~= '' then
   local heartbeat = cjson.decode(ARGV[3])
-  heartbeat.seen = clock.now
+  heartbeat.seen, heartbeat.server = clock.now, liveness.server
   heartbeat.channel = liveness.isPresent(heartbeat.channel) and heartbeat.channel or nil
   redis.call('HSET', keys.workers, caller.worker, cjson.encode(heartbeat))
   redis.call('HSET', keys.state, 'handler', heartbeat.handler)
   redis.call('HSETNX', keys.state, 'epoch', clock.digits(clock.micros))
+  updateExpiry()
 end
 caller.assertRegistered()
 
-local claimed = {}
+local claimed, held = {}, {}
 for at = 4, #ARGV do
   claimed[ARGV[at]] = true
 end
 for _, token in ipairs(ledger.holdings(caller.worker, 2 ^ 31)) do
   if claimed[token] then
-    claimed[token] = nil
+    claimed[token], held[#held + 1] = nil, token
   else
     ledger.release(caller.worker, token)
   end
 end
 if structure.renew then
-  structure.renew()
+  structure.renew(held)
 end
 
 local lost = {}

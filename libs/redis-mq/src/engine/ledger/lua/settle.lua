@@ -1,8 +1,8 @@
-#!lua flags=allow-oom
+#!lua
 -- Stores a batch of outcomes. One for a message that the worker no longer holds changes nothing,
 -- which also makes the batch safe to repeat.
--- ARGV: the tokens of first-try successes as JSON, then for each other outcome: verb, token, delay or
---   attempts, error, stack, body
+-- ARGV: the successes as JSON: the tokens of new messages, those of messages from the ledger, and how
+--   many were never held. Then for each other outcome: verb, token, delay or attempts, error, stack, body
 -- Gives the ms until the next message is due again or -1, then for each other outcome 1 if it is
 --   stored, 0 if the message was not this worker's, or 2 if a newer one has replaced it.
 
@@ -10,20 +10,29 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local caller = require('caller')
 local ledger = require('ledger')
+local overdraft = require('overdraft')
 local records = require('records')
+local stacks = require('stacks')
 local structure = require('$structure')
 
 local SUPERSEDED = 2
 local worker = caller.worker
 
 local function rerun(attemptsSpent, token, delay, reason)
-  if not structure.withdraw(worker, token) then
+  local mark = structure.withdraw(worker, token, true)
+  if not mark then
     return false
   end
   -- The handler came back, so whatever killed earlier workers was not this message.
   local earlier = records.read(token)
-  reason = attemptsSpent > 0 and reason or nil
-  records.write(token, { attempts = earlier.attempts + attemptsSpent, error = reason, redriven = earlier.redriven })
+  records.write(token, {
+    attempts = earlier.attempts + attemptsSpent,
+    excused = earlier.excused,
+    error = attemptsSpent > 0 and reason or nil,
+    redriven = earlier.redriven,
+    mark = tonumber(mark),
+  })
+  overdraft.charge(earlier.attempts == 0 and 1 or 0, #reason - #(earlier.error or ''))
   return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay) or SUPERSEDED
 end
 
@@ -34,26 +43,32 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
   if body ~= '' then
     redis.call('HSET', keys.bodies, token, body)
   end
+  local trace, stackSize = stacks.add(stack)
+  local record = { attempts = attempts, error = reason, trace = trace }
   redis.call('ZADD', keys.dead, clock.micros / 1000, token)
-  redis.call('ZREM', keys.due, token)
-  local record = { attempts = attempts, error = reason, stack = stack }
   structure.finish(token, record)
   records.write(token, record)
   records.count('deadLettered', 1)
+  overdraft.charge(1, #reason + stackSize + #body)
   return true
 end
 
-local function complete(counter, token)
+local function expire(_, token)
   if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 0 and not structure.withdraw(worker, token) then
     return false
   end
   ledger.forget(token)
-  records.count(counter, 1)
+  records.count('expired', 1)
+  overdraft.noteSuccess()
   return true
 end
 
+local function release(cause, token)
+  return ledger.release(worker, token, cause)
+end
+
 local function setIsolated(isIsolated, token)
-  if not structure.holds(worker, token) then
+  if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 0 then
     return false
   end
   local record = records.read(token)
@@ -62,11 +77,32 @@ local function setIsolated(isIsolated, token)
   return true
 end
 
+local function acknowledge(new, again, handled)
+  handled = handled + (#new > 0 and structure.acknowledge(new) or 0)
+  local held = {}
+  for _, token in ipairs(again) do
+    if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 1 then
+      held[#held + 1] = token
+      structure.finish(token)
+    end
+  end
+  if #held > 0 then
+    records.delete(unpack(held))
+  end
+  if handled + #held > 0 then
+    records.count('handled', handled + #held)
+    overdraft.noteSuccess()
+  end
+end
+
+caller.assertRegistered()
+acknowledge(unpack(cjson.decode(ARGV[3])))
+
 -- Each verb's function, and its first argument.
-local verbs = {
-  ack = { complete, 'handled' },
-  expire = { complete, 'expired' },
-  release = { ledger.release, worker },
+local verbs = ARGV[4] and {
+  expire = { expire },
+  release = { release },
+  interrupt = { release, 'interrupted' },
   retry = { rerun, 1 },
   postpone = { rerun, 0 },
   ['dead-letter'] = { deadLetter, true },
@@ -74,13 +110,6 @@ local verbs = {
   ['begin-isolation'] = { setIsolated, true },
   ['end-isolation'] = { setIsolated, nil },
 }
-
-caller.assertRegistered()
-local successes = cjson.decode(ARGV[3])
-if #successes > 0 then
-  records.count('handled', structure.acknowledge(successes))
-end
-
 local results = { 0 }
 for at = 4, #ARGV, 6 do
   local verb = verbs[ARGV[at]]

@@ -3,10 +3,9 @@
 -- Gives the milliseconds until the next is due, or -1 if none is left.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local write = require('$target').write
-
-local budget = 4 * 1024 * 1024
 
 for _, id in ipairs(redis.call('ZRANGE', keys.schedule, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 500)) do
   local packed = redis.call('HGET', keys.payloads, id)
@@ -23,11 +22,11 @@ for _, id in ipairs(redis.call('ZRANGE', keys.schedule, '-inf', clock.now, 'BYSC
     if string.sub(results[1], 1, 1) == '!' then
       return redis.error_reply(string.sub(results[1], 2))
     end
-    budget = budget - #packed
+    budget.spend(packed)
   end
   redis.call('ZREM', keys.schedule, id)
   redis.call('HDEL', keys.payloads, id)
-  if budget <= 0 then
+  if budget.isSpent() then
     break
   end
 end

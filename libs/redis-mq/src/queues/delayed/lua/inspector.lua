@@ -1,6 +1,7 @@
 -- A delayed set as the admin sees it.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local scores = require('scores')
 
@@ -8,13 +9,18 @@ local inspector = {}
 
 local function showRanges(ranges, offset, limit, show)
   for _, range in ipairs(ranges) do
-    local page = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', offset, limit, 'WITHSCORES')
-    for i = 1, #page, 2 do
-      local payload = redis.call('HGET', keys.payloads, page[i])
-      show(payload and ' ' .. page[i] or '', payload or page[i], clock.digits(scores.toMillis(page[i + 1])))
-    end
+    local at = offset
+    limit = limit - budget.inSteps(limit, function(step)
+      local page = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', at, step, 'WITHSCORES')
+      for i = 1, #page, 2 do
+        local payload = redis.call('HGET', keys.payloads, page[i])
+        budget.spend(payload or page[i])
+        show(payload and ' ' .. page[i] or '', payload or page[i], clock.digits(scores.toMillis(page[i + 1])))
+      end
+      at = at + step
+      return #page / 2
+    end)
     offset = math.max(offset - redis.call('ZCOUNT', keys.queue, range[1], range[2]), 0)
-    limit = limit - #page / 2
   end
 end
 

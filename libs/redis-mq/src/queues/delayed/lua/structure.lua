@@ -2,6 +2,7 @@
 -- the id of a message of ours; any other is its own payload.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
@@ -9,7 +10,11 @@ local records = require('engine/ledger/records')
 local index = require('index')
 local scores = require('scores')
 
-local set = setmetatable({}, { __index = base })
+local set = setmetatable({ leftovers = { keys.payloads } }, { __index = base })
+
+function set.assertReadable()
+  redis.call('ZCARD', keys.queue)
+end
 
 function set.finish(token, record)
   index.remove(keys.taken, { token })
@@ -52,26 +57,38 @@ end
 
 -- Gives a flat list of (token, body), the ms until the next is due, and the last entry of the bell.
 function set.fetch(wanted)
-  local members, hasOlder = {}, redis.call('EXISTS', keys.taken) == 1
+  local members, bodies, isOurs, hasOlder = {}, {}, {}, redis.call('EXISTS', keys.taken) == 1
+  local seen = 0
   for _, range in ipairs(scores.due) do
-    for _, member in ipairs(redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, wanted - #members)) do
-      members[#members + 1] = (not hasOlder or mayStart(member)) and member or nil
-    end
+    seen = seen + budget.inSteps(wanted - seen, function(step)
+      local some = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, step)
+      local first = #members + 1
+      for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.payloads, unpack(some)) or {}) do
+        budget.spend(payload or some[i])
+        if not (payload and hasOlder) or mayStart(some[i]) then
+          local n = #members + 1
+          members[n], bodies[n], isOurs[n] = some[i], payload or some[i], payload
+        end
+      end
+      if members[first] then
+        redis.call('ZREM', keys.queue, unpack(members, first))
+      end
+      return #some
+    end)
   end
 
-  local found, withId = {}, {}
+  local found = {}
   if #members > 0 then
     -- An id can be scheduled many times, so the token is more than the id.
-    local serial, ours, fields = base.nextSerial(), redis.call('HMGET', keys.payloads, unpack(members)), {}
+    local serial, fields, withId = base.nextSerial(), {}, {}
     for i, member in ipairs(members) do
-      local token = serial .. (999 + i) .. (ours[i] and ' ' .. member or '')
+      local token = serial .. (999 + i) .. (isOurs[i] and ' ' .. member or '')
       found[2 * i - 1], fields[2 * i - 1] = token, caller.worker .. ' ' .. token
-      found[2 * i], fields[2 * i] = ours[i] or member, ours[i] or member
-      withId[#withId + 1] = ours[i] and token or nil
+      found[2 * i], fields[2 * i] = bodies[i], bodies[i]
+      withId[#withId + 1] = isOurs[i] and token or nil
     end
-    index.add(keys.taken, withId)
     redis.call('HSET', keys.held, unpack(fields))
-    redis.call('ZREM', keys.queue, unpack(members))
+    index.add(keys.taken, withId)
     redis.call('HDEL', keys.payloads, unpack(members))
   end
   -- Payloads whose members another program has removed.

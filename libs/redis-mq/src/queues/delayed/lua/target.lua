@@ -13,8 +13,9 @@ local function firstTime()
 end
 
 local before = firstTime()
+local target = { sizeCommand = 'ZCARD', schedule = keys.queue }
 -- The newest schedule of an id wins.
-local target = { sizeCommand = 'ZCARD', schedule = keys.queue, onScheduled = index.dropWaiting }
+target.onScheduled = redis.call('EXISTS', keys.due) == 1 and index.dropWaiting
 
 function target.finish()
   local first = firstTime()

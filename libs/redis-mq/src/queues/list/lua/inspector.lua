@@ -1,6 +1,7 @@
 -- A list as the admin sees it. A bare item has neither an id nor a time.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 
 local inspector = {}
 
@@ -9,10 +10,13 @@ function inspector.report()
 end
 
 function inspector.peek(offset, limit, show, popFrom)
-  local last, isLeft = offset + limit - 1, popFrom == 'left'
-  local items = redis.call('LRANGE', keys.queue, isLeft and offset or -last - 1, isLeft and last or -offset - 1)
-  for i = 1, offset < redis.call('LLEN', keys.queue) and #items or 0 do
-    show('', items[isLeft and i or #items + 1 - i])
+  for index = offset, offset + limit - 1 do
+    local item = not budget.isSpent() and redis.call('LINDEX', keys.queue, popFrom == 'left' and index or -index - 1)
+    if not item then
+      return
+    end
+    budget.spend(item)
+    show('', item)
   end
 end
 

@@ -1,28 +1,41 @@
 #!lua flags=allow-oom
 -- Looks after consumers that have no heartbeat: those of other programs, and workers that were
 -- deregistered. Their entries are taken over once idle for a lease, and then they are removed.
+-- It also brings back dead letters that a rewind set aside in vain.
 -- ARGV: lease
 -- Gives how many entries are ready again.
 
 local keys = require('keys')
 local toMap = require('redis/to-map')
 local ledger = require('engine/ledger/ledger')
+local records = require('engine/ledger/records')
 local group = require('group')
+local rewound = require('rewound')
 local structure = require('structure')
 
+local STEP = 2500
+
 local lease, adopted = tonumber(ARGV[3]), 0
-group.lastDelivered() -- Fails if the group is gone.
+-- Fails if the group is gone.
+rewound.restore()
 
 for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', keys.queue, group.name)) do
   local consumer = toMap(flat)
   local name = consumer.name
   if name == group.LEDGER_CONSUMER then
-    structure.dismiss(name)
+    -- Not while a retry waits, whose entry another program may have claimed.
+    if redis.call('EXISTS', keys.due) == 0 then
+      structure.dismiss(name)
+    end
   elseif redis.call('HEXISTS', keys.workers, name) == 0 then
-    adopted = adopted + ledger.recover(name, group.pendingIds('IDLE', lease, '-', '+', 1000, name))
+    for _, token in ipairs(adopted < STEP and group.pendingIds('IDLE', lease, '-', '+', STEP - adopted, name) or {}) do
+      ledger.release(name, token, 'crashed')
+      adopted = adopted + 1
+    end
     if consumer.idle > lease then
       structure.dismiss(name)
     end
   end
 end
+records.count('recovered', adopted)
 return adopted

@@ -1,19 +1,27 @@
 #!lua flags=allow-oom
--- Destroys a group and its ledger.
+-- One step of destroying a group and its ledger.
 -- ARGV: 1 to do so even if it has unfinished messages or dead letters
--- Gives 1 if the group existed, 0 if not, or -1 if it was spared.
+-- Gives 1 if the group existed, 0 if not, or -1 if it was spared; and 1 when it is done.
 
 local keys = require('keys')
 local group = require('group')
 local stream = require('stream')
 
+local STEP = 5000
+
 local info = stream.groups()[group.name]
-local isInUse = (info and info.pending > 0) or redis.call('EXISTS', keys.held, keys.due, keys.dead) > 0
+local isInUse = (info and info.pending > 0) or redis.call('EXISTS', keys.held, keys.due, keys.dead, keys.rewound) > 0
 if isInUse and ARGV[3] ~= '1' then
-  return -1
+  return { -1, 1 }
+end
+-- XGROUP DESTROY would free the whole pending list in one go.
+if info and info.pending > 10 * STEP then
+  redis.call('XACK', keys.queue, group.name, unpack(group.pendingIds('-', '+', STEP)))
+  return { 0, 0 }
 end
 if info then
   redis.call('XGROUP', 'DESTROY', keys.queue, group.name)
 end
-redis.call('UNLINK', keys.state, keys.workers, keys.held, keys.due, keys.records, keys.bodies, keys.dead, keys.lanes)
-return info and 1 or 0
+redis.call('UNLINK', keys.state, keys.workers, keys.held, keys.due, keys.records, keys.bodies)
+redis.call('UNLINK', keys.dead, keys.rewound, keys.stacks, keys.lanes, keys.rate)
+return { info and 1 or 0, 1 }

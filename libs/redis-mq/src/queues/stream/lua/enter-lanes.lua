@@ -1,24 +1,42 @@
-#!lua flags=allow-oom
+#!lua
 -- Delivers entries that an ordered worker was shown into the lanes of their keys. Only the worker
 -- can work out a key, so this is a compare-and-set: if another got there first, nothing changes.
 -- ARGV: the id that the entries follow, then (id, lane) for each
+-- Gives 0 if the first has to wait for its lane.
 
 local keys = require('keys')
-local toMap = require('redis/to-map')
+local overdraft = require('engine/ledger/overdraft')
 local group = require('group')
 local lanes = require('lanes')
+local rewound = require('rewound')
+local sizes = require('sizes')
+local stream = require('stream')
 
-local after = ARGV[3]
-local count = group.lastDelivered() == after and #redis.call('XRANGE', keys.queue, '(' .. after, ARGV[#ARGV - 1]) or 0
-if count == 0 then
-  return
+local after, last, laneOf, checked = ARGV[3], nil, {}, {}
+if group.lastDelivered() ~= after then
+  return 1
+end
+for at = 4, #ARGV, 2 do
+  local id, lane = ARGV[at], ARGV[at + 1]
+  -- After a rewind a lane can hold later entries. They leave it as they come up, to be read again in turn.
+  local tail = not checked[lane] and redis.call('HGET', keys.lanes, 'tail ' .. lane)
+  if tail and not stream.isBefore(tail, id) then
+    break
+  end
+  last, laneOf[id], checked[lane] = id, lane, true
+end
+if not last then
+  return 0
 end
 
-local laneOf = toMap({ unpack(ARGV, 4) })
-local reply = redis.call('XREADGROUP', 'GROUP', group.name, group.LEDGER_CONSUMER, 'COUNT', count, 'STREAMS', keys.queue, '>')
-local ids = {}
-for i, entry in ipairs(reply[1][2]) do
-  ids[i] = entry[1]
-  lanes.enter(laneOf[ids[i]] or '', ids[i])
+-- Some may have been deleted since they were shown.
+local count = #redis.call('XRANGE', keys.queue, '(' .. after, last)
+group.generation()
+local ids, _, bytes = group.read(group.LEDGER_CONSUMER, count)
+sizes.add(after, ids, bytes)
+rewound.startAfresh(ids)
+for _, id in ipairs(ids) do
+  lanes.enter(laneOf[id] or '', id)
 end
-group.revive(ids)
+overdraft.charge(#ids, 0)
+return 1

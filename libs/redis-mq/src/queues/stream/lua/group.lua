@@ -5,7 +5,6 @@
 
 local keys = require('keys')
 local caller = require('engine/ledger/caller')
-local records = require('engine/ledger/records')
 local stream = require('stream')
 
 local group = { name = caller.scope, LEDGER_CONSUMER = 'mq:ledger' }
@@ -24,22 +23,46 @@ function group.pendingIds(...)
   return ids
 end
 
+local lastDelivered
+
 function group.lastDelivered()
-  local info = stream.groups()[group.name] or error(redis.error_reply('NOGROUP The group no longer exists'))
-  return info['last-delivered-id']
+  if not lastDelivered then
+    local info = stream.groups()[group.name] or error(redis.error_reply('NOGROUP The group no longer exists'))
+    lastDelivered = info['last-delivered-id']
+  end
+  return lastDelivered
+end
+
+-- Delivers new entries to a consumer, and gives them as `stream.collect` does.
+function group.read(consumer, wanted, isNoAck)
+  local command = { 'XREADGROUP', 'GROUP', group.name, consumer, 'COUNT', 0, 'STREAMS', keys.queue, '>' }
+  if isNoAck then
+    table.insert(command, 7, 'NOACK')
+  end
+  local ids, fields, sizes = stream.collect(wanted, function(count)
+    command[6] = count
+    local reply = redis.call(unpack(command))
+    return reply and reply[1][2] or {}
+  end)
+  lastDelivered = ids[#ids] or lastDelivered
+  return ids, fields, sizes
+end
+
+local generation
+
+-- Rises whenever the ledger's consumer has to be made anew, since deleting it drops its entries.
+function group.generation()
+  if not generation then
+    local isNew = redis.pcall('XGROUP', 'CREATECONSUMER', keys.queue, group.name, group.LEDGER_CONSUMER) ~= 0
+    generation = redis.call('HINCRBY', keys.state, 'generation', isNew and 1 or 0)
+  end
+  return generation
 end
 
 -- The score that keeps ready entries in the order of the stream.
 function group.rank(token)
   local time, sequence = string.match(token, '(%d+)-(%d+)')
   return math.min(time * 1001 + math.min(sequence, 1000) - 2 ^ 53, 0)
-end
-
--- An entry that was read anew, after a rewind, is no longer a dead letter.
-function group.revive(tokens)
-  if redis.call('EXISTS', keys.dead) == 1 and redis.call('ZREM', keys.dead, unpack(tokens)) > 0 then
-    records.delete(unpack(tokens))
-  end
 end
 
 return group

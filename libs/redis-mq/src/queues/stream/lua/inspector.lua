@@ -1,6 +1,7 @@
 -- A consumer group as the admin sees it. With no such group, the whole stream is waiting.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local toMap = require('redis/to-map')
 local group = require('group')
 local lanes = require('lanes')
@@ -54,21 +55,27 @@ local function peekLanes(offset, limit, show)
   for _, token in ipairs(group.pendingIds('-', '+', 20000, group.LEDGER_CONSUMER)) do
     if passed < offset + limit and not heads[token] and not redis.call('ZSCORE', keys.due, token) then
       passed = passed + 1
-      if passed > offset then
-        show(token, structure.read(token))
-      end
+      local message = passed > offset and not budget.isSpent() and structure.read(token)
+      budget.spend(message or '')
+      show(token, message)
     end
   end
 end
 
-function inspector.peek(offset, limit, show)
+-- Redis has to walk a stream to an offset. A bookmark is the last id passed, and how many are left to pass.
+function inspector.peek(offset, limit, show, _, bookmark)
   if offset < behind then
     peekLanes(offset, limit, show)
   end
-  offset, limit = math.max(offset - behind, 0), limit - math.max(behind - offset, 0)
-  local entries = limit > 0 and redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', offset + limit) or {}
-  for i = offset + 1, #entries do
-    show(entries[i][1], entries[i][2])
+  local after, left = string.match(bookmark, '(%S+) (%d+)')
+  after, left = after or cursor, tonumber(left or math.max(offset - behind, 0))
+  if left > 0 then
+    local passed, _, _, hasMore = stream.read('(' .. after, '+', left)
+    return hasMore and passed[#passed] .. ' ' .. left - #passed or nil
+  end
+  local ids, fields = stream.read('(' .. after, '+', limit - math.max(behind - offset, 0))
+  for i, id in ipairs(ids) do
+    show(id, type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] })
   end
 end
 

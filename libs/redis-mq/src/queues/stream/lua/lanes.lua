@@ -39,6 +39,14 @@ function lanes.leave(token)
   return lane
 end
 
+local exist
+
+-- As of the first call in this script.
+function lanes.exist()
+  exist = exist or redis.call('EXISTS', keys.lanes)
+  return exist == 1
+end
+
 -- How many messages wait behind the heads.
 function lanes.behind()
   return tonumber(redis.call('HGET', keys.lanes, 'behind') or 0)

@@ -2,13 +2,14 @@
 -- Creates a group, with its stream if need be, or moves one that exists.
 -- ARGV: group, 'CREATE' or 'SETID', the id to continue after or '$', the ms since '$' was meant, and
 --   the id that it meant last time
--- Gives 1 if it did so or 0 if the group was already there, and the id that it resolved.
+-- Gives 1 if it did so or 0 if the group was already there, the id that it resolved, and 1 if entries
+--   after that id have been trimmed.
 
 local keys = require('keys')
 local stream = require('stream')
 
 local group, verb, id, ago, earlier = unpack(ARGV)
-local info = stream.info() or { ['last-generated-id'] = '0-0', ['entries-added'] = 0 }
+local info = stream.info() or { ['last-generated-id'] = '0-0', ['entries-added'] = 0, length = 0 }
 local last = info['last-generated-id']
 
 if id == '$' then
@@ -25,4 +26,4 @@ if id == last then
   table.insert(command, info['entries-added'])
 end
 redis.call(unpack(command))
-return { 1, id }
+return { 1, id, stream.hasLostAfter(info, id) }

@@ -7,29 +7,42 @@
 local keys = require('keys')
 local clock = require('redis/clock')
 local toMap = require('redis/to-map')
+local sizes = require('sizes')
 local stream = require('stream')
 
-local digits, isBefore = clock.digits, stream.isBefore
+local digits, isBefore, successor = clock.digits, stream.isBefore, stream.successor
 
-local DEFAULT_RETENTION = { maxAge = 24 * 60 * 60 * 1000 }
+local DEFAULT_AGE, DEFAULT_BYTES = 24 * 60 * 60 * 1000, 64 * 1024 * 1024
 -- Entries per call: whole nodes go at once, so this is about a millisecond.
 local TRIM_STEP = 50000
 
-local function successor(id)
-  local time, sequence = string.match(id, '(%d+)-(%d+)')
-  return #sequence < 16 and time .. '-' .. digits(sequence + 1) or id
+local function earlier(a, b)
+  return (a and (not b or isBefore(a, b))) and a or b
 end
 
--- The first id that some group still needs, or nil if there is no group.
-local function firstNeeded()
-  local first
+-- The first id that some group still needs, and the last that any has read. Nil if there is no group.
+local function groupBounds()
+  local first, last
   for name, info in pairs(stream.groups()) do
-    local id = successor(info['last-delivered-id'])
+    local cursor = info['last-delivered-id']
+    first = earlier(first, successor(cursor))
     if info.pending > 0 then
-      local oldest = redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1]
-      id = isBefore(oldest, id) and oldest or id
+      first = earlier(first, redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1])
     end
-    first = (first and isBefore(first, id)) and first or id
+    last = (last and isBefore(cursor, last)) and last or cursor
+  end
+  return first, last
+end
+
+-- The same first id, with the running broadcast readers too.
+local function withReaders(first)
+  for name, place in pairs(toMap(redis.call('HGETALL', keys.readers))) do
+    local id, expiresAt = string.match(place, '(%S+) (%d+)')
+    if tonumber(expiresAt) > clock.now then
+      first = earlier(first, successor(id))
+    else
+      redis.call('HDEL', keys.readers, name)
+    end
   end
   return first
 end
@@ -73,12 +86,13 @@ local function trimToLength(length, needed)
   return #rest == 0 and removed or removed + redis.call('XTRIM', keys.queue, 'MINID', successor(rest[#rest][1]))
 end
 
--- `asked` is JSON: { named, module }, each a retention if set. Gives whether more is left to trim.
-return function(asked)
+-- `asked` is JSON: { named, module }, each a retention if set, and the count of `partitions` that share the
+-- default. `excess()` gives the bytes that Redis is short of. Gives how many entries went, and whether more will.
+return function(asked, excess)
   local info = stream.info()
   if not info then
-    redis.call('UNLINK', keys.history)
-    return false
+    redis.call('UNLINK', keys.history, keys.marks)
+    return 0, false
   end
   local known = recall(info)
   asked = cjson.decode(asked)
@@ -94,20 +108,31 @@ return function(asked)
   end
 
   -- Another app's module setting is that app's to apply. Here it only holds off the default.
-  local needed, retention = firstNeeded(), asked.module
+  local needed, lastRead = groupBounds()
+  local retention, toFree = asked.module, 0
   if known.named then
     retention = cjson.decode(known.named)
   elseif needed and known.ours and not known.module then
-    retention = DEFAULT_RETENTION
+    retention = { maxAge = DEFAULT_AGE, maxBytes = DEFAULT_BYTES / (asked.partitions or 1) }
+    needed = withReaders(needed)
+    toFree = info.length > 0 and isBefore(info['recorded-first-entry-id'], needed) and excess and excess() or 0
   end
   if not retention then
-    return false
+    return 0, false
   end
 
-  local removed = 0
+  local removed, cutoff, isMeasuring = 0, nil, false
   if retention.maxAge then
-    local cutoff = digits(math.max(clock.now - retention.maxAge, 0)) .. '-0'
-    removed = trimBefore((needed and isBefore(needed, cutoff)) and needed or cutoff)
+    cutoff = digits(math.max(clock.now - retention.maxAge, 0)) .. '-0'
+  end
+  if retention.maxBytes then
+    isMeasuring = sizes.watch(known, retention.maxBytes, lastRead or info['last-generated-id'])
+    local last = sizes.cutoff(needed, retention.maxBytes, toFree)
+    local bySize = last and successor(last) or last == false and (needed or successor(info['last-generated-id']))
+    cutoff = (bySize and (not cutoff or isBefore(cutoff, bySize))) and bySize or cutoff
+  end
+  if cutoff then
+    removed = trimBefore(earlier(needed, cutoff))
   end
   if retention.maxLength then
     removed = removed + trimToLength(retention.maxLength, needed)
@@ -115,5 +140,5 @@ return function(asked)
   if removed > 0 then
     redis.call('HINCRBY', keys.history, 'trimmed', removed)
   end
-  return removed > TRIM_STEP / 2
+  return removed, isMeasuring or removed > TRIM_STEP / 2
 end

@@ -2,6 +2,7 @@
 -- so it stays text.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local toMap = require('redis/to-map')
 
@@ -22,14 +23,53 @@ function stream.info()
 end
 
 function stream.groups()
-  local groups = {}
-  if redis.call('EXISTS', keys.queue) == 1 then
-    for _, flat in ipairs(redis.call('XINFO', 'GROUPS', keys.queue)) do
-      local info = toMap(flat)
-      groups[info.name] = info
-    end
+  local groups, reply = {}, redis.pcall('XINFO', 'GROUPS', keys.queue)
+  if reply.err and not string.find(reply.err, 'no such key') then
+    error(reply)
+  end
+  for _, flat in ipairs(reply) do
+    local info = toMap(flat)
+    groups[info.name] = info
   end
   return groups
+end
+
+-- Collects up to `wanted` entries from `read(count, lastId)`, within the budget. Gives their ids, fields
+-- and sizes, and whether there may be more. The usual entry, a JSON payload, is given as its value
+-- alone, which spares Redis and the worker a third of the work.
+function stream.collect(wanted, read)
+  local ids, fields, sizes, count, spend = {}, {}, {}, 0, budget.spend
+  budget.inSteps(wanted, function(step)
+    local entries = read(step, ids[count])
+    for i = 1, #entries do
+      local own = entries[i][2]
+      own = not own[3] and own[1] == 'mq1:json' and own[2] or own
+      count = count + 1
+      ids[count], fields[count], sizes[count] = entries[i][1], own, spend(own)
+    end
+    return #entries
+  end)
+  return ids, fields, sizes, count == wanted or budget.isSpent()
+end
+
+-- Collects from the bound `start` to the bound `last`.
+function stream.read(start, last, wanted, isReverse)
+  return stream.collect(wanted, function(count, after)
+    return after == last and {}
+      or redis.call(isReverse and 'XREVRANGE' or 'XRANGE', keys.queue, after and '(' .. after or start, last, 'COUNT', count)
+  end)
+end
+
+-- Gives an id itself in the rare case that Lua cannot count on from it.
+function stream.successor(id)
+  local time, sequence = string.match(id, '(%d+)-(%d+)')
+  return #sequence < 16 and time .. '-' .. clock.digits(sequence + 1) or id
+end
+
+-- Whether entries after `id` may have been trimmed.
+function stream.hasLostAfter(info, id)
+  local oldest = info.length > 0 and info['recorded-first-entry-id'] or stream.successor(info['last-generated-id'])
+  return info['entries-added'] > info.length and stream.isBefore(stream.successor(id), oldest)
 end
 
 -- Gives nil if the entry is gone.

@@ -3,40 +3,53 @@
 local keys = require('keys')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
-local records = require('engine/ledger/records')
 local group = require('group')
 local lanes = require('lanes')
+local rewound = require('rewound')
+local sizes = require('sizes')
 local stream = require('stream')
 
-local structure = setmetatable({ schedule = keys.schedule, rank = group.rank }, { __index = base })
+local LEDGER = group.LEDGER_CONSUMER
+local structure = setmetatable({
+  schedule = keys.schedule,
+  leftovers = { keys.history, keys.marks },
+  rank = group.rank,
+}, { __index = base })
 
-local function isPendingUnder(owner, token)
-  return #group.pending(token, token, 1, owner) == 1
+local function ownerOf(token)
+  return (group.pending(token, token, 1)[1] or {})[2]
+end
+
+local function claim(owner, ...)
+  local command = { 'XCLAIM', keys.queue, group.name, owner, 0, ... }
+  table.insert(command, 'JUSTID')
+  return redis.pcall(unpack(command))
+end
+
+function structure.assertReadable()
+  group.lastDelivered()
 end
 
 function structure.heldBy(owner, limit)
   return group.pendingIds('-', '+', limit, owner)
 end
 
-function structure.holds(owner, token)
-  return base.holds(owner, token) or isPendingUnder(owner, token)
-end
-
-function structure.withdraw(owner, token)
-  if redis.call('HDEL', keys.held, owner .. ' ' .. token) == 1 then
-    return true
-  end
-  if not isPendingUnder(owner, token) then
+function structure.withdraw(owner, token, wantsMark)
+  local isHeld = redis.call('HDEL', keys.held, owner .. ' ' .. token) == 1
+  if not isHeld and ownerOf(token) ~= owner then
     return false
   end
-  redis.call('XCLAIM', keys.queue, group.name, group.LEDGER_CONSUMER, 0, token, 'JUSTID')
-  group.revive({ token })
-  return true
+  local mark = (wantsMark or not isHeld) and group.generation()
+  if not isHeld then
+    claim(LEDGER, token)
+  end
+  -- The mark says that the entry was pending in this generation, which one from the ledger need not be.
+  return wantsMark and (not isHeld or ownerOf(token) == LEDGER) and mark or true
 end
 
 function structure.acknowledge(tokens)
-  group.revive(tokens)
-  return redis.call('XACK', keys.queue, group.name, unpack(tokens))
+  local count = redis.call('XACK', keys.queue, group.name, unpack(tokens))
+  return count < #tokens and count + base.acknowledge(tokens) or count
 end
 
 function structure.finish(token, record)
@@ -49,6 +62,8 @@ end
 
 function structure.clearDead(token, record, isRedriven)
   if isRedriven and record.lane then
+    -- Pending again, since that is where the admin finds what waits in a lane.
+    claim(LEDGER, token, 'FORCE')
     lanes.enter(record.lane, token)
     return true
   end
@@ -62,12 +77,40 @@ function structure.read(token)
   return base.read(token) or stream.fieldsOf(token)
 end
 
+-- Another program can claim any pending entry, and the entry is then its own to run or acknowledge.
+-- One that is no longer pending because `mq:ledger` was deleted is still ours.
+local function isClaimedByOther(token, record)
+  local owner = ownerOf(token)
+  if owner == LEDGER then
+    claim(LEDGER, token)
+  end
+  return owner ~= LEDGER and (owner ~= nil or record.mark == group.generation())
+end
+
+function structure.reclaim(token, record)
+  local isRedriven = record and record.redriven
+  local fields = stream.fieldsOf(token)
+  local message = fields or isRedriven and base.read(token) or nil
+  -- After a rewind, the group will read the entry anew.
+  if not message or (fields and stream.isBefore(group.lastDelivered(), token)) then
+    structure.finish(token)
+    return message and false
+  end
+  if not isRedriven and (record or not lanes.exist()) and isClaimedByOther(token, record or {}) then
+    lanes.leave(token)
+    return false
+  end
+  return isRedriven and base.read(token) or message
+end
+
 -- Our leases are heartbeats. This is for other programs in the group, which go by idle time.
-function structure.renew()
-  for _, id in ipairs(group.pendingIds('IDLE', 100, '-', '+', 10000, caller.worker)) do
-    -- XCLAIM would drop an entry that was trimmed while it runs.
-    if stream.fieldsOf(id) then
-      redis.call('XCLAIM', keys.queue, group.name, caller.worker, 0, id, 'JUSTID')
+function structure.renew(held)
+  for _, token in ipairs(held) do
+    local entry = group.pending('IDLE', 100, token, token, 1)[1]
+    local owner = entry and entry[2]
+    -- XCLAIM drops an entry that was deleted while it runs, so from then on `held` shows it.
+    if (owner == caller.worker or owner == LEDGER) and #claim(owner, token) == 0 then
+      redis.call('HSET', keys.held, caller.worker .. ' ' .. token, '')
     end
   end
 end
@@ -79,27 +122,22 @@ function structure.dismiss(owner)
   end
 end
 
--- `mode` is 'ack', 'noack', or how many entries to show, unread, to an ordered worker.
--- Gives the entries and the id that the next ones follow: for an ordered worker, that these follow.
+-- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes. Such a
+-- worker is only shown entries, to work out their keys, and nothing while the lanes are full.
+-- Gives the ids and fields of the entries, and the id that they follow.
 function structure.fetch(wanted, mode)
+  local after = group.lastDelivered()
   if wanted == 0 then
     return false, 0
+  elseif tonumber(mode) then
+    local count = math.min(tonumber(mode) - lanes.behind(), 500)
+    local ids, fields = stream.read('(' .. after, '+', count)
+    return { ids, fields, after, count <= 0 }, 0
   end
-  if tonumber(mode) then
-    local cursor = group.lastDelivered()
-    return { redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', mode), cursor }, 0
-  end
-  local command = { 'XREADGROUP', 'GROUP', group.name, caller.worker, 'COUNT', wanted, 'STREAMS', keys.queue, '>' }
-  if mode == 'noack' then
-    table.insert(command, 7, 'NOACK')
-  end
-  local reply = redis.call(unpack(command))
-  if not reply then
-    return { {}, group.lastDelivered() }, 0
-  end
-  local entries = reply[1][2]
-  records.count('handled', mode == 'noack' and #entries or 0)
-  return { entries, entries[#entries][1] }, #entries
+  local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
+  sizes.add(after, ids, bytes)
+  rewound.startAfresh(ids)
+  return { ids, fields, after }, #ids
 end
 
 return structure

@@ -1,0 +1,20 @@
+#!lua flags=allow-oom
+-- One step of deleting the oldest dead letters, as far as they are past a retention.
+-- ARGV: maxAge and maxLength, each '' if unset
+-- Gives how many it deleted, and 1 when it is done.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local ledger = require('ledger')
+local records = require('records')
+
+local STEP = 500
+
+local tooOld = ARGV[3] == '' and 0 or redis.call('ZCOUNT', keys.dead, '-inf', clock.now - ARGV[3])
+local tooMany = ARGV[4] == '' and 0 or redis.call('ZCARD', keys.dead) - ARGV[4]
+local count = math.min(math.max(tooOld, tooMany), STEP)
+for _, token in ipairs(count > 0 and redis.call('ZRANGE', keys.dead, 0, count - 1) or {}) do
+  ledger.clearDead(token, false)
+end
+records.count('discarded', count)
+return { count, count < STEP and 1 or 0 }

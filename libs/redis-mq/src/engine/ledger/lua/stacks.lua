@@ -1,0 +1,24 @@
+-- Dead letters that failed in one place share one copy of its stack.
+-- In `stacks`: id -> the stack around the error's message, and '#<id>' -> how many letters use it.
+
+local keys = require('keys')
+
+local stacks = {}
+
+-- Gives the stack's id, and the bytes that storing it took.
+function stacks.add(stack)
+  local id = string.sub(redis.sha1hex(stack), 1, 12)
+  redis.call('HINCRBY', keys.stacks, '#' .. id, 1)
+  return id, redis.call('HSETNX', keys.stacks, id, stack) * #stack
+end
+
+-- Call once a dead letter's record has been deleted or replaced.
+function stacks.release(record)
+  if redis.call('EXISTS', keys.records) == 0 then
+    redis.call('UNLINK', keys.stacks)
+  elseif record.trace and redis.call('HINCRBY', keys.stacks, '#' .. record.trace, -1) <= 0 then
+    redis.call('HDEL', keys.stacks, record.trace, '#' .. record.trace)
+  end
+end
+
+return stacks

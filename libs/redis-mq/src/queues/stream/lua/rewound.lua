@@ -1,0 +1,55 @@
+-- After a rewind, an entry that the group will read again is waiting, and nothing else. But its dead
+-- letter may be the last copy one day, so it is only set aside, in `rewound`, until the entry is read.
+
+local keys = require('keys')
+local records = require('engine/ledger/records')
+local stacks = require('engine/ledger/stacks')
+local group = require('group')
+local lanes = require('lanes')
+local stream = require('stream')
+
+local STEP = 500
+
+local rewound = {}
+
+function rewound.setAside(token, diedAt)
+  local record = records.read(token)
+  record.diedAt = diedAt
+  records.write(token, record)
+  redis.call('ZADD', keys.rewound, group.rank(token), token)
+  redis.call('ZREM', keys.dead, token)
+end
+
+-- One step of bringing back the letters whose entries the group has passed unread. Gives how many.
+function rewound.restore()
+  local position, count = group.lastDelivered(), 0
+  for _, token in ipairs(redis.call('ZRANGE', keys.rewound, '-inf', group.rank(position), 'BYSCORE', 'LIMIT', 0, STEP)) do
+    if not stream.isBefore(position, token) then
+      local diedAt = records.read(token).diedAt
+      count = count + redis.call('ZREM', keys.rewound, token)
+      -- A worker of release 0.1.0 may have run it meanwhile.
+      if diedAt then
+        redis.call('ZADD', keys.dead, diedAt, token)
+      end
+    end
+  end
+  return count
+end
+
+-- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
+function rewound.startAfresh(ids)
+  local sets = { keys.due, keys.dead, keys.rewound }
+  for _, set in ipairs(#ids > 0 and redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
+    for i, score in ipairs(redis.call('ZCARD', set) > 0 and redis.call('ZMSCORE', set, unpack(ids)) or {}) do
+      if score then
+        local record = records.read(ids[i])
+        redis.call('ZREM', set, ids[i])
+        records.delete(ids[i])
+        stacks.release(record)
+        lanes.leave(ids[i])
+      end
+    end
+  end
+end
+
+return rewound
