@@ -1,10 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import {
-  connectionOptions,
-  readConnection,
-} from '../../libs/redis-mq/src/addons/cli/connection.js';
-import { readOptions } from '../../libs/redis-mq/src/addons/cli/options.js';
+import { readConnection } from '../../libs/redis-mq/src/addons/cli/connection.js';
 import { duration, formatDuration, place } from '../../libs/redis-mq/src/addons/cli/times.js';
+import { connectionOf, parsed } from './support.js';
 
 const NOW = Date.parse('2026-03-01T12:00Z');
 
@@ -49,12 +46,43 @@ it('reads and writes durations', () => {
   ]);
 });
 
-describe('a connection', () => {
-  const read = (...args: string[]) => readConnection(readOptions(args, connectionOptions)[0], {});
+describe('options', () => {
+  it('are global before, within and after a command', () => {
+    expect(parsed('--json', 'dead', '--prefix', 'a:', 'purge', 'q', '1', '--sharded', '2')).toEqual(
+      {
+        command: expect.objectContaining({ name: 'purge' }),
+        options: { json: true, prefix: 'a:', sharded: true },
+        operands: ['q', '1', '2'],
+      },
+    );
+  });
 
+  it('take a value that starts with a dash only after =, and end at --', () => {
+    expect(() => parsed('send', 'q', '--key', '--lines')).toThrow('--key has no value');
+    expect(() => parsed('send', 'q', '--key', '--json', '1')).toThrow('--key has no value');
+    expect(parsed('send', '--key=-1', '-f', '-', '--', 'q', '--json')).toEqual({
+      command: expect.anything(),
+      options: { key: '-1', file: '-' },
+      operands: ['q', '--json'],
+    });
+  });
+
+  it('are given once, except --header', () => {
+    expect(() => parsed('peek', 'q', '-g', 'a', '--group', 'b')).toThrow('Give --group once.');
+    expect(parsed('send', 'q', '--header', 'a=1', '--header', 'b=2').options).toEqual({
+      header: { a: '1', b: '2' },
+    });
+  });
+});
+
+describe('a connection', () => {
   it('tells the commas of a password from those between nodes', () => {
     expect(
-      read('--cluster', '--url', 'redis://u:a,b%40@127.0.0.1:1,[::1]:2, redis://127.0.0.1:3'),
+      connectionOf(
+        '--cluster',
+        '--url',
+        'redis://u:a,b%40@127.0.0.1:1,[::1]:2, redis://127.0.0.1:3',
+      ),
     ).toMatchObject({
       address: '127.0.0.1:1,[::1]:2,127.0.0.1:3',
       connection: {
@@ -72,13 +100,11 @@ describe('a connection', () => {
     'http://h',
     ' ',
   ])('refuses %j without repeating it', (url) =>
-    expect(() => read('--url', url)).toThrow(/^--url or \$REDIS_URL is not a Redis URL\.$/),
+    expect(() => connectionOf('--url', url)).toThrow(/^--url or \$REDIS_URL is not a Redis URL\.$/),
   );
 
   it('does not take an unset variable for the default address', () => {
-    expect(() => read('--url', '')).toThrow('--url is empty.');
-    expect(() =>
-      readConnection(readOptions([], connectionOptions)[0], { REDIS_URL: '' }),
-    ).toThrow();
+    expect(() => connectionOf('--url', '')).toThrow('--url is empty.');
+    expect(() => readConnection({}, { REDIS_URL: '' })).toThrow();
   });
 });

@@ -3,6 +3,9 @@ import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 import { afterEach, expect } from '@jest/globals';
 import { OnStreamMessage, UnrecoverableError } from 'nestjs-redis-mq';
+import { readConnection } from '../../libs/redis-mq/src/addons/cli/connection.js';
+import { PROGRAM } from '../../libs/redis-mq/src/addons/cli/main.js';
+import { type Invocation, parse } from '../../libs/redis-mq/src/addons/cli/parse.js';
 import { handler, type StartApp } from '../support/app.js';
 import { until } from '../support/until.js';
 
@@ -61,6 +64,13 @@ export function useCli(redis: { url: string }) {
     },
   };
 }
+
+/** Parses a command line without running it. */
+export const parsed = (...args: string[]) => parse(args, PROGRAM, '') as Invocation;
+
+/** The connection that these options describe, with nothing in the environment. */
+export const connectionOf = (...args: string[]) =>
+  readConnection(parsed('stats', ...args).options, {});
 
 export const billing = { stream: 'orders', group: 'billing' };
 

@@ -1,20 +1,38 @@
+import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
-import { COMMANDS } from '../../libs/redis-mq/src/addons/cli/main.js';
+import type { Command } from '../../libs/redis-mq/src/addons/cli/command.js';
+import { PROGRAM } from '../../libs/redis-mq/src/addons/cli/main.js';
 import { connectionOptions } from '../../libs/redis-mq/src/addons/cli/connection.js';
 import { useRedis } from '../support/redis.js';
-import { useCli } from './support.js';
+import { HOSTILE, RAW_CONTROL, useCli } from './support.js';
 
 const redis = useRedis(['--requirepass', 'right,secret']);
 const cli = useCli(redis);
 const login = (password: string) => `redis://:${password}@127.0.0.1:${redis.port}`;
 
+const COMMANDS = PROGRAM.commands.flatMap((each) =>
+  'commands' in each
+    ? each.commands.map((command) => ({ ...command, name: `${each.name} ${command.name}` }))
+    : each,
+) as Command[];
+
 describe('help', () => {
   it('needs no Redis, and is there for each command', async () => {
-    const [all, one] = await Promise.all([cli.run(), cli.run('dead', 'purge', '-h')]);
+    const [all, dead, one] = await Promise.all([
+      cli.run(),
+      cli.run('help', 'dead'),
+      cli.run('dead', 'purge', '-h'),
+    ]);
     expect(all).toMatchObject({ code: 0, err: '' });
-    for (const { name } of COMMANDS) expect(all.out).toContain(`\n  ${name}`);
-    expect(one.out).toMatch(/redis-mq dead purge <queue> \[id\.\.\.\][^]*-y, --yes[^]*Examples:/);
+    for (const { name } of COMMANDS) {
+      const [first, second] = name.split(' ');
+      expect(all.out).toContain(`\n  ${first} `);
+      if (second) expect(dead.out).toContain(`\n  ${second} `);
+    }
+    expect(one.out).toMatch(
+      /redis-mq dead purge \[options\] <queue> \[id\.\.\.\][^]*-y, --yes[^]*Examples:/,
+    );
   });
 
   it('has every command and option in the manual', () => {
@@ -22,17 +40,21 @@ describe('help', () => {
     const names = [...COMMANDS, { name: 'stats', options: connectionOptions }].flatMap(
       ({ name, options }) => [
         `\`${name}`,
-        ...Object.keys(options).map((option) => `\`--${option}`),
+        ...Object.keys(options).map(
+          (option) => `\`--${option.replace(/[A-Z]/g, '-$&').toLowerCase()}`,
+        ),
       ],
     );
     expect(names.filter((name) => !manual.includes(name))).toEqual([]);
   });
 
   it.each([
-    [['stat'], '"stat" is not a command'],
-    [['dead', 'orders'], 'dead redrive <queue>'],
-    [['peek'], '<queue> is missing'],
-    [['stats', '--yes'], "Unknown option '--yes'"],
+    [['stat'], "unknown command 'stat' (Did you mean stats?)"],
+    [['dead', 'orders'], 'redrive [options] <queue>'],
+    [['dead'], 'Name a command'],
+    [['peek'], "missing required argument 'queue'"],
+    [['peek', ''], '<queue> is empty'],
+    [['stats', '--yes'], "unknown option '--yes'"],
     [['peek', 'orders', '-n', 'ten'], '--limit is a whole number'],
     [['send', 'orders', '{"a":', '1}'], 'Quote what has spaces'],
   ])('exits with 2 for %j', async (args, message) => {
@@ -42,6 +64,39 @@ describe('help', () => {
       err: expect.stringContaining(message),
     });
   });
+
+  it.each([
+    [[HOSTILE], '\\u001b[2J'],
+    [['stats', `--${HOSTILE}`], '\\u001b[2J'],
+    [['dead', 'a\nb'], 'a\\u000ab'],
+    [['redis://:secret\nsecret@127.0.0.1'], 'redis://***@127.0.0.1'],
+    [['stats', '--uri=redis://:secret@127.0.0.1'], "'--uri'"],
+    [['stats', "--password=it's secret"], "'--password'"],
+    [['stats', '-asecret'], "'-a'"],
+  ])('quotes %j with no control character or password', async (args, quoted) => {
+    const { code, err } = await cli.run(...args);
+    expect([code, err]).toEqual([2, expect.stringContaining(quoted)]);
+    expect(err).not.toMatch(RAW_CONTROL);
+    expect(err).not.toContain('secret');
+  });
+
+  it('prints the version', async () => {
+    const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+    expect(await cli.run('--version')).toEqual({ code: 0, out: `${version}\n`, err: '' });
+  });
+});
+
+it('loads commander in the CommonJS build too, and for the command line only', () => {
+  const script = `
+    const hasCommander = () => Object.keys(require.cache).some((path) => path.includes('commander'));
+    for (const entry of Object.values(require('./package.json').exports)) {
+      if (entry.require) require(entry.require);
+    }
+    console.log(hasCommander());
+    require('./dist/cjs/addons/cli/main.js').main(['--version'], '1.2.3');
+    console.log(hasCommander());`;
+  const { stdout } = spawnSync(process.execPath, ['--eval', script], { encoding: 'utf8' });
+  expect(stdout).toBe('false\n1.2.3\ntrue\n');
 });
 
 describe('connecting', () => {

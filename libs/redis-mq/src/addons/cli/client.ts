@@ -25,7 +25,12 @@ export class Client {
   ) {
     const { connection, address } = readConnection(options, env);
     const prefix = options.prefix ?? env.REDIS_MQ_PREFIX ?? '';
-    const settings = { ...brokerDefaults, connection, prefix, shardedPubSub: options.sharded };
+    const settings = {
+      ...brokerDefaults,
+      connection,
+      prefix,
+      shardedPubSub: options.sharded ?? false,
+    };
     this.address = address;
     this.redis = new RedisBroker(settings, this.events);
     this.admin = new RedisMqAdmin(this.redis);
@@ -35,7 +40,7 @@ export class Client {
   /** An app waits for its Redis to come. A person wants to hear at once that it is not there. */
   async connect(): Promise<void> {
     const { main } = this.redis.connections;
-    const limit = this.options['connect-timeout'] ?? 5_000;
+    const limit = this.options.connectTimeout ?? 5_000;
     const outcome = await within(limit, main.call('ping', []).catch(toError));
     if (outcome === undefined) {
       throw this.unreachable(

@@ -13,16 +13,19 @@ export interface Context {
 }
 
 export interface Command<Of extends Options = Options> {
-  /** One word, or two. */
   readonly name: string;
-  /** As the help shows them: `<required>`, `[optional]` and `[many...]`. They are counted by it. */
-  readonly operands: string;
+  /** In commander's syntax: `<required>`, `[optional]` and `[many...]`. */
+  readonly operands?: string;
   readonly summary: string;
-  /** Lines for its own help. */
-  readonly description: readonly string[];
+  /** Follows the summary in its own help. */
+  readonly description?: string;
   readonly examples: readonly string[];
   readonly options: Of;
   run(context: Context, options: Values<Of>, ...operands: string[]): Promise<ExitCode | void>;
+}
+
+export interface CommandGroup extends Pick<Command, 'name' | 'summary'> {
+  readonly commands: readonly (Command | CommandGroup)[];
 }
 
 /** Gives `run` the types of the command's options. */

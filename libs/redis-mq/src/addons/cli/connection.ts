@@ -22,10 +22,10 @@ export const connectionOptions = {
   cluster: flag('The URL is a Cluster node, or several with commas between'),
   sentinel: value('name', 'The URL is a Sentinel, or several, watching this primary', text),
   sharded: flag('The module has shardedPubSub'),
-  'tls-ca': value('file', 'The authority to trust, for rediss://', file),
-  'tls-cert': value('file', 'A client certificate', file),
-  'tls-key': value('file', 'Its private key', file),
-  'connect-timeout': value('duration', 'Default: 5s', duration),
+  tlsCa: value('file', 'The authority to trust, for rediss://', file),
+  tlsCert: value('file', 'A client certificate', file),
+  tlsKey: value('file', 'Its private key', file),
+  connectTimeout: value('duration', 'Default: 5s', duration),
 };
 
 export type ConnectionValues = Values<typeof connectionOptions>;
@@ -82,7 +82,7 @@ function readUrls(given: string): ReturnType<typeof parseNodeUrls> {
 }
 
 function tlsOf({ tls }: RedisOptions, options: ConnectionValues): ConnectionOptions | undefined {
-  const { 'tls-ca': ca, 'tls-cert': cert, 'tls-key': key } = options;
+  const { tlsCa: ca, tlsCert: cert, tlsKey: key } = options;
   if (tls) return { ca, cert, key };
   if (ca ?? cert ?? key) throw new UsageError('The --tls options need a rediss:// URL.');
   return undefined;

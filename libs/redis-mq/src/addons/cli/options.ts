@@ -1,52 +1,45 @@
-import { parseArgs } from 'node:util';
-import { toError } from '../../message/errors.js';
+import type { Command as Commander, Option as CommanderOption } from 'commander';
 import { UsageError } from './failure.js';
 
-/** One option: how it is read, and how the help shows it. */
+/** Declares an option to commander, and keeps the type of its value, which commander does not. */
 export interface Option<Value = unknown> {
   readonly help: string;
   readonly short?: string;
   /** Stands for the value in the help. A flag has none. */
   readonly placeholder?: string;
-  /** Gets the text of each time that the option was given. */
-  read(given: string[], name: string): Value;
+  parse?(this: void, text: string, name: string, previous: Value | undefined): Value;
 }
 
+/** Keyed as commander keys their values: `popFrom` is `--pop-from`. */
 export type Options = Record<string, Option>;
-export type Values<Of extends Options> = { [Name in keyof Of]: ReturnType<Of[Name]['read']> };
+export type Values<Of extends Options> = {
+  [Name in keyof Of]?: Of[Name] extends Option<infer Value> ? Value : never;
+};
 
 /** Turns text into a value, or throws a `UsageError` that names the option. */
 export type Parser<Value> = (text: string, name: string) => Value;
 
 export function flag(help: string, short?: string): Option<boolean> {
-  return { help, short, read: (given) => given.length > 0 };
+  return { help, short };
 }
 
 export function value<Value>(
   placeholder: string,
   help: string,
-  parse: Parser<Value>,
+  parser: Parser<Value>,
   short?: string,
-): Option<Value | undefined> {
-  const read = ([first, ...more]: string[], name: string): Value | undefined => {
-    if (more.length > 0) throw new UsageError(`Give ${name} once.`);
-    return first === undefined ? undefined : parse(first, name);
+): Option<Value> {
+  const parse = (given: string, name: string, previous: unknown): Value => {
+    if (previous !== undefined) throw new UsageError(`Give ${name} once.`);
+    return parser(given, name);
   };
-  return { help, short, placeholder, read };
-}
-
-export function repeated<Value>(
-  placeholder: string,
-  help: string,
-  parse: Parser<Value>,
-): Option<Value[]> {
-  return { help, placeholder, read: (given, name) => given.map((each) => parse(each, name)) };
+  return { help, short, placeholder, parse };
 }
 
 export function choice<const Choice extends string>(
   choices: readonly Choice[],
   help: string,
-): Option<Choice | undefined> {
+): Option<Choice> {
   return value(choices.join('|'), help, (given, name) => {
     if (choices.includes(given as Choice)) return given as Choice;
     throw new UsageError(`${name} is one of ${choices.join(', ')}, not "${given}".`);
@@ -67,44 +60,37 @@ export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): Par
   };
 }
 
-/** Finds the words of a command line before it is known which command they name. */
-export function wordsOf(args: string[], options: Options): string[] {
-  return parseArgs({ args, options: configOf(options), strict: false }).positionals;
+export function addOptions(command: Commander, options: Options): void {
+  for (const [key, { help, short, placeholder, parse }] of Object.entries(options)) {
+    const name = longFlag(key);
+    const flags = short ? `-${short}, ${name}` : name;
+    if (!parse) command.option(flags, help);
+    else
+      command.option(`${flags} <${placeholder}>`, help, (given, last) => parse(given, name, last));
+  }
 }
 
-export function readOptions<Of extends Options>(
-  args: string[],
-  options: Of,
-): [Values<Of>, string[]] {
-  const { values, positionals } = split(args, options);
-  const entries = Object.entries(options).map(([name, option]) => {
-    const given = (values[name] ?? []) as (string | boolean)[];
-    return [name, option.read(given.map(String), `--${name}`)];
-  });
-  return [Object.fromEntries(entries) as Values<Of>, positionals];
+/** Commander takes any next word for the value, so `--key $UNSET --lines` would lose `--lines`. */
+export function requireValues(args: string[], options: readonly CommanderOption[]): void {
+  for (const [at, arg] of args.entries()) {
+    if (arg === '--') return;
+    const option = options.find(({ long, short }) => arg === long || arg === short);
+    if (option?.required && /^-./s.test(args[at + 1] ?? '')) {
+      throw new UsageError(
+        `${arg} has no value. If it starts with a dash, write ${option.long}=-x.`,
+      );
+    }
+  }
 }
 
 /** Refuses the options that were given although they mean nothing here. */
 export function refuse(options: Record<string, unknown>, reason: string): void {
   for (const [name, given] of Object.entries(options)) {
-    if (given !== undefined && given !== false) throw new UsageError(`--${name} ${reason}.`);
+    if (given !== undefined && given !== false)
+      throw new UsageError(`${longFlag(name)} ${reason}.`);
   }
 }
 
-function split(args: string[], options: Options) {
-  try {
-    return parseArgs({ args, options: configOf(options), allowPositionals: true });
-  } catch (error) {
-    const [message, ...details] = toError(error).message.split(/\n|(?<=\.) (?=To specify)/);
-    throw new UsageError(message!, details);
-  }
-}
-
-function configOf(options: Options) {
-  return Object.fromEntries(
-    Object.entries(options).map(([name, { placeholder, short }]) => {
-      const type = placeholder ? ('string' as const) : ('boolean' as const);
-      return [name, { type, multiple: true, ...(short && { short }) }];
-    }),
-  );
+function longFlag(key: string): string {
+  return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }

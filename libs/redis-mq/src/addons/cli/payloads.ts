@@ -10,7 +10,7 @@ export type CodecName = 'json' | 'text' | 'buffer' | 'fields';
 /** Reads all that is to be sent, so that one bad line sends nothing. */
 export async function readPayloads(
   argument: string | undefined,
-  { file, lines, codec }: { file: string | undefined; lines: boolean; codec: CodecName },
+  { file, lines, codec }: { file?: string; lines?: boolean; codec: CodecName },
 ): Promise<unknown[]> {
   const isInline = argument !== undefined && argument !== '-';
   if (argument !== undefined && file !== undefined) {

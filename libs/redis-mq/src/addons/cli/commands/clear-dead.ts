@@ -23,10 +23,10 @@ function clearing(
   words: { summary: string; past: string; question: (letters: string) => string },
 ): Command {
   return command({
-    name: `dead ${action}`,
+    name: action,
     operands: '<queue> [id...]',
     summary: words.summary,
-    description: ['Name them by id, with --error, or with --all. Ctrl-C stops it between steps.'],
+    description: 'Name them by id, with --error, or with --all. Ctrl-C stops it between steps.',
     examples: [
       `redis-mq dead ${action} orders 1772375400000-0`,
       `redis-mq dead ${action} orders --error timeout`,

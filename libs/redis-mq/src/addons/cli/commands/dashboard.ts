@@ -5,17 +5,14 @@ import { flag, integer, value } from '../options.js';
 
 export const dashboard = command({
   name: 'dashboard',
-  operands: '',
   summary: 'Serve the dashboard on loopback until Ctrl-C',
-  description: [
-    'Its address holds a random token. From another machine, forward the port over SSH.',
-  ],
+  description: 'Its address holds a random token. From another machine, forward the port over SSH.',
   examples: ['redis-mq dashboard', 'redis-mq dashboard --port 8080 --read-only'],
   options: {
     port: value('number', 'Default: any free port', integer(0, 65_535), 'p'),
-    'read-only': flag('Refuse redrive, purge and pause'),
+    readOnly: flag('Refuse redrive, purge and pause'),
   },
-  async run({ client, terminal, report }, { port = 0, 'read-only': readOnly }) {
+  async run({ client, terminal, report }, { port = 0, readOnly = false }) {
     const interrupted = once(terminal.interruption(), 'abort');
     const server = await serveDashboard(client.admin, { port, readOnly });
     await report({ url: server.url, readOnly }, () => [

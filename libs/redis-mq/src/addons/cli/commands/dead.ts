@@ -17,10 +17,9 @@ const COLUMNS: Column<DeadLetter>[] = [
 ];
 
 export const deadList = command({
-  name: 'dead list',
+  name: 'list',
   operands: '<queue>',
   summary: 'List dead letters, oldest first',
-  description: [],
   examples: ['redis-mq dead list orders', 'redis-mq dead list orders --error timeout --json'],
   options: {
     limit: value('count', 'Default: 20', integer(1, 10_000), 'n'),
@@ -52,10 +51,9 @@ export const deadList = command({
 });
 
 export const deadShow = command({
-  name: 'dead show',
+  name: 'show',
   operands: '<queue> <id>',
   summary: 'Show a dead letter in full, with its stack',
-  description: [],
   examples: ['redis-mq dead show orders 1772375400000-0'],
   options: queueOptions,
   async run({ client, report }, options, name, id) {

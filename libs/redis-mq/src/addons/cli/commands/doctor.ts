@@ -12,25 +12,16 @@ export const doctor = command({
   name: 'doctor',
   operands: '[queue]',
   summary: 'Check Redis and the queues for what loses or holds up messages',
-  description: [
-    'It checks the version, eviction, memory and persistence of each primary, and looks for stuck',
+  description:
+    'It checks the version, eviction, memory and persistence of each primary, and looks for stuck ' +
     'queues, dead letters and streams that only grow. It exits with 4 if it finds a problem.',
-  ],
   examples: ['redis-mq doctor', 'redis-mq doctor orders --stuck-after 30s --strict'],
   options: {
-    'stuck-after': value(
-      'duration',
-      'The longest that a message should wait. Default: 5m',
-      duration,
-    ),
+    stuckAfter: value('duration', 'The longest that a message should wait. Default: 5m', duration),
     strict: flag('Exit with 4 for a warning too'),
     ...queueOptions,
   },
-  async run(
-    { client, report },
-    { 'stuck-after': tolerance = 300_000, strict, ...options },
-    name?: string,
-  ) {
+  async run({ client, report }, { stuckAfter = 300_000, strict, ...options }, name?: string) {
     const findings = await checkServers(client);
     // Neither an old server nor a replica runs the scripts that look into queues.
     const runsScripts = findings.every(
@@ -38,7 +29,7 @@ export const doctor = command({
     );
     if (runsScripts) {
       const read = await reportReader(client, name, options);
-      findings.push(...(await checkQueues(client, await read(), tolerance)));
+      findings.push(...(await checkQueues(client, await read(), stuckAfter)));
     }
     const count = (level: string): number => findings.filter((each) => each.level === level).length;
     await report(findings, () => [

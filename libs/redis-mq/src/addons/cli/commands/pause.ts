@@ -5,12 +5,11 @@ import { refuse, text, value } from '../options.js';
 
 export const pause = switching('pause', {
   summary: 'Stop the handlers of a queue in every process',
-  description: [
+  description:
     'Running messages finish, and sends still work. It lasts until resume, restarts or not.',
-  ],
 });
 
-export const resume = switching('resume', { summary: 'End a pause', description: [] });
+export const resume = switching('resume', { summary: 'End a pause' });
 
 function switching(
   action: 'pause' | 'resume',

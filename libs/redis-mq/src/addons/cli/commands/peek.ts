@@ -19,19 +19,19 @@ export const peek = command({
   name: 'peek',
   operands: '<queue>',
   summary: 'Show the messages that will run next, and take none',
-  description: ['Of a partitioned stream, it shows a page of each partition.'],
+  description: 'Of a partitioned stream, it shows a page of each partition.',
   examples: ['redis-mq peek orders', 'redis-mq peek orders --group billing --state retrying'],
   options: {
     state: choice(['waiting', 'scheduled', 'retrying'], 'Default: waiting'),
     limit: value('count', 'Default: 20', integer(1, 1_000), 'n'),
     offset: value('count', 'Messages to skip', integer(0, 10_000)),
-    'pop-from': choice(['left', 'right'], "The end that a list's handler reads. Default: right"),
+    popFrom: choice(['left', 'right'], "The end that a list's handler reads. Default: right"),
     ...queueOptions,
   },
   async run({ client, terminal, report }, options, name) {
-    const { state = 'waiting', limit = 20, offset, 'pop-from': popFrom } = options;
+    const { state = 'waiting', limit = 20, offset, popFrom } = options;
     const address = await locateOne(client, name, options);
-    if (address.kind !== 'list') refuse({ 'pop-from': popFrom }, 'is for lists');
+    if (address.kind !== 'list') refuse({ popFrom }, 'is for lists');
     const messages = await client.admin.peek(targetOf(address), { state, limit, offset, popFrom });
     await report(messages.map(messageJson), () =>
       messages.length > 0

@@ -12,9 +12,8 @@ export const rewind = command({
   name: 'rewind',
   operands: '<stream> <to>',
   summary: 'Move a group back to replay entries, or on to skip them',
-  description: [
+  description:
     '<to> is 15m (ago), an ISO time with its zone, an entry id to go on after, beginning or latest.',
-  ],
   examples: [
     'redis-mq rewind orders 15m',
     'redis-mq rewind orders 2026-03-01T14:30Z -g billing --yes',

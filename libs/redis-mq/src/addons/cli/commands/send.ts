@@ -10,7 +10,7 @@ import { StreamProducer } from '../../../queues/stream/stream-producer.js';
 import { command, type Context } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
 import { KIND_HELP, kindText, locate } from '../locate.js';
-import { choice, flag, refuse, repeated, text, value, type Values } from '../options.js';
+import { choice, flag, type Option, refuse, text, value, type Values } from '../options.js';
 import { readPayloads } from '../payloads.js';
 import { formatNumber, plural } from '../table.js';
 import { duration, instant } from '../times.js';
@@ -27,21 +27,27 @@ interface Destination {
 /** Sends in order, and gives for each message its id, its count of receivers, or nothing. */
 type Send = (payloads: unknown[]) => Promise<(string | number)[] | void>;
 
+const headerOption: Option<Record<string, string>> = {
+  help: 'May be repeated',
+  placeholder: 'name=value',
+  parse(given, name, previous) {
+    const [, key, content] = /^([^=]+)=(.*)$/s.exec(given) ?? [];
+    if (key === undefined) throw new UsageError(`${name} is name=value, not "${given}".`);
+    return { ...previous, [key]: content! };
+  },
+};
+
 const options = {
   file: value('path', 'Read the payload from a file', text, 'f'),
   lines: flag('Send each line as a message'),
   codec: choice(['json', 'text', 'buffer', 'fields'], 'Default: json'),
-  header: repeated('name=value', 'May be repeated', (given, name) => {
-    const [, key, content] = /^([^=]+)=(.*)$/s.exec(given) ?? [];
-    if (key === undefined) throw new UsageError(`${name} is name=value, not "${given}".`);
-    return [key, content!] as const;
-  }),
+  header: headerOption,
   delay: value('duration', 'Due this long from now', duration),
   at: value('time', 'Due at this ISO time', instant),
   ttl: value('duration', 'Drop it if not started this long after it is due', duration),
   key: value('key', "A stream's ordering key, which picks the partition", text),
   id: value('id', 'For a delayed set. The same id reschedules', text),
-  'push-to': choice(['left', 'right'], 'For a list. Default: left'),
+  pushTo: choice(['left', 'right'], 'For a list. Default: left'),
   kind: choice(['stream', 'list', 'delayed', 'channel'], KIND_HELP),
 };
 
@@ -49,9 +55,8 @@ export const send = command({
   name: 'send',
   operands: '<queue> [payload]',
   summary: 'Send a message, or one for each line',
-  description: [
+  description:
     'The payload is the argument, a file or standard input. JSON is stored exactly as written.',
-  ],
   examples: [
     `redis-mq send orders '{"id":9007199254740993}'`,
     'redis-mq send orders --lines < orders.jsonl',
@@ -85,9 +90,9 @@ export const send = command({
 });
 
 function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
-  const { key, id, delay, at, codec, lines, 'push-to': pushTo } = values;
+  const { key, id, delay, at, codec, lines, pushTo } = values;
   if (kind !== 'stream') refuse({ key, 'codec fields': codec === 'fields' }, 'is for streams');
-  if (kind !== 'list') refuse({ 'push-to': pushTo }, 'is for lists');
+  if (kind !== 'list') refuse({ pushTo }, 'is for lists');
   if (kind !== 'delayed') refuse({ id }, 'is for delayed sets');
   if (kind === 'channel') refuse({ delay, at }, 'is not for channels, which store nothing');
   if (lines) refuse({ id }, 'would make each line replace the one before');
@@ -102,8 +107,8 @@ function senderTo(
   { sender, broker }: Runtime,
   values: Values<typeof options>,
 ): Send {
-  const { codec = 'json', header, ttl, delay, at, key, id, 'push-to': pushTo } = values;
-  const shared = { codec, ttl, headers: Object.fromEntries(header) } as SendOptions;
+  const { codec = 'json', header, ttl, delay, at, key, id, pushTo } = values;
+  const shared = { codec, ttl, headers: header ?? {} } as SendOptions;
   const timed = { ...shared, delay, at };
   switch (kind) {
     case 'stream': {

@@ -36,7 +36,7 @@ export const stats = command({
   name: 'stats',
   operands: '[queue]',
   summary: 'Show how every queue is doing, or one with its workers',
-  description: ['A queue that only other programs use is not listed, but can be named.'],
+  description: 'A queue that only other programs use is not listed, but can be named.',
   examples: ['redis-mq stats', 'redis-mq stats orders --watch'],
   options: {
     watch: flag('Refresh until Ctrl-C', 'w'),

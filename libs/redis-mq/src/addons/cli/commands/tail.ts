@@ -30,10 +30,9 @@ export const tail = command({
   name: 'tail',
   operands: '<name>',
   summary: 'Follow a stream, channel or pattern until Ctrl-C',
-  description: [
-    'It joins no group and takes nothing. A list or delayed set cannot be followed: Redis shows',
+  description:
+    'It joins no group and takes nothing. A list or delayed set cannot be followed: Redis shows ' +
     'an arrival there only to the one reader that takes it. Use peek for those.',
-  ],
   examples: ['redis-mq tail orders --from 5m', "redis-mq tail 'news.*' --kind pattern --json"],
   options,
   async run({ client, terminal, isJson }, values, name) {

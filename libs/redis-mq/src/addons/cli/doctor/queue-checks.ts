@@ -9,11 +9,11 @@ import { type Finding, type Verdict, verdict } from './finding.js';
 
 type Pending = [id: Buffer, consumer: Buffer, idle: number, deliveries: number];
 
-/** @param tolerance Milliseconds that a message may wait before its queue counts as held up. */
+/** @param stuckAfter Milliseconds that a message may wait before its queue counts as held up. */
 export async function checkQueues(
   client: Client,
   queues: QueueReport[],
-  tolerance: number,
+  stuckAfter: number,
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
   const add = (check: string, subject: string, found: Verdict | undefined): void => {
@@ -21,7 +21,7 @@ export async function checkQueues(
   };
   const streams = new Set<string>();
   for (const queue of queues) {
-    add('progress', labelOf(queue), await progress(client, queue, tolerance));
+    add('progress', labelOf(queue), await progress(client, queue, stuckAfter));
     add('dead', labelOf(queue), deadLetters(queue));
     if (!streams.has(queue.name)) add('growth', queue.name, growth(queue));
     streams.add(queue.name);
@@ -41,14 +41,14 @@ export async function checkQueues(
 async function progress(
   client: Client,
   queue: QueueReport,
-  tolerance: number,
+  stuckAfter: number,
 ): Promise<Verdict | undefined> {
   const { kind, group, backlog, oldestAge, active, retrying, workers, throughput } = queue;
   if (queue.fault) return verdict('problem', queue.fault);
   if (kind === 'stream' && group === undefined) return undefined;
   const age = oldestAge === null ? '' : `, the oldest for ${formatDuration(oldestAge)}`;
   const waiting = `${formatNumber(backlog)} waiting${age}`;
-  const isLate = oldestAge !== null && oldestAge > tolerance;
+  const isLate = oldestAge !== null && oldestAge > stuckAfter;
 
   if (queue.paused)
     return verdict('warning', `Paused, with ${waiting}.`, 'redis-mq resume ends the pause.');
@@ -87,7 +87,7 @@ async function progress(
     return verdict('warning', `No handler has ever read it: ${waiting}.`, advice);
   if (kind === 'delayed') return undefined;
   const [stale] = (
-    await Promise.all(parts.map(({ ledger }) => pendingFor(ledger, tolerance)))
+    await Promise.all(parts.map(({ ledger }) => pendingFor(ledger, stuckAfter)))
   ).flat();
   if (!stale) return undefined;
   const [id, consumer, idle] = stale;
