@@ -1,3 +1,8 @@
+import { formatDuration } from '../../src/addons/dashboard/format.js';
+import { printable } from '../../src/support/printable.js';
+
+export { plural } from '../../src/addons/dashboard/format.js';
+
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat('en', { minimumFractionDigits: 1, maximumFractionDigits: 1 });
 const short = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
@@ -6,25 +11,14 @@ export const count = (value: number): string => whole.format(value);
 export const compact = (value: number): string => short.format(value);
 export const rate = (value: number): string =>
   (value > 0 && value < 10 ? tenths : whole).format(value);
-export const plural = (value: number, noun: string): string =>
-  `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
 
 export const clock = (time: number): string => new Date(time).toLocaleTimeString();
 export const moment = (time: number): string =>
   new Date(time).toLocaleString(undefined, { dateStyle: 'medium', timeStyle: 'long' });
 
+/** Leaves out milliseconds, which a poll cannot keep up with, and a last part that is zero. */
 export function duration(milliseconds: number): string {
-  const seconds = Math.floor(milliseconds / 1_000);
-  if (seconds < 1) return '<1s';
-  const parts = [
-    [Math.floor(seconds / 86_400), 'd'],
-    [Math.floor(seconds / 3_600) % 24, 'h'],
-    [Math.floor(seconds / 60) % 60, 'm'],
-    [seconds % 60, 's'],
-  ] as const;
-  const first = parts.findIndex(([amount]) => amount > 0);
-  const shown = parts.slice(first, first + 2).filter(([amount]) => amount > 0);
-  return shown.map((part) => part.join('')).join(' ');
+  return milliseconds < 1_000 ? '<1s' : formatDuration(milliseconds).replace(/ 0\w$/, '');
 }
 
 export function relative(time: number): string {
@@ -40,8 +34,5 @@ export function size(bytes: number): string {
 
 /** Spells out the characters that would hide text or reorder it. Tabs and line ends stay. */
 export function visible(text: string): string {
-  return text.replace(
-    /(?![\t\n]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
+  return text.replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu, printable);
 }

@@ -36,11 +36,6 @@ export function labelOf({ name, group }: QueueName): string {
   return group === undefined ? name : `${name} / ${group}`;
 }
 
-/** A stream that no group reads has nothing to pause, and no workers or dead letters. */
-export function isGroupless({ kind, group }: QueueName): boolean {
-  return kind === 'stream' && group === undefined;
-}
-
 export function statusOf(queue: QueueReport): Status {
   const state = stateOf(queue);
   const isDeserted = state === 'no workers' && queue.backlog + queue.active + queue.retrying > 0;

@@ -1,8 +1,9 @@
 import type { Overview, QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { isGroupless } from '../../src/addons/dashboard/queue-state.js';
 import { act } from '../data/api.js';
 import { count, plural, visible } from '../data/format.js';
 import type { History } from '../data/history.js';
-import { isGroupless, keyOf, KIND_NAMES, labelOf, statusOf } from '../data/queues.js';
+import { keyOf, KIND_NAMES, labelOf, statusOf } from '../data/queues.js';
 import { linkTo, type Tab } from '../data/route.js';
 import { MessageList } from '../messages/message-list.js';
 import { usePerform } from '../ui/actions.js';

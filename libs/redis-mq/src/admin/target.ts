@@ -44,3 +44,9 @@ export function readTarget(
     contract,
   };
 }
+
+/** The inverse of `readTarget`. The admin refuses a stream with no group wherever it needs one. */
+export function targetOf({ kind, name, group }: QueueAddress): Target {
+  if (kind === 'stream') return { stream: name, group: group! };
+  return kind === 'list' ? { list: name } : { delayed: name };
+}

@@ -6,9 +6,9 @@ import { within } from '../../support/clock.js';
 import { toError } from '../../message/errors.js';
 import { EventBus } from '../../message/events.js';
 import { isTransient, isReplyError } from '../../redis/errors.js';
+import { formatDuration } from '../dashboard/format.js';
 import { type ConnectionValues, readConnection } from './connection.js';
 import { EXIT, Failure } from './failure.js';
-import { formatDuration } from './times.js';
 
 /** The library without Nest, connected as the command line says. */
 export class Client {

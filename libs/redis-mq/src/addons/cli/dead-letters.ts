@@ -1,8 +1,8 @@
 import type { DeadLetter } from '../../admin/stored-message.js';
 import type { Target } from '../../admin/target.js';
+import { plural } from '../dashboard/format.js';
 import type { Context } from './command.js';
 import { text, value } from './options.js';
-import { plural } from './table.js';
 
 const SEARCH_PAGE = 1_000;
 

@@ -1,6 +1,7 @@
-import type { Target, ViewTarget } from '../../admin/target.js';
+import { type Target, targetOf } from '../../admin/target.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
+import { isGroupless } from '../dashboard/queue-state.js';
 import type { Client } from './client.js';
 import { EXIT, Failure, UsageError } from './failure.js';
 import { choice, refuse, text, value, type Values } from './options.js';
@@ -19,33 +20,26 @@ export const queueOptions = {
 
 type QueueValues = Values<typeof queueOptions>;
 
-/** What Redis knows of a name. */
-export interface Located {
-  kind: Kind;
-  name: string;
-  partitions: number | undefined;
-}
-
 /** Works out what a name is. With `kind`, the queue need not exist yet. */
 export async function locate(
   client: Client,
   name: string,
   kind: Kind | undefined,
   ifUnknown = 'For a list or delayed set that is empty, add --kind.',
-): Promise<Located> {
+): Promise<{ kind: Kind; partitions?: number }> {
   const { connections } = client.redis;
   const key = connections.key(name);
   const partitions = await readPartitionMark(connections.main, key);
   const type = partitions ? 'stream' : String(await connections.main.call<Buffer>('type', [key]));
   if (type === 'none') {
-    return { kind: kind ?? (await recall(client, name, ifUnknown)), name, partitions };
+    return { kind: kind ?? (await recall(client, name, ifUnknown)) };
   }
   const found = KINDS.find((each) => client.redis.drivers[each].structure.redisType === type);
   if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
   if (kind && kind !== found) {
     throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);
   }
-  return { kind: found, name, partitions };
+  return { kind: found, partitions };
 }
 
 /** The group that was named, or else each group, or else the queue as it is. */
@@ -54,15 +48,13 @@ export async function locateAll(
   name: string,
   { kind, group }: QueueValues,
 ): Promise<QueueAddress[]> {
-  const queue = await locate(client, name, kind);
+  const queue = { kind: (await locate(client, name, kind)).kind, name };
   if (queue.kind !== 'stream') {
     refuse({ group }, `is for streams, and "${name}" is a ${kindText(queue.kind)}`);
     return [queue];
   }
-  const parts = await Promise.all(
-    (await client.redis.drivers.stream.streams(name)).map((part) => part.describe()),
-  );
-  const groups = [...new Set(parts.flatMap((part) => part.groups))];
+  const parts = await client.redis.queues(queue);
+  const groups = [...new Set((await Promise.all(parts.map((part) => part.groups()))).flat())];
   if (group === undefined) {
     return groups.length > 0 ? groups.map((each) => ({ ...queue, group: each })) : [queue];
   }
@@ -90,24 +82,14 @@ export async function locateTarget(
   options: QueueValues,
 ): Promise<{ address: QueueAddress; target: Target; label: string }> {
   const address = await locateOne(client, name, options);
-  if (address.kind === 'stream' && address.group === undefined) {
+  if (isGroupless(address)) {
     throw new Failure(`The stream "${name}" has no group.`);
   }
-  return { address, target: targetOf(address) as Target, label: labelOf(address) };
-}
-
-export function targetOf({ kind, name, group }: QueueAddress): ViewTarget {
-  if (kind === 'stream') return { stream: name, group };
-  return kind === 'list' ? { list: name } : { delayed: name };
+  return { address, target: targetOf(address), label: labelOf(address) };
 }
 
 export function labelOf({ name, group }: QueueAddress): string {
   return group === undefined ? name : `${name} (group ${group})`;
-}
-
-/** Names a queue in `--json`. */
-export function addressJson({ kind, name, group }: QueueAddress): QueueAddress {
-  return { kind, name, group };
 }
 
 export function kindText(kind: string): string {

@@ -1,14 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import type { StoredMessage } from '../../admin/stored-message.js';
+import { fieldsText } from '../dashboard/message-view.js';
 
 /** The payload as it is stored, so that no digit differs from what the handler is given. */
 export function payloadText({ raw }: StoredMessage): string {
-  if (!Array.isArray(raw)) return bytesText(raw);
-  const quoted = raw.map((part) =>
-    isUtf8(part) ? JSON.stringify(part.toString()) : bytesText(part),
-  );
-  const fields = quoted.flatMap((name, at) => (at % 2 === 0 ? `${name}:${quoted[at + 1]}` : []));
-  return `{${fields.join(',')}}`;
+  return Array.isArray(raw) ? fieldsText(raw, bytesText) : bytesText(raw);
 }
 
 export function headersText({ headers }: StoredMessage): string | undefined {

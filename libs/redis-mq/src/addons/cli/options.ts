@@ -1,4 +1,5 @@
 import type { Command as Commander, Option as CommanderOption } from 'commander';
+import * as rule from '../../support/rules.js';
 import { UsageError } from './failure.js';
 
 /** Declares an option to commander, and keeps the type of its value, which commander does not. */
@@ -40,10 +41,7 @@ export function choice<const Choice extends string>(
   choices: readonly Choice[],
   help: string,
 ): Option<Choice> {
-  return value(choices.join('|'), help, (given, name) => {
-    if (choices.includes(given as Choice)) return given as Choice;
-    throw new UsageError(`${name} is one of ${choices.join(', ')}, not "${given}".`);
-  });
+  return value(choices.join('|'), help, parserOf(rule.oneOf(...choices)));
 }
 
 /** An empty value is a shell variable that was not set, and must not pass for "any" or "default". */
@@ -52,11 +50,15 @@ export const text: Parser<string> = (given, name) => {
   return given;
 };
 
-export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): Parser<number> {
+export function integer(min: number, max?: number): Parser<number> {
+  return parserOf(rule.integer(min, max));
+}
+
+function parserOf<Value>(check: rule.Rule): Parser<Value> {
   return (given, name) => {
-    if (/^\d+$/.test(given) && Number(given) >= min && Number(given) <= max) return Number(given);
-    const range = max === Number.MAX_SAFE_INTEGER ? `${min} or more` : `from ${min} to ${max}`;
-    throw new UsageError(`${name} is a whole number ${range}, not "${given}".`);
+    const read = check.read(given, name);
+    if (read === undefined) throw new UsageError(`${name} is ${check.expects}, not "${given}".`);
+    return read as Value;
   };
 }
 

@@ -1,4 +1,5 @@
 import { printable } from '../../support/printable.js';
+import { formatNumber } from '../dashboard/format.js';
 
 /** Numbers go to the right. A column in which every cell is `undefined` is left out. */
 export type Cell = string | number | undefined;
@@ -15,15 +16,6 @@ const GAP = '  ';
 const NARROWEST = 16;
 /** Even in a file, one large payload must not pad every other line to its size. */
 const WIDEST_PADDED = 100;
-
-export function formatNumber(number: number): string {
-  return number.toLocaleString('en-US', { maximumFractionDigits: number < 10 ? 1 : 0 });
-}
-
-/** `1 dead letter`, `1,200 dead letters`. */
-export function plural(count: number, noun: string): string {
-  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
 
 export function table<Row>(rows: readonly Row[], all: Column<Row>[], width: number): string[] {
   const columns = all.flatMap(({ title, flexible, ...column }) => {

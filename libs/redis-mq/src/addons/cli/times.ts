@@ -1,8 +1,8 @@
 import type { StreamPosition } from '../../queues/stream/terms.js';
+import { UNITS } from '../dashboard/format.js';
 import { UsageError } from './failure.js';
 import type { Parser } from './options.js';
 
-const UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1_000, ms: 1 };
 const DURATION = /^(\d+(\.\d+)?(ms|[smhd]))+$/;
 const ISO_TIME =
   /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:?\d\d)?)?$/i;
@@ -55,17 +55,6 @@ export const place: Parser<Place> = (text, name) => {
     `${name} is 15m (ago), 2026-03-01T14:30Z, an entry id, beginning or latest, not "${text}".`,
   );
 };
-
-/** The two largest units: `3d 4h`, `2m 5s`, `12s`. */
-export function formatDuration(milliseconds: number): string {
-  const { d, h, m, s } = UNITS;
-  const whole = (unit: number, within = Infinity): number =>
-    Math.floor((milliseconds % within) / unit);
-  if (milliseconds >= d) return `${whole(d)}d ${whole(h, d)}h`;
-  if (milliseconds >= h) return `${whole(h)}h ${whole(m, h)}m`;
-  if (milliseconds >= m) return `${whole(m)}m ${whole(s, m)}s`;
-  return milliseconds >= s ? `${whole(s)}s` : `${whole(1)}ms`;
-}
 
 /** UTC, to the second. Another program can write a score that is no date at all. */
 export function formatTime(time: Date): string {

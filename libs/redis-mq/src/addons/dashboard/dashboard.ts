@@ -1,4 +1,5 @@
 import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import { targetOf } from '../../admin/target.js';
 import { wallTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { type Check, requireOwnPage } from './access.js';
@@ -11,7 +12,7 @@ import {
   Refusal,
   reply,
 } from './http.js';
-import { readPage, targetOf } from './listings.js';
+import { readPage } from './listings.js';
 import { bytesOf, digestOf, viewOf } from './message-view.js';
 import { page } from './page.js';
 import type { Action, MessagePage, Outcome, Overview, QueueReport } from './protocol.js';

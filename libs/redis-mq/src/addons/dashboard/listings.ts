@@ -1,10 +1,11 @@
 import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
-import type { Target } from '../../admin/target.js';
+import { targetOf } from '../../admin/target.js';
 import type { PeekState } from '../../engine/ledger/inspector.js';
+import { idPrefix } from '../../queues/stream/partitioning.js';
 import * as rule from '../../support/rules.js';
 import { Refusal } from './http.js';
 import { bytesOf, type Listed } from './message-view.js';
-import type { Listing, QueueName, QueueReport } from './protocol.js';
+import type { Listing, QueueReport } from './protocol.js';
 
 interface Page {
   messages: Listed[];
@@ -20,12 +21,6 @@ const LARGE_PAGE = 1_000_000;
 const codec = 'buffer';
 
 const listingRule = rule.oneOf('waiting', 'scheduled', 'retrying', 'dead', 'history');
-
-/** The admin refuses a stream with no group wherever it needs one. */
-export function targetOf({ kind, name, group }: QueueName): Target {
-  if (kind === 'stream') return { stream: name, group: group! };
-  return kind === 'list' ? { list: name } : { delayed: name };
-}
 
 /** Reads the page of messages that a query's `listing` and `cursor` name. */
 export function readPage(
@@ -76,9 +71,8 @@ async function queued(
 }
 
 function byPartition(messages: Listed[], partitions: number): Listed[][] {
-  if (partitions === 1) return [messages];
   return Array.from({ length: partitions }, (_, partition) =>
-    messages.filter(({ id }) => id.startsWith(`${partition}/`)),
+    messages.filter(({ id }) => id.startsWith(idPrefix(partition, partitions))),
   );
 }
 

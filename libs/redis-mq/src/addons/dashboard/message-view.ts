@@ -31,12 +31,16 @@ export function viewOf(message: Listed): MessageView {
 /** The stored bytes, never a decoded value, which could round a number. Fields become JSON. */
 export function bytesOf({ raw }: StoredMessage): Buffer {
   if (!Array.isArray(raw)) return raw;
-  const quoted = raw.map((part) =>
-    JSON.stringify(isUtf8(part) ? part.toString() : `base64:${part.toString('base64')}`),
+  return Buffer.from(fieldsText(raw, (bytes) => `"base64:${bytes.toString('base64')}"`));
+}
+
+/** A stream entry's names and values as a JSON object, joined by hand because a name can repeat. */
+export function fieldsText(fields: Buffer[], binaryText: (bytes: Buffer) => string): string {
+  const quoted = fields.map((part) =>
+    isUtf8(part) ? JSON.stringify(part.toString()) : binaryText(part),
   );
-  // Joined by hand, because an entry can repeat a name.
   const pairs = quoted.flatMap((name, at) => (at % 2 === 0 ? `${name}:${quoted[at + 1]}` : []));
-  return Buffer.from(`{${pairs.join(',')}}`);
+  return `{${pairs.join(',')}}`;
 }
 
 export function digestOf(bytes: Buffer): string {

@@ -1,10 +1,10 @@
-import { toError } from '../../../message/errors.js';
+import { formatNumber, plural } from '../../dashboard/format.js';
 import { type Command, command } from '../command.js';
 import { errorOption, idsWith } from '../dead-letters.js';
-import { EXIT, Failure, UsageError } from '../failure.js';
-import { addressJson, locateTarget, queueOptions } from '../locate.js';
+import { Failure, UsageError } from '../failure.js';
+import { locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';
-import { formatNumber, plural } from '../table.js';
+import { withProgress } from '../progress.js';
 
 export const deadRedrive = clearing('redrive', {
   summary: 'Run dead letters again, from their first attempt',
@@ -56,22 +56,12 @@ function clearing(
         await terminal.confirm(words.question(letters));
       }
 
-      const signal = terminal.interruption();
-      let count = 0;
-      const soFar = (): string => `${words.past} ${formatNumber(count)} of ${formatNumber(total)}`;
-      const onProgress = (done: number): void => {
-        count = done;
-        if (count >= total) return;
-        if (signal.aborted) throw new Failure('Interrupted.', EXIT.interrupted);
-        terminal.progress(soFar());
-      };
-      try {
+      const soFar = (done: number): string =>
+        `${words.past} ${formatNumber(done)} of ${formatNumber(total)}`;
+      const count = await withProgress(context, total, soFar, async (onProgress) => {
         if (total > 0) await client.admin[action](target, ids, { onProgress, upTo });
-      } catch (thrown) {
-        const { message, exitCode } = client.explain(toError(thrown));
-        throw new Failure(message, exitCode, count > 0 ? [`${soFar()} before that.`] : []);
-      }
-      await report({ ...addressJson(address), action, count }, () => [
+      });
+      await report({ ...address, action, count }, () => [
         `${words.past} ${plural(count, 'dead letter')} of ${label}.`,
       ]);
       if (named.length > 0 && count < total) {

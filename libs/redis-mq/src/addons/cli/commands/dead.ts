@@ -1,11 +1,12 @@
 import type { DeadLetter } from '../../../admin/stored-message.js';
+import { plural } from '../../dashboard/format.js';
 import { command } from '../command.js';
 import { errorOption, search } from '../dead-letters.js';
 import { Failure } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
 import { integer, value } from '../options.js';
-import { type Column, pairs, plural, table } from '../table.js';
+import { type Column, pairs, table } from '../table.js';
 import { formatTime } from '../times.js';
 
 const COLUMNS: Column<DeadLetter>[] = [

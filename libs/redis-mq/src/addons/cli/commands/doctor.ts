@@ -1,10 +1,10 @@
+import { plural } from '../../dashboard/format.js';
 import { command } from '../command.js';
 import { checkQueues } from '../doctor/queue-checks.js';
 import { checkServers } from '../doctor/server-checks.js';
 import { EXIT } from '../failure.js';
 import { queueOptions } from '../locate.js';
 import { flag, value } from '../options.js';
-import { plural } from '../table.js';
 import { duration } from '../times.js';
 import { reportReader } from './stats.js';
 

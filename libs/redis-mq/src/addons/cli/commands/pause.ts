@@ -1,6 +1,6 @@
 import { type Command, command } from '../command.js';
 import { UsageError } from '../failure.js';
-import { addressJson, locateTarget, queueOptions } from '../locate.js';
+import { locateTarget, queueOptions } from '../locate.js';
 import { refuse, text, value } from '../options.js';
 
 export const pause = switching('pause', {
@@ -31,7 +31,7 @@ function switching(
         refuse({ handler }, "takes the place of a queue's name. Give one of the two");
         const { address, target, label } = await locateTarget(client, name, { group, kind });
         await client.admin[action](target);
-        return report({ ...addressJson(address), paused }, () => [`${past} ${label}.`]);
+        return report({ ...address, paused }, () => [`${past} ${label}.`]);
       }
       if (handler === undefined) throw new UsageError('Name a queue, or a handler with --handler.');
       refuse({ group, kind }, "needs a queue's name");

@@ -1,6 +1,7 @@
 import type { QueuedMessage } from '../../../admin/stored-message.js';
+import { targetOf } from '../../../admin/target.js';
 import { command } from '../command.js';
-import { labelOf, locateOne, queueOptions, targetOf } from '../locate.js';
+import { labelOf, locateOne, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
 import { choice, integer, refuse, value } from '../options.js';
 import { type Column, table } from '../table.js';

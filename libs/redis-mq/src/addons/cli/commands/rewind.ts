@@ -1,11 +1,12 @@
 import type { GroupTarget } from '../../../admin/target.js';
+import { splitId } from '../../../queues/stream/partitioning.js';
 import type { StreamPosition } from '../../../queues/stream/terms.js';
+import { formatNumber } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { Failure, UsageError } from '../failure.js';
-import { addressJson, kindText, locate, locateTarget, queueOptions } from '../locate.js';
+import { kindText, locate, locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';
-import { formatNumber } from '../table.js';
 import { formatTime, place } from '../times.js';
 
 export const rewind = command({
@@ -31,7 +32,7 @@ export const rewind = command({
 
     const before = await client.admin.stats(target);
     const [oldest] = await client.admin.range(name, { limit: 1 });
-    const begins = oldest && new Date(parseInt(oldest.id.replace(/^\d+\//, '')));
+    const begins = oldest && new Date(parseInt(splitId(oldest.id)[1]));
     if (begins && position instanceof Date && position < begins) {
       terminal.note(`The oldest entry that ${name} still has is from ${formatTime(begins)}.`);
     }
@@ -44,7 +45,7 @@ export const rewind = command({
     }
     await client.admin.rewindGroup(target as GroupTarget, position);
     const { waiting } = await client.admin.stats(target);
-    await report({ ...addressJson(address), to: position, backlog: waiting }, () => [
+    await report({ ...address, to: position, backlog: waiting }, () => [
       `Moved ${label} to ${where}. Its backlog was ${formatNumber(before.waiting)} and is ${formatNumber(waiting)}.`,
     ]);
   },

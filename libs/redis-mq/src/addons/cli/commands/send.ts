@@ -1,18 +1,18 @@
 import { DelayedProducer, type ScheduleOptions } from '../../../queues/delayed/delayed-producer.js';
 import { ListProducer } from '../../../queues/list/list-producer.js';
 import type { QueueKind } from '../../../message/contract.js';
-import { toError } from '../../../message/errors.js';
 import type { SendOptions } from '../../../engine/producer/send-options.js';
 import type { Runtime } from '../../../broker/runtime.js';
 import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
 import { defineStream } from '../../../queues/stream/stream-options.js';
 import { StreamProducer } from '../../../queues/stream/stream-producer.js';
-import { command, type Context } from '../command.js';
-import { EXIT, Failure, UsageError } from '../failure.js';
+import { formatNumber, plural } from '../../dashboard/format.js';
+import { command } from '../command.js';
+import { UsageError } from '../failure.js';
 import { KIND_HELP, kindText, locate } from '../locate.js';
 import { choice, flag, type Option, refuse, text, value, type Values } from '../options.js';
 import { readPayloads } from '../payloads.js';
-import { formatNumber, plural } from '../table.js';
+import { withProgress } from '../progress.js';
 import { duration, instant } from '../times.js';
 
 /** Messages between reports of progress, and between chances to stop. */
@@ -20,7 +20,6 @@ const STEP = 1_000;
 
 interface Destination {
   kind: QueueKind;
-  name: string;
   partitions?: number;
 }
 
@@ -67,16 +66,24 @@ export const send = command({
     const { client, terminal, report } = context;
     const { kind, file, lines, codec = 'json' } = values;
     const hint = 'To publish to a channel or to begin a new queue, add --kind.';
-    const to: Destination =
-      kind === 'channel' ? { kind, name } : await locate(client, name, kind, hint);
+    const to: Destination = kind === 'channel' ? { kind } : await locate(client, name, kind, hint);
     checkOptions(to.kind, values);
     const payloads = await readPayloads(argument, { file, lines, codec });
     if (to.partitions && values.key === undefined) {
       terminal.note(`${name} has partitions. With no --key, messages go to each in turn.`);
     }
 
-    const results = await sendInSteps(context, payloads, senderTo(to, client.runtime, values));
-    const sent = payloads.length;
+    const sendSome = senderTo(name, to, client.runtime, values);
+    const total = payloads.length;
+    const results: (string | number)[] = [];
+    const soFar = (done: number): string =>
+      `Sent ${formatNumber(done)} of ${plural(total, 'message')}`;
+    const sent = await withProgress(context, total, soFar, async (onProgress) => {
+      for (let at = 0; at < total; at += STEP) {
+        results.push(...((await sendSome(payloads.slice(at, at + STEP))) ?? []));
+        onProgress(Math.min(at + STEP, total));
+      }
+    });
     const outcome =
       to.kind === 'channel' ? { receivers: results } : to.kind !== 'list' && { ids: results };
     await report({ kind: to.kind, name, sent, ...outcome }, () => {
@@ -103,7 +110,8 @@ function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
 }
 
 function senderTo(
-  { kind, name, partitions }: Destination,
+  name: string,
+  { kind, partitions }: Destination,
   { sender, broker }: Runtime,
   values: Values<typeof options>,
 ): Send {
@@ -127,25 +135,4 @@ function senderTo(
       return (all) => Promise.all(all.map((payload) => producer.publish(name, payload, shared)));
     }
   }
-}
-
-async function sendInSteps(
-  { client, terminal }: Context,
-  payloads: unknown[],
-  send: Send,
-): Promise<(string | number)[]> {
-  const signal = terminal.interruption();
-  const results: (string | number)[] = [];
-  for (let sent = 0; sent < payloads.length; sent += STEP) {
-    const soFar = `Sent ${formatNumber(sent)} of ${plural(payloads.length, 'message')}`;
-    if (signal.aborted) throw new Failure(`Interrupted. ${soFar}.`, EXIT.interrupted);
-    if (sent > 0) terminal.progress(soFar);
-    try {
-      results.push(...((await send(payloads.slice(sent, sent + STEP))) ?? []));
-    } catch (error) {
-      const { message, exitCode } = client.explain(toError(error));
-      throw new Failure(message, exitCode, sent > 0 ? [`${soFar} before that.`] : []);
-    }
-  }
-  return results;
 }

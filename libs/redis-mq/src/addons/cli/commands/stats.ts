@@ -1,15 +1,17 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueueReport } from '../../../admin/overview.js';
+import { targetOf } from '../../../admin/target.js';
 import { stateOf } from '../../dashboard/queue-state.js';
 import { toError } from '../../../message/errors.js';
 import { isTransient } from '../../../redis/errors.js';
+import { formatDuration, formatNumber, plural } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { command, type Context } from '../command.js';
 import { UsageError } from '../failure.js';
-import { labelOf, locateAll, prefixHint, queueOptions, targetOf } from '../locate.js';
+import { labelOf, locateAll, prefixHint, queueOptions } from '../locate.js';
 import { flag, refuse, value, type Values } from '../options.js';
-import { type Column, formatNumber, pairs, plural, table } from '../table.js';
-import { duration, formatDuration, formatTime } from '../times.js';
+import { type Column, pairs, table } from '../table.js';
+import { duration, formatTime } from '../times.js';
 
 const SHORTEST_INTERVAL = 100;
 

@@ -8,13 +8,13 @@ import type { RedisMqEvent } from '../../../message/events.js';
 import { channelMode, patternMode } from '../../../queues/pubsub/channel-options.js';
 import { partitionsOf } from '../../../queues/stream/partitioning.js';
 import { broadcastMode } from '../../../queues/stream/stream-options.js';
+import { plural } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
 import { KIND_HELP, kindText, locate } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
 import { choice, integer, refuse, value, type Values } from '../options.js';
-import { plural } from '../table.js';
 import { formatTime, place } from '../times.js';
 
 const PAGE = 100;

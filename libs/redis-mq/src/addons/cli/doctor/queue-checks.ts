@@ -1,10 +1,10 @@
 import type { QueueReport } from '../../../admin/overview.js';
 import type { Ledger } from '../../../engine/ledger/ledger.js';
 import { isReplyError } from '../../../redis/errors.js';
+import { isGroupless } from '../../dashboard/queue-state.js';
+import { formatDuration, formatNumber, plural } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { labelOf, prefixHint } from '../locate.js';
-import { formatNumber, plural } from '../table.js';
-import { formatDuration } from '../times.js';
 import { type Finding, type Verdict, verdict } from './finding.js';
 
 type Pending = [id: Buffer, consumer: Buffer, idle: number, deliveries: number];
@@ -43,9 +43,9 @@ async function progress(
   queue: QueueReport,
   stuckAfter: number,
 ): Promise<Verdict | undefined> {
-  const { kind, group, backlog, oldestAge, active, retrying, workers, throughput } = queue;
+  const { kind, backlog, oldestAge, active, retrying, workers, throughput } = queue;
   if (queue.fault) return verdict('problem', queue.fault);
-  if (kind === 'stream' && group === undefined) return undefined;
+  if (isGroupless(queue)) return undefined;
   const age = oldestAge === null ? '' : `, the oldest for ${formatDuration(oldestAge)}`;
   const waiting = `${formatNumber(backlog)} waiting${age}`;
   const isLate = oldestAge !== null && oldestAge > stuckAfter;
