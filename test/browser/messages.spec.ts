@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { expect, it } from '@jest/globals';
-import { OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
+import { OnDelayedMessage, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { failing, mendable, onOrders, useServedApps } from '../dashboard/support.js';
 import { handler, range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -68,6 +68,30 @@ it('purges only the dead letters that its question counted', async () => {
   await until(async () => (await countDead()) === 10);
   await confirm(page, 'Purge');
   expect(await countDead()).toBe(4);
+});
+
+it.each([
+  ['Purge', 'Purge selected', 'Purged'],
+  ['Redrive', 'Redrive order-7', 'Redrove'],
+])('%s spares a newer dead letter that has taken a listed id', async (verb, name, past) => {
+  const timeouts = { delayed: 'timeouts' };
+  const app = await start(failing(OnDelayedMessage('timeouts')));
+  const deadLetter = async (payload: string) => {
+    await app.delayed.schedule('timeouts', payload, { id: 'order-7', delay: 0 });
+    await until(async () => (await app.admin.stats(timeouts)).dead === 1);
+  };
+  await deadLetter('older');
+  const page = await open(`${app.url}#delayed=timeouts&tab=dead`);
+  await page.getByLabel('Select order-7').check();
+
+  await app.admin.purge(timeouts);
+  await deadLetter('newer');
+  const before = await app.admin.deadLetters(timeouts);
+  await button(page, name).click();
+  await confirm(page, verb);
+
+  expect(await page.getByRole('status').innerText()).toBe(`${past} 0 dead letters.`);
+  expect(await app.admin.deadLetters(timeouts)).toEqual(before);
 });
 
 it('can be worked by keyboard alone', async () => {

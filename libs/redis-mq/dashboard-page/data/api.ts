@@ -53,23 +53,19 @@ export async function act(action: Action, queue: QueueName, more: Params = []): 
   return (await call('POST', [['action', action], ...paramsOf(queue), ...more])).json();
 }
 
-/** Redrives or purges dead letters, and gives how many. */
+/** Redrives or purges those that had died by `upTo`, and gives how many. With no `ids`, all. */
 export async function clearDead(
   action: 'redrive' | 'purge',
   queue: QueueName,
-  ids: string[] | DeadLetterCount,
+  upTo: string,
+  ids?: string[],
 ): Promise<number> {
-  if (!Array.isArray(ids))
-    return (
-      await act(action, queue, [
-        ['all', 'true'],
-        ['upTo', ids.upTo],
-      ])
-    ).count;
+  const clear = async (which: Params): Promise<number> =>
+    (await act(action, queue, [...which, ['upTo', upTo]])).count;
+  if (!ids) return clear([['all', 'true']]);
   let count = 0;
   for (let at = 0; at < ids.length; at += IDS_AT_ONCE) {
-    const some: Params = ids.slice(at, at + IDS_AT_ONCE).map((id) => ['id', id]);
-    count += (await act(action, queue, some)).count;
+    count += await clear(ids.slice(at, at + IDS_AT_ONCE).map((id) => ['id', id]));
   }
   return count;
 }

@@ -45,7 +45,7 @@ interface Props {
 export function MessageList({ queue, listing, size, readOnly }: Props) {
   const { page, error, reload, onPrevious, onNext } = usePages(queue, listing);
   const [ticked, setTicked] = useState<string[]>([]);
-  const clear = useClearing(queue, () => (setTicked([]), reload()));
+  const clear = useClearing(queue, page?.upTo, () => (setTicked([]), reload()));
   // An empty list has no reader to disturb, so it fills by itself.
   useEffect(() => {
     if (page?.messages.length === 0) reload();

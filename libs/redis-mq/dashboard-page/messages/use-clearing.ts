@@ -11,28 +11,39 @@ const WORDS = {
   purge: { verb: 'Purge', done: 'Purged', fate: 'will be deleted. This cannot be undone.' },
 };
 
-/** Gives the function that redrives or purges dead letters, once the user has confirmed. */
-export function useClearing(queue: QueueReport, onCleared: () => void): Clear {
+/**
+ * Gives the function that redrives or purges dead letters, once the user has confirmed.
+ * @param listedUpTo The `upTo` of the page on show. In a delayed set, a newer letter can take an id.
+ */
+export function useClearing(
+  queue: QueueReport,
+  listedUpTo: string | undefined,
+  onCleared: () => void,
+): Clear {
   const perform = usePerform();
-  const taskFor = (action: keyof typeof WORDS, ids: string[] | DeadLetterCount): Task => {
+  const taskFor = (
+    action: keyof typeof WORDS,
+    { count, upTo }: DeadLetterCount,
+    ids?: string[],
+  ): Task => {
     const { verb, done, fate } = WORDS[action];
-    const amount = Array.isArray(ids) ? ids.length : ids.count;
-    const which = amount === 1 ? 'This message' : 'These messages';
+    const which = count === 1 ? 'This message' : 'These messages';
     return {
       question: {
-        title: `${verb} ${plural(amount, 'dead letter')}?`,
+        title: `${verb} ${plural(count, 'dead letter')}?`,
         detail: `${which} of ${visible(labelOf(queue))} ${fate}`,
         verb,
         isDestructive: action === 'purge',
       },
       async run() {
-        const cleared = await clearDead(action, queue, ids).finally(onCleared);
+        const cleared = await clearDead(action, queue, upTo, ids).finally(onCleared);
         return `${done} ${plural(cleared, 'dead letter')}.`;
       },
     };
   };
   return (action, ids) => {
-    if (ids !== 'all') return perform(taskFor(action, ids));
+    if (ids !== 'all')
+      return perform(taskFor(action, { count: ids.length, upTo: listedUpTo! }, ids));
     // Counted now, so that the answer does not cover what dies while the question is open.
     fetchDeadCount(queue).then(
       (all) => perform(taskFor(action, all)),

@@ -60,9 +60,9 @@ export class Dashboard {
     const queue = await this.queueOf(query);
     if (view === 'dead-count') return json(await this.admin.countDeadLetters(targetOf(queue)));
 
-    const { messages, next } = await readPage(this.admin, queue, query);
+    const { messages, ...rest } = await readPage(this.admin, queue, query);
     if (view === 'messages') {
-      return json({ messages: messages.map(viewOf), next } satisfies MessagePage);
+      return json({ messages: messages.map(viewOf), ...rest } satisfies MessagePage);
     }
     const bytes = messages.map(bytesOf).find((each) => digestOf(each) === query.get('digest'));
     if (!bytes) throw new Refusal(404, 'That message has moved on. Refresh the list.');

@@ -5,12 +5,9 @@ import { idPrefix } from '../../queues/stream/partitioning.js';
 import * as rule from '../../support/rules.js';
 import { Refusal } from './http.js';
 import { bytesOf, type Listed } from './message-view.js';
-import type { Listing, QueueReport } from './protocol.js';
+import type { Listing, MessagePage, QueueReport } from './protocol.js';
 
-interface Page {
-  messages: Listed[];
-  next: string | undefined;
-}
+type Page = Omit<MessagePage, 'messages'> & { messages: Listed[] };
 
 const PAGE = 25;
 /** As far as `peek` goes. */
@@ -41,9 +38,11 @@ export function readPage(
 }
 
 async function dead(admin: RedisMqAdmin, queue: QueueReport, offset: number): Promise<Page> {
+  // Taken first, so that it cannot cover a letter that takes a listed id after the page is read.
+  const { upTo } = await admin.countDeadLetters(targetOf(queue));
   const found = await admin.deadLetters(targetOf(queue), { offset, limit: PAGE + 1, codec });
   const next = found.length > PAGE ? String(offset + PAGE) : undefined;
-  return { messages: found.slice(0, PAGE), next };
+  return { messages: found.slice(0, PAGE), next, upTo };
 }
 
 /** The admin gives a page of each partition, so the cursor is an offset into every one of them. */

@@ -24,6 +24,8 @@ export interface MessagePage {
   messages: MessageView[];
   /** The `cursor` of the following page, if there is one. */
   next: string | undefined;
+  /** For dead letters: makes a redrive or purge spare those that die after this page was read. */
+  upTo?: string;
 }
 
 /** A message, cut to a size that a page can show. Times are epoch milliseconds. */
