@@ -147,7 +147,7 @@ describe('a pipe', () => {
     expect(await outcomeOf(app, 1)).toMatchObject({ type });
   });
 
-  it('is not blamed for a 400 that the handler throws', async () => {
+  it('does not turn the handler’s own 400 into a refusal', async () => {
     const pipe = UsePipes({ transform: (value) => value });
     const app = await startWith(pipe, () => fail(new BadRequestException()));
     expect(await outcomeOf(app, 1)).toMatchObject({ type: 'retried' });

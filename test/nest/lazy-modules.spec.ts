@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Inject, Injectable, Scope, UseGuards } from '@nestjs/common';
 import { LazyModuleLoader, REQUEST } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
-import { OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
+import { OnChannel, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { Runtime } from '../../libs/redis-mq/src/broker/runtime.js';
 import { onOrders } from '../streams/support.js';
@@ -53,6 +53,30 @@ describe.each([
     await Promise.all([load(app, lazy), load(app, lazy)]);
     await load(app, moduleOf({ imports: [eager, lazy] }));
     expect(running(app)).toEqual(['mail', 'orders']);
+  });
+
+  it.each(['while the app is built', 'after the start'])(
+    'starts once when its dynamic module is loaded three times %s',
+    async (moment) => {
+      const heard: unknown[] = [];
+      const providers = [handler(OnChannel('news'), (text) => heard.push(text))];
+      const module = moduleOf({});
+      const loadThrice = async (loader: LazyModuleLoader) => {
+        for (let n = 0; n < 3; n++) await loader.load(() => ({ module, providers }));
+      };
+      const early = { provide: 'early', useFactory: loadThrice, inject: [LazyModuleLoader] };
+      const app = await start({ providers: moment === 'after the start' ? [] : [early] });
+      if (moment === 'after the start') await loadThrice(app.module.get(LazyModuleLoader));
+      for (const text of ['first', 'last']) await app.channels.publish('news', text);
+      await until(() => heard.includes('last'));
+      expect([heard, running(app)]).toEqual([['first', 'last'], ['news']]);
+    },
+  );
+
+  it('starts beside one of the same name and source in another class', async () => {
+    const app = await start({ providers: [handler(OnChannel('news'), () => {})] });
+    await load(app, moduleOf({ providers: [handler(OnChannel('news'), () => {})] }));
+    expect(running(app)).toEqual(['news', 'news']);
   });
 
   it.each(['a factory', 'onModuleInit', 'onApplicationBootstrap'])(

@@ -2,7 +2,14 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
 
-const PEERS = ['@nestjs/terminus', 'prom-client', '@opentelemetry/api', '@nestjs/testing', 'jest'];
+const PEERS = [
+  '@nestjs/microservices',
+  '@nestjs/terminus',
+  'prom-client',
+  '@opentelemetry/api',
+  '@nestjs/testing',
+  'jest',
+];
 
 const dataUrl = (code: string) => `data:text/javascript,${encodeURIComponent(code)}`;
 
@@ -20,6 +27,7 @@ function importWithout(entry: string, missing: string[]) {
 it.each([
   ['', undefined],
   ['/testing', undefined],
+  ['/transport', '@nestjs/microservices'],
   ['/health', '@nestjs/terminus'],
   ['/prometheus', 'prom-client'],
   ['/opentelemetry', '@opentelemetry/api'],

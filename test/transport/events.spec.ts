@@ -163,6 +163,13 @@ describe('an event that fails', () => {
     });
   });
 
+  it("is retried after an error that only has the text of a guard's refusal", async () => {
+    const handle = () => Promise.reject(new RpcException('Forbidden resource'));
+    await serve([controller([placed, UseGuards({ canActivate: () => true })], handle)], quickly);
+    await emit(1);
+    expect(await deadLetter()).toMatchObject({ error: 'Forbidden resource', attempts: 2 });
+  });
+
   it('runs all the handlers of its pattern again, unless all gave up', async () => {
     const runs: string[] = [];
     const mail = () => void runs.push('mail');

@@ -33,38 +33,41 @@ describe('shutdown', () => {
     },
   };
 
-  it.each(Object.entries(kinds))('drains a %s before its providers go', async (_, start) => {
-    const steps: string[] = [];
-    const { open, opened } = gate();
-    const work = async (name: string) => {
-      steps.push('started');
-      await opened;
-      await redis.client.ping();
-      steps.push('finished');
-      return name;
-    };
-    const database = { onModuleDestroy: () => steps.push('destroyed') };
-    const metadata = {
-      controllers: [controller(quote, work), controller(EventPattern('placed'), work)],
-      providers: [{ provide: 'database', useValue: database }],
-    };
-    const app = await start(
-      metadata,
-      new RedisStreamsServer({ connection: redis.url, group: 'g' }),
-    );
-    const client = connect();
-    const reply = all(client.send('quote', 'answer'));
-    client.emit('placed', 1);
-    await until(() => steps.length === 2);
-    setImmediate(open);
-    await app.close();
+  it.each(Object.entries(kinds))(
+    'drains a %s before its providers are destroyed',
+    async (_, start) => {
+      const steps: string[] = [];
+      const { open, opened } = gate();
+      const work = async (name: string) => {
+        steps.push('started');
+        await opened;
+        await redis.client.ping();
+        steps.push('finished');
+        return name;
+      };
+      const database = { onModuleDestroy: () => steps.push('destroyed') };
+      const metadata = {
+        controllers: [controller(quote, work), controller(EventPattern('placed'), work)],
+        providers: [{ provide: 'database', useValue: database }],
+      };
+      const app = await start(
+        metadata,
+        new RedisStreamsServer({ connection: redis.url, group: 'g' }),
+      );
+      const client = connect();
+      const reply = all(client.send('quote', 'answer'));
+      client.emit('placed', 1);
+      await until(() => steps.length === 2);
+      setImmediate(open);
+      await app.close();
 
-    expect(steps.slice(2)).toEqual(['finished', 'finished', 'destroyed']);
-    expect(await reply).toEqual(['answer']);
-    expect((await redis.client.xpending('placed', 'g'))[0]).toBe(0);
-  });
+      expect(steps.slice(2)).toEqual(['finished', 'finished', 'destroyed']);
+      expect(await reply).toEqual(['answer']);
+      expect((await redis.client.xpending('placed', 'g'))[0]).toBe(0);
+    },
+  );
 
-  it('hands an unanswered request to the next worker when time is up', async () => {
+  it('releases an unanswered request to the next worker when time is up', async () => {
     let hasStarted = false;
     const stuck = controller(quote, () => ((hasStarted = true), NEVER));
     const { app } = await serve([stuck], { shutdownTimeout: 400 });

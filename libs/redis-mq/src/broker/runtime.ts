@@ -15,7 +15,7 @@ import type { BrokerSettings } from './settings.js';
 const FLUSH_RESERVE = { most: 100, share: 1 / 20 };
 
 /** The library at run time, with no Nest in it: a broker, its sender and its consumers. */
-export class Runtime implements Dependencies, ConsumerHost {
+export class Runtime<On extends Broker = Broker> implements Dependencies, ConsumerHost {
   readonly aroundSends: Chain<SendCall> = new Chain();
   readonly aroundHandlers: Chain<HandlerCall> = new Chain();
   readonly isolation: Isolation = new Isolation();
@@ -23,11 +23,14 @@ export class Runtime implements Dependencies, ConsumerHost {
   readonly maxMessageSize: number;
   readonly sendTimeout: number;
   readonly sender: Sender;
+  /** The names of the handlers given to `open`, as opposed to subscriptions made at run time. */
+  readonly declaredHandlers: Set<string> = new Set();
   private readonly consumers = new Map<Consumer, (() => void) | undefined>();
+  private checking: Promise<void> | undefined;
   private deadline: number | undefined;
 
   constructor(
-    readonly broker: Broker,
+    readonly broker: On,
     readonly events: EventBus,
     private readonly settings: BrokerSettings,
   ) {
@@ -41,17 +44,32 @@ export class Runtime implements Dependencies, ConsumerHost {
     return [...this.consumers.keys()].map((consumer) => consumer.status);
   }
 
+  /** Opens a consumer for each handler, or for none. The first call checks the broker too. */
+  async open(handlers: readonly [Subscription, Handler][]): Promise<Consumer[]> {
+    const consumers: Consumer[] = [];
+    try {
+      for (const [subscription, handler] of handlers) {
+        consumers.push(this.add(subscription, handler));
+        this.declaredHandlers.add(subscription.identity.handler);
+      }
+      await (this.checking ??= this.broker.check());
+      const openings = consumers.map((consumer) => consumer.open());
+      // None may still be opening when they are removed.
+      await Promise.allSettled(openings);
+      await Promise.all(openings);
+      return consumers;
+    } catch (error) {
+      await Promise.all(consumers.map((consumer) => this.remove(consumer)));
+      throw error;
+    }
+  }
+
   /** The caller opens and starts the consumer; `drain` stops it. */
   add(subscription: Subscription, handler: Handler, onStop?: () => void): Consumer {
     if (this.deadline !== undefined) throw new Error('The application is shutting down.');
     const limiter = subscription.settings.rateLimit && this.broker.rateLimiter(subscription);
-    const consumer = new Consumer(
-      subscription,
-      handler,
-      this.broker.sources(subscription),
-      limiter,
-      this,
-    );
+    const sources = this.broker.sources(subscription);
+    const consumer = new Consumer(subscription, handler, sources, limiter, this);
     this.consumers.set(consumer, onStop);
     return consumer;
   }
@@ -61,7 +79,7 @@ export class Runtime implements Dependencies, ConsumerHost {
     this.consumers.delete(consumer);
   }
 
-  /** Stops every consumer. Sends still work. */
+  /** Stops every consumer. Sends still work. A second call waits for the same stops. */
   async drain(): Promise<void> {
     const limit = this.timeLeft();
     await Promise.all(

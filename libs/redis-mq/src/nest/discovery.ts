@@ -1,10 +1,11 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { AnyHandlerOptions } from '../broker/handler-options.js';
 import { resolveSubscription, type Subscription } from '../engine/consumer/subscription.js';
 import { ConfigurationError } from '../message/errors.js';
 import { flag, isObject, readValue } from '../support/rules.js';
 import { type HandlerMetadata, handlersOf } from './handler.decorators.js';
+import { type Host, hostsOf, type NestModule } from './internals/container.js';
 import type { HandlerOverride, ModuleSettings } from './module-options.js';
-import type { Host, NestModule } from './nest-internals.js';
 
 /** A decorated method that is to run. */
 export interface DiscoveredHandler extends Pick<HandlerMetadata, 'owner' | 'method'> {
@@ -17,14 +18,13 @@ export interface DiscoveredHandler extends Pick<HandlerMetadata, 'owner' | 'meth
 export class Discovery {
   /** Of every handler so far, the disabled ones too. */
   private readonly names = new Set<string>();
-  /** Modules and instances. Nest 11 can build a module again when a lazy one imports it. */
-  private readonly seen = new WeakSet<object>();
 
   constructor(private readonly settings: ModuleSettings) {}
 
   /** Refuses an override that names no handler, unless it is for one that is yet to load. */
-  atStart(modules: readonly NestModule[]): DiscoveredHandler[] {
-    const found = this.find(modules);
+  atStart(loads: readonly NestModule[][]): DiscoveredHandler[] {
+    const found: DiscoveredHandler[] = [];
+    for (const modules of loads) found.push(...this.find(modules, found));
     const unknown = this.unusedOverrides().find(
       (name) => !readValue(name, 'lazy', this.overrideOf(name).lazy ?? false, flag),
     );
@@ -35,10 +35,13 @@ export class Discovery {
     );
   }
 
-  /** The handlers of those modules that `remember` has not been given. */
-  find(modules: readonly NestModule[]): DiscoveredHandler[] {
+  /**
+   * The handlers of these modules, without the `running` ones. Nest builds a lazy dynamic module anew
+   * for each load, and Nest 11 can build a module again when a lazy one imports it.
+   */
+  find(modules: NestModule[], running: readonly DiscoveredHandler[]): DiscoveredHandler[] {
     const found: DiscoveredHandler[] = [];
-    for (const [host, prototype] of this.hostsOf(modules)) {
+    for (const [host, prototype] of hostsOf(modules)) {
       for (const { owner, method, mode, source: declared, options } of handlersOf(prototype)) {
         const name = options.name ?? `${prototype.constructor.name}.${String(method)}`;
         this.names.add(name);
@@ -54,18 +57,10 @@ export class Discovery {
         found.push({ host, prototype, owner, method, subscription });
       }
     }
-    return found;
+    return found.filter((handler) => !running.some((other) => isSame(handler, other)));
   }
 
-  /** Call once the handlers of these modules are open, so that a failed load can be repeated. */
-  remember(modules: readonly NestModule[]): void {
-    for (const module of modules) {
-      this.seen.add(module);
-      for (const { instance } of membersOf(module)) if (isObject(instance)) this.seen.add(instance);
-    }
-  }
-
-  /** A misspelt lazy override can show only here: its handler has come, and has none. */
+  /** A misspelt lazy override shows only when a handler loads that has no override. */
   overrideWarnings(loaded: readonly DiscoveredHandler[]): string[] {
     const bare = loaded
       .map(({ subscription }) => subscription.identity.handler)
@@ -85,35 +80,15 @@ export class Discovery {
   private unusedOverrides(): string[] {
     return Object.keys(this.settings.handlers).filter((name) => !this.names.has(name));
   }
-
-  /** Each instance once, however many tokens it has. */
-  private *hostsOf(modules: readonly NestModule[]): Generator<[Host, object]> {
-    const instances = new Set<object>();
-    const hosts = modules
-      .filter((module) => !this.seen.has(module))
-      .flatMap(membersOf)
-      // Nest knows the enhancers of a class that it made, and not those of a factory's result.
-      .sort((a, b) => Number(a.isNotMetatype) - Number(b.isNotMetatype));
-    for (const host of hosts) {
-      const { instance } = host;
-      if (host.isAlias) continue;
-      if (isObject(instance) && (instances.has(instance) || this.seen.has(instance))) continue;
-      instances.add(instance);
-      // A scoped factory has no instance yet, so only a class as its token can say what it makes.
-      const type = (host.isNotMetatype ? host.token : host.metatype) as {
-        prototype?: unknown;
-      } | null;
-      const prototype: unknown =
-        host.isNotMetatype && isObject(instance)
-          ? Object.getPrototypeOf(instance)
-          : type?.prototype;
-      if (isObject(prototype)) yield [host, prototype];
-    }
-  }
 }
 
-function membersOf(module: NestModule): Host[] {
-  return [...module.providers.values(), ...module.controllers.values()] as Host[];
+/** The identity is the handler's name, source, group and kind of queue. */
+function isSame(a: DiscoveredHandler, b: DiscoveredHandler): boolean {
+  return (
+    a.prototype === b.prototype &&
+    a.method === b.method &&
+    isDeepStrictEqual(a.subscription.identity, b.subscription.identity)
+  );
 }
 
 function redirect(declared: unknown, source: HandlerOverride['source']): unknown {

@@ -37,9 +37,9 @@ export type HandlerDecorator<Payload, WrongContext = BatchContext> = <
 ) => void;
 
 /** A handler's own schema replaces its contract's, so it must give the same type. */
-type Keeping<Received> = { schema?: StandardSchemaV1<unknown, NoInfer<Received>> };
-type Batched<Received> = Keeping<Received> & { batch: BatchOptions };
-type Single<Received> = Keeping<Received> & { batch?: undefined };
+type OwnSchema<Received> = { schema?: StandardSchemaV1<unknown, NoInfer<Received>> };
+type Batched<Received> = OwnSchema<Received> & { batch: BatchOptions };
+type Single<Received> = OwnSchema<Received> & { batch?: undefined };
 type OneOrMany<Item> = Item | readonly Item[];
 
 const HANDLERS = 'nestjs-redis-mq:handlers';
@@ -76,7 +76,7 @@ export function OnListItem(lists: unknown, options?: AnyHandlerOptions): MethodD
 export function OnDelayedMessage(set: string, options?: DurableHandlerOptions): MethodDecorator;
 export function OnDelayedMessage<Received>(
   set: Contract<'delayed', unknown, Received>,
-  options?: DurableHandlerOptions & Keeping<Received>,
+  options?: DurableHandlerOptions & OwnSchema<Received>,
 ): HandlerDecorator<Received>;
 export function OnDelayedMessage(set: unknown, options?: AnyHandlerOptions): MethodDecorator {
   return handlerOf(delayedMode, set, options);
@@ -86,7 +86,7 @@ export function OnDelayedMessage(set: unknown, options?: AnyHandlerOptions): Met
 export function OnChannel(channel: string, options?: ChannelHandlerOptions): MethodDecorator;
 export function OnChannel<Received>(
   channel: Contract<'channel', unknown, Received>,
-  options?: ChannelHandlerOptions & Keeping<Received>,
+  options?: ChannelHandlerOptions & OwnSchema<Received>,
 ): HandlerDecorator<Received>;
 export function OnChannel(channel: unknown, options?: AnyHandlerOptions): MethodDecorator {
   return handlerOf(channelMode, channel, options);

@@ -4,24 +4,25 @@ import {
   ForbiddenException,
   type PipeTransform,
 } from '@nestjs/common';
-import { fromEvent, isObservable, lastValueFrom, map, takeUntil } from 'rxjs';
+import { isObservable } from 'rxjs';
 import type { Handler } from '../engine/consumer/dependencies.js';
 import type { DeclaredType } from '../message/codec.js';
 import type { BatchContext, MessageContext } from '../message/context.js';
 import { isThenable } from '../message/schema.js';
 import type { DiscoveredHandler } from './discovery.js';
-import { withAllMetadata } from './method-versions.js';
 import {
+  EnhancerResolver,
   type Enhancers,
-  executionContext,
+  type EnhancerSources,
   type Method,
-  type NestInternals,
-  type Target,
-} from './nest-internals.js';
-import { declaredType, isPlain, type Parameter, parametersOf } from './parameters.js';
+} from './internals/enhancers.js';
+import { declaredType, isPlain, type Parameter, parametersOf } from './internals/parameters.js';
+import { lastValueOf } from './last-value.js';
+import { withAllMetadata } from './method-versions.js';
 import { afterGuard, afterPipe } from './refusals.js';
 
 type Context = MessageContext | BatchContext;
+type Args = [payload: unknown, context: Context];
 type Instance = Record<string, Method>;
 
 /** Calls a decorated method as Nest would a controller's: guards, interceptors, pipes, filters. */
@@ -30,10 +31,9 @@ export class Invoker implements Handler {
   private call: Handler['invoke'] | undefined;
 
   private constructor(
-    private readonly target: Target,
+    private readonly resolver: EnhancerResolver,
     private readonly methodName: string,
     private readonly parameters: Parameter[],
-    private readonly nest: NestInternals,
   ) {
     this.declared = declaredType(parameters);
   }
@@ -41,17 +41,13 @@ export class Invoker implements Handler {
   /** Rejects if one of the handler's enhancers cannot be made. */
   static async create(
     { host, prototype, owner, method }: DiscoveredHandler,
-    nest: NestInternals,
+    sources: EnhancerSources,
   ): Promise<Invoker> {
     const parameters = parametersOf(prototype, method);
     const holder = Object.hasOwn(host.instance ?? {}, method) ? host.instance : prototype;
-    const target = await nest.target(
-      host,
-      prototype,
-      withAllMetadata(holder, owner, method),
-      parameters,
-    );
-    return new Invoker(target, method, parameters, nest);
+    const resolver = new EnhancerResolver(sources, host, withAllMetadata(holder, owner, method));
+    await resolver.register(prototype, parameters);
+    return new Invoker(resolver, method, parameters);
   }
 
   invoke(payload: unknown, context: Context): unknown {
@@ -61,18 +57,17 @@ export class Invoker implements Handler {
   }
 
   private bind(): Handler['invoke'] {
-    const { target, methodName, nest } = this;
-    if (nest.isScoped(target)) {
+    const { resolver, methodName } = this;
+    if (resolver.isScoped) {
       return async (data, context) => {
         const request = { data, context, getData: () => data, getContext: () => context };
-        return this.enhanced(...(await nest.resolve(target, request)), data, context);
+        return this.enhanced(await resolver.resolveScoped(request), data, context);
       };
     }
-    const { instance } = target.host;
-    const enhancers = nest.enhancers(target, instance);
-    const { guards, interceptors, pipes } = enhancers;
+    const enhancers = resolver.resolve();
+    const { instance, guards, interceptors, pipes } = enhancers;
     if (guards.length + interceptors.length + pipes.length > 0 || !isPlain(this.parameters)) {
-      return (payload, context) => this.enhanced(instance, enhancers, payload, context);
+      return (payload, context) => this.enhanced(enhancers, payload, context);
     }
     return async (payload, context) => {
       try {
@@ -80,34 +75,24 @@ export class Invoker implements Handler {
         if (isThenable(result)) result = await result;
         if (isObservable(result)) await lastValueOf(result, context);
       } catch (error) {
-        await showToFilters(
-          enhancers,
-          error,
-          executionContext([payload, context], instance, target.method),
-        );
+        await showToFilters(enhancers, error, [payload, context]);
         throw error;
       }
     };
   }
 
-  private async enhanced(
-    instance: object,
-    enhancers: Enhancers,
-    payload: unknown,
-    context: Context,
-  ): Promise<void> {
-    const args = [payload, context];
-    const { method } = this.target;
-    const execution = executionContext(args, instance, method);
-    // Interceptors and filters see the error as it was thrown; the consumer sees what it means.
-    let verdict: unknown;
+  private async enhanced(enhancers: Enhancers, payload: unknown, context: Context): Promise<void> {
+    const args: Args = [payload, context];
+    const execution = enhancers.contextOf(args);
+    // Interceptors and filters see the error as it was thrown; the consumer sees it classified.
+    let classified: unknown;
     const next = async (): Promise<unknown> => {
       const values = await this.argumentsFor(
         execution,
         enhancers,
-        (error, pipe) => (verdict = afterPipe(error, pipe)),
+        (error, pipe) => (classified = afterPipe(error, pipe)),
       );
-      return (instance as Instance)[this.methodName]!(...values);
+      return (enhancers.instance as Instance)[this.methodName]!(...values);
     };
     try {
       for (const guard of enhancers.guards) {
@@ -115,17 +100,14 @@ export class Invoker implements Handler {
           if (!(await lastValueOf(await guard.canActivate(execution), context)))
             throw new ForbiddenException();
         } catch (error) {
-          verdict = afterGuard(error);
+          classified = afterGuard(error);
           throw error;
         }
       }
-      await lastValueOf(
-        await this.nest.intercept(enhancers.interceptors, args, instance, method, next),
-        context,
-      );
+      await lastValueOf(await enhancers.intercept(args, next), context);
     } catch (error) {
-      await showToFilters(enhancers, error, execution);
-      throw verdict ?? error;
+      await showToFilters(enhancers, error, args);
+      throw classified ?? error;
     }
   }
 
@@ -160,26 +142,11 @@ function pick(execution: ExecutionContext, { role, data }: Parameter): unknown {
   return typeof data === 'string' ? whole?.[data] : whole;
 }
 
-/** An Observable counts once it completes, even empty. An abort unsubscribes from it. */
-function lastValueOf(result: unknown, context: Context): unknown {
-  if (!isObservable(result)) return result;
-  const { signal } = context;
-  const aborted = fromEvent(signal, 'abort').pipe(map(() => signal.throwIfAborted()));
-  return lastValueFrom(result.pipe(takeUntil(aborted)), { defaultValue: undefined });
-}
-
 /** Filters only observe. If one could swallow the error, a failed message would be acknowledged. */
-async function showToFilters(
-  enhancers: Enhancers,
-  error: unknown,
-  execution: ExecutionContext,
-): Promise<void> {
+async function showToFilters(enhancers: Enhancers, error: unknown, args: Args): Promise<void> {
   try {
-    await lastValueOf(
-      await enhancers.filter(error, execution),
-      execution.getArgByIndex<Context>(1),
-    );
+    await lastValueOf(await enhancers.filter(error, enhancers.contextOf(args)), args[1]);
   } catch {
-    // RPC filters answer by throwing.
+    // An RPC filter throws its response.
   }
 }

@@ -11,9 +11,11 @@ import type { Subscription } from '../engine/consumer/subscription.js';
 import { setImmediate } from '../support/real-time.js';
 import { type DiscoveredHandler, Discovery } from './discovery.js';
 import { EventLogger } from './event-logger.js';
+import { checkInternals } from './internals/check.js';
+import { containerRequirements, type NestModule, onLazyLoad } from './internals/container.js';
+import { enhancerRequirements, type EnhancerSources } from './internals/enhancers.js';
 import { Invoker } from './invoker.js';
 import { MODULE_SETTINGS, type ModuleSettings } from './module-options.js';
-import { NestInternals, type NestModule, onLazyLoad } from './nest-internals.js';
 import { globWarnings, sharingWarnings } from './warnings.js';
 
 /**
@@ -23,15 +25,15 @@ import { globWarnings, sharingWarnings } from './warnings.js';
 @Injectable()
 export class Lifecycle {
   private readonly logger: EventLogger;
-  private readonly nest: NestInternals;
+  private readonly sources: EnhancerSources;
   private readonly discovery: Discovery;
-  /** The app's own, and the lazy ones that are whole before `open`. */
-  private readonly firstModules: Set<NestModule>;
-  private readonly subscriptions: Subscription[] = [];
+  /** The app's own modules, then those of each lazy load that ends before `open`. */
+  private readonly firstLoads: NestModule[][];
+  private readonly opened: DiscoveredHandler[] = [];
   /** Open, and not yet started. */
   private readonly waiting: Consumer[] = [];
   private readonly warnings: string[] = [];
-  /** The last opening. Those of lazy modules take their turns behind it. */
+  /** The last opening. That of the next lazy module waits for it. */
   private opening: Promise<void> | undefined;
   private state: 'new' | 'started' | 'stopping' = 'new';
 
@@ -41,12 +43,12 @@ export class Lifecycle {
     @Inject(ModulesContainer) modules: ModulesContainer,
     @Inject(ExternalContextCreator) creator: ExternalContextCreator,
     @Inject(ApplicationConfig) config: ApplicationConfig,
-    @Inject(LazyModuleLoader) loader: LazyModuleLoader,
+    @Inject(LazyModuleLoader) private readonly loader: LazyModuleLoader,
   ) {
     this.logger = new EventLogger(runtime.events);
-    this.nest = new NestInternals(creator, config, settings.globalEnhancers);
+    this.sources = { creator, config, globalKinds: ['pipes', ...settings.globalEnhancers] };
     this.discovery = new Discovery(settings);
-    this.firstModules = new Set(modules.values());
+    this.firstLoads = [[...modules.values()]];
     if (settings.consume) onLazyLoad(loader, (loaded) => this.load(loaded));
   }
 
@@ -74,11 +76,13 @@ export class Lifecycle {
   }
 
   private async openFirst(): Promise<void> {
-    const modules = [...this.firstModules];
+    const module = this.firstLoads[0]![0]!;
     try {
-      const handlers = this.settings.consume ? this.discovery.atStart(modules) : [];
-      await this.openHandlers(handlers, () => this.runtime.broker.check());
-      this.discovery.remember(modules);
+      await checkInternals([
+        ...containerRequirements(module, this.loader),
+        ...enhancerRequirements(this.sources, module),
+      ]);
+      await this.openHandlers(this.settings.consume ? this.discovery.atStart(this.firstLoads) : []);
     } catch (error) {
       // An app that failed to start is never closed, and its sockets would keep the process alive.
       await this.close();
@@ -88,14 +92,10 @@ export class Lifecycle {
 
   /** A mistake in a lazy module fails its `load()`, and leaves the app running. */
   private async load(modules: NestModule[]): Promise<void> {
-    if (!this.opening) {
-      for (const module of modules) this.firstModules.add(module);
-      return;
-    }
+    if (!this.opening) return void this.firstLoads.push(modules);
     const loading = this.opening.then(async () => {
-      const handlers = this.discovery.find(modules);
+      const handlers = this.discovery.find(modules, this.opened);
       await this.openHandlers(handlers);
-      this.discovery.remember(modules);
       this.warnings.push(...this.discovery.overrideWarnings(handlers));
       // Nest resolves nothing from a lazy module until `load()` has ended.
       if (this.state === 'started') setImmediate(() => this.startWaiting());
@@ -104,31 +104,18 @@ export class Lifecycle {
     await loading;
   }
 
-  /** Opens all of them, or none. */
-  private async openHandlers(
-    handlers: DiscoveredHandler[],
-    check?: () => Promise<void>,
-  ): Promise<void> {
-    const { runtime, nest } = this;
-    const invokers: Invoker[] = [];
-    for (const handler of handlers) invokers.push(await Invoker.create(handler, nest));
-    if (this.state === 'stopping') return;
-    const added = handlers.map(({ subscription }) => subscription);
-    const consumers: Consumer[] = [];
-    try {
-      added.forEach((each, index) => consumers.push(runtime.add(each, invokers[index]!)));
-      await check?.();
-      const openings = consumers.map((consumer) => consumer.open());
-      await Promise.allSettled(openings);
-      await Promise.all(openings);
-    } catch (error) {
-      await Promise.all(consumers.map((consumer) => runtime.remove(consumer)));
-      throw error;
+  private async openHandlers(handlers: DiscoveredHandler[]): Promise<void> {
+    const invokers: [Subscription, Invoker][] = [];
+    for (const handler of handlers) {
+      invokers.push([handler.subscription, await Invoker.create(handler, this.sources)]);
     }
-    this.waiting.push(...consumers);
-    for (const each of added) {
-      this.warnings.push(...globWarnings(each), ...sharingWarnings(each, this.subscriptions));
-      this.subscriptions.push(each);
+    if (this.state === 'stopping') return;
+    this.waiting.push(...(await this.runtime.open(invokers)));
+    for (const handler of handlers) {
+      const others = this.opened.map(({ subscription }) => subscription);
+      this.warnings.push(...globWarnings(handler.subscription));
+      this.warnings.push(...sharingWarnings(handler.subscription, others));
+      this.opened.push(handler);
     }
   }
 

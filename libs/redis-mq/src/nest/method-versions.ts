@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import { isDeepStrictEqual } from 'node:util';
-import { ENHANCER_KEYS, type Method } from './nest-internals.js';
+import { isEnhancerKey, type Method } from './internals/enhancers.js';
 
 // `@UseGuards` and `SetMetadata` write on the function, so whatever wraps or replaces a method hides
 // what they wrote. This file keeps every function that a method has been.
@@ -36,7 +36,7 @@ export function withAllMetadata(holder: object, owner: object, key: string): Met
   for (const version of all) {
     for (const name of Reflect.getMetadataKeys(version) as string[]) {
       const value = Reflect.getMetadata(name, version) as unknown[];
-      const earlier = ENHANCER_KEYS.includes(name) && (merged.get(name) as unknown[] | undefined);
+      const earlier = isEnhancerKey(name) && (merged.get(name) as unknown[] | undefined);
       merged.set(
         name,
         earlier ? [...earlier, ...value.filter((each) => !earlier.includes(each))] : value,
@@ -47,10 +47,10 @@ export function withAllMetadata(holder: object, owner: object, key: string): Met
     [...merged].every(([name, value]) =>
       isDeepStrictEqual(Reflect.getMetadata(name, version), value),
     );
-  const whole = all.findLast(hasAll);
-  if (whole) return whole;
+  const complete = all.findLast(hasAll);
+  if (complete) return complete;
 
-  // A copy, since other explorers of metadata must not find more than they did.
+  // A copy, so that other libraries that scan metadata find nothing new on the method.
   const copy = Object.defineProperty(all.at(-1)!.bind(holder), 'name', { value: all[0]!.name });
   for (const [name, value] of merged) Reflect.defineMetadata(name, value, copy);
   return copy;

@@ -29,7 +29,7 @@ import {
   readModuleOptions,
   type RedisMqModuleOptions,
 } from './module-options.js';
-import { placeModule } from './nest-internals.js';
+import { placeModule } from './internals/container.js';
 import { REDIS_CLIENT } from './redis-client.js';
 import { RedisMqEvents } from './redis-mq-events.js';
 

@@ -2,7 +2,7 @@ import { HttpException, type PipeTransform, ValidationPipe } from '@nestjs/commo
 import { InvalidPayloadError, toError } from '../message/errors.js';
 import { reasonOf } from '../support/reason.js';
 
-// A guard or pipe that says no would say so again, so its message is dead-lettered at once. One
+// A guard or pipe that refuses would refuse again, so its message is dead-lettered at once. One
 // that merely failed, on a database call for example, is retried like a handler.
 
 /** What a guard's error means for the message. */
@@ -12,7 +12,7 @@ export function afterGuard(error: unknown): unknown {
 }
 
 /** What a pipe's error means for the message. */
-export function afterPipe(error: unknown, pipe: PipeTransform): unknown {
+export function afterPipe(error: unknown, pipe?: PipeTransform): unknown {
   if (!isRefusal(toError(error)) && !(pipe instanceof ValidationPipe)) return error;
   return new InvalidPayloadError('A pipe refused the payload', describe(error), { cause: error });
 }
@@ -26,9 +26,14 @@ function isRefusal(error: Error): boolean {
   return 'getError' in error;
 }
 
-function describe(thrown: unknown): string {
-  const error = toError(thrown);
+/** The list of faults in an error of `ValidationPipe`. */
+export function faultsOf(error: unknown): unknown[] | undefined {
   const response = error instanceof HttpException ? error.getResponse() : undefined;
   const { message } = Object(response) as { message?: unknown };
-  return Array.isArray(message) ? message.map(reasonOf).join('; ') : reasonOf(error);
+  return Array.isArray(message) ? message : undefined;
+}
+
+function describe(thrown: unknown): string {
+  const error = toError(thrown);
+  return faultsOf(error)?.map(reasonOf).join('; ') ?? reasonOf(error);
 }

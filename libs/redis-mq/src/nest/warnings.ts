@@ -1,7 +1,7 @@
 import type { Subscription } from '../engine/consumer/subscription.js';
 import { patternMode } from '../queues/pubsub/channel-options.js';
 
-// What is allowed, and is far more often a mistake than meant.
+// Warnings for set-ups that are allowed, but are usually mistakes.
 
 const GLOB = /[*?]|\[.+\]/;
 

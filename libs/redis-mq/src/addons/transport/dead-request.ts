@@ -1,10 +1,10 @@
 import type { RedisBroker } from '../../broker/redis-broker.js';
 import { open } from '../../message/wire.js';
 import { HEADERS, InboxKeys, isRequest } from './inbox-layout.js';
-import { dismiss } from './lua.generated.js';
+import { fail } from './lua.generated.js';
 
-/** If this dead letter is a request, tells its caller, who may have no timeout left to end the wait. */
-export async function dismissCaller(
+/** If this dead letter is a request, tells its caller, who might otherwise wait for ever. */
+export async function failDeadRequest(
   broker: RedisBroker,
   pattern: string,
   group: string,
@@ -14,7 +14,7 @@ export async function dismissCaller(
   const [letter] = await queue!.readDead([id]);
   const headers = letter && open(letter.content).metadata?.headers;
   if (!headers || !isRequest(headers)) return;
-  await new InboxKeys(broker.connections, headers[HEADERS.client]!).run(dismiss, [
+  await new InboxKeys(broker.connections, headers[HEADERS.client]!).run(fail, [
     headers[HEADERS.request]!,
     group,
   ]);

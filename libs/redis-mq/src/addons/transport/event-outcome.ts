@@ -1,13 +1,14 @@
 import { BadRequestException } from '@nestjs/common';
-import { type MessageHandler, RpcException } from '@nestjs/microservices';
-import { fromEvent, isObservable, lastValueFrom, of, takeUntil } from 'rxjs';
-import { InvalidPayloadError, UnrecoverableError } from '../../message/errors.js';
-import { afterGuard } from '../../nest/refusals.js';
-import { watchThrown } from './nest-hooks.js';
+import type { MessageHandler } from '@nestjs/microservices';
+import { isObservable, of } from 'rxjs';
+import { UnrecoverableError } from '../../message/errors.js';
+import { isGuardDenial, watchThrown } from '../../nest/internals/transport.js';
+import { lastValueOf } from '../../nest/last-value.js';
+import { afterGuard, afterPipe, faultsOf } from '../../nest/refusals.js';
 import type { RedisStreamsContext } from './redis-streams.context.js';
 
 /** For each event that is running, the function that makes it wait for one more handler. */
-const followers = new WeakMap<object, (result: unknown) => void>();
+const trackers = new WeakMap<object, (result: unknown) => void>();
 
 /**
  * Lets `runEvent` await each handler of a pattern by itself. Earlier releases of Nest 11 end their
@@ -18,9 +19,9 @@ export function separateHandlers(handler: MessageHandler): void {
   if (!next) return;
   separateHandlers(next);
   handler.next = async (...args) => {
-    const follow = followers.get(args.at(-1));
-    if (!follow) return next(...args);
-    follow(next(...args));
+    const track = trackers.get(args.at(-1));
+    if (!track) return next(...args);
+    track(next(...args));
     return of(undefined);
   };
 }
@@ -33,37 +34,32 @@ export async function runEvent(run: () => unknown, context: RedisStreamsContext)
   const thrown = watchThrown(context);
   const faults: unknown[] = [];
   const running: Promise<unknown>[] = [];
-  const follow = (result: unknown): void =>
-    void running.push(toEnd(result, context).catch((error: unknown) => faults.push(error)));
-  followers.set(context, follow);
-  follow(run());
+  const track = (result: unknown): void =>
+    void running.push(completion(result, context).catch((error: unknown) => faults.push(error)));
+  trackers.set(context, track);
+  track(run());
   // A request-scoped handler adds the next one while it is awaited.
   for (const handler of running) await handler;
 
   const failures = thrown.length > 0 ? thrown : faults;
   if (failures.length === 0) return;
   // One handler that gives up must not cost another its retries.
-  const errors = failures.map(markRefusal);
+  const errors = failures.map(classify);
   throw errors.find((error) => !(error instanceof UnrecoverableError)) ?? errors[0];
 }
 
-async function toEnd(pending: unknown, context: RedisStreamsContext): Promise<void> {
+async function completion(pending: unknown, context: RedisStreamsContext): Promise<void> {
   const result = await pending;
   if (!isObservable(result)) return;
-  const { signal } = context.getMessage();
-  signal.throwIfAborted();
-  await lastValueFrom(result.pipe(takeUntil(fromEvent(signal, 'abort'))), { defaultValue: 0 });
+  context.getMessage().signal.throwIfAborted();
+  await lastValueOf(result, context.getMessage());
 }
 
-/** A guard's `false` and `ValidationPipe`'s list of faults would only be repeated. */
-function markRefusal(error: unknown): unknown {
-  if (error instanceof RpcException && error.message === 'Forbidden resource') {
-    return afterGuard(error);
-  }
-  if (!(error instanceof BadRequestException)) return error;
-  const { message } = error.getResponse() as { message?: unknown };
-  if (!Array.isArray(message)) return error;
-  return new InvalidPayloadError('A pipe refused the payload', message.join('; '), {
-    cause: error,
-  });
+/**
+ * A guard's `false` and `ValidationPipe`'s list of faults would only recur. Nest does not say which
+ * step threw any other error, so those are retried.
+ */
+function classify(error: unknown): unknown {
+  if (isGuardDenial(error)) return afterGuard(error);
+  return error instanceof BadRequestException && faultsOf(error) ? afterPipe(error) : error;
 }

@@ -13,8 +13,8 @@ export function isRequest(headers: Readonly<MessageHeaders>): boolean {
   return HEADERS.client in headers && HEADERS.request in headers;
 }
 
-/** Stands for a packet where a reply broke off. No JSON is empty. */
-export const BROKEN_OFF = '';
+/** The packet that marks a reply as interrupted. It cannot be mistaken for JSON, which is never empty. */
+export const INTERRUPTED = '';
 
 /** The two keys of one client. Their scripts run at `maxmemory`, so that stored requests are answered and drain. */
 export class InboxKeys {

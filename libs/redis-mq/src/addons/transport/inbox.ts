@@ -13,8 +13,8 @@ import { InboxKeys } from './inbox-layout.js';
 import { exchange } from './lua.generated.js';
 
 /** How long the keys outlive the client's last contact. */
-const LIFETIME = 30_000;
-const BEAT_INTERVAL = 1_000;
+const KEY_TTL = 30_000;
+const HEARTBEAT_INTERVAL = 1_000;
 /** Changes sent, and replies read, in one script call. */
 const BATCH = 1_000;
 
@@ -23,7 +23,7 @@ export interface Call {
   /** For the first reply, by `monotonicTime()`. */
   readonly deadline: number;
   /** Redis knows of the call, so its request can be sent. */
-  listed(): void;
+  registered(): void;
   replied(packet: Buffer): void;
   failed(error: Error): void;
 }
@@ -33,7 +33,7 @@ type Exchanged = [since: Buffer, isPresent: number, replies: Entry[]];
 
 /**
  * Where one client's replies arrive, and where services see which requests it still waits for.
- * A request runs only if it is listed here, so whatever is lost errs on the side of not running.
+ * A request runs only if it is registered here, so after a loss of data it is skipped, not repeated.
  */
 export class Inbox {
   readonly id: string = randomBytes(12).toString('hex');
@@ -43,7 +43,8 @@ export class Inbox {
   private readonly calls = new Map<string, Call>();
   /** Calls begun or ended of which Redis has not heard. */
   private readonly changed = new Set<string>();
-  private readonly listed = new Set<string>();
+  private readonly registered = new Set<string>();
+  /** When Redis created the keys. It changes if they are lost. */
   private since: string | undefined;
   private cursor = '0-0';
   /** Calls made in one tick share an exchange. */
@@ -66,7 +67,7 @@ export class Inbox {
     this.noteChange(id);
     return () => {
       this.calls.delete(id);
-      this.listed.delete(id);
+      this.registered.delete(id);
       this.noteChange(id);
     };
   }
@@ -99,7 +100,7 @@ export class Inbox {
     }
     if (this.calls.size === 0) return;
     this.waiter.wait(waitForEntry(this.keys.replies, this.cursor));
-    this.loop.runWithin(BEAT_INTERVAL);
+    this.loop.runWithin(HEARTBEAT_INTERVAL);
   }
 
   private async exchange(): Promise<void> {
@@ -107,7 +108,7 @@ export class Inbox {
     const changes = ids.flatMap((id) => [id, this.timeLeft(id)]);
     for (const id of ids) this.changed.delete(id);
 
-    const args = [LIFETIME, this.presence.channel, this.cursor, BATCH, ...changes];
+    const args = [KEY_TTL, this.presence.channel, this.cursor, BATCH, ...changes];
     const [since, isPresent, replies] = await this.keys
       .run<Exchanged>(exchange, args)
       .catch((error: unknown) => {
@@ -117,10 +118,10 @@ export class Inbox {
 
     // Only now, so that no service finds the client back before it has withdrawn its requests.
     if (!isPresent && this.changed.size === 0) this.presence.restore(this.keys.replies);
-    if (this.since !== String(since)) this.beginAgain(String(since));
+    if (this.since !== String(since)) this.reset(String(since));
     for (const id of ids.filter((each) => this.calls.has(each))) {
-      this.listed.add(id);
-      this.calls.get(id)?.listed();
+      this.registered.add(id);
+      this.calls.get(id)?.registered();
     }
     for (const [entry, [, request, , packet]] of replies) {
       this.cursor = String(entry);
@@ -135,12 +136,12 @@ export class Inbox {
     return call.deadline === Infinity ? 'endless' : Math.floor(call.deadline - monotonicTime());
   }
 
-  /** The keys are new. Calls that were listed in the old ones can get no reply. */
-  private beginAgain(since: string): void {
+  /** The keys are new. Calls that were registered in the old ones can get no reply. */
+  private reset(since: string): void {
     this.since = since;
     this.cursor = '0-0';
-    const cause = `it lost its data, or heard nothing from this client for ${LIFETIME} ms`;
-    this.fail(this.listed, new RequestInterruptedError(`Redis forgot the request: ${cause}.`));
+    const cause = `it lost its data, or heard nothing from this client for ${KEY_TTL} ms`;
+    this.fail(this.registered, new RequestInterruptedError(`Redis forgot the request: ${cause}.`));
   }
 
   private fail(ids: Iterable<string>, error: Error): void {
@@ -148,7 +149,7 @@ export class Inbox {
   }
 }
 
-/** In the words of Nest's own clients. */
+/** The same message as Nest's own clients give. */
 function closed(): Error {
   return new Error('Connection closed');
 }

@@ -5,10 +5,10 @@ class LocalRequests {
   private readonly waiting = new Map<string | undefined, string>();
   private readonly added = new Subject<string>();
 
-  /** Of those that wait now, and then of each new one. */
+  /** The patterns of the requests that wait now, and then of each new one. */
   readonly patterns: Observable<string> = defer(() => concat(this.waiting.values(), this.added));
 
-  /** Returns the function that takes it off. */
+  /** Returns the function that removes it. */
   add(id: string, pattern: string): () => void {
     this.waiting.set(id, pattern);
     this.added.next(pattern);

@@ -1,9 +1,11 @@
 import type { Observable, Observer } from 'rxjs';
-import { callListener, inCleanContext } from '../../support/clean-context.js';
+import { inCleanContext } from '../../support/clean-context.js';
 import { toError } from '../../message/errors.js';
 import { EventBus, type RedisMqEvent } from '../../message/events.js';
 import * as rule from '../../support/rules.js';
+import { EventLogger } from '../../nest/event-logger.js';
 import { guarded } from '../../nest/guarded-observable.js';
+import { RedisMqEvents } from '../../nest/redis-mq-events.js';
 
 /** The values of `status`, which are those of Nest's Redis transport. */
 export type RedisStreamsStatus = 'connected' | 'reconnecting' | 'disconnected';
@@ -30,9 +32,10 @@ const eventName = rule.oneOf(
   } satisfies Record<keyof RedisStreamsEvents, true>),
 );
 
-/** Tells of the library's events in Nest's two ways, `status` and `on`. */
+/** Reports the events of a server or client to the log, and to Nest's `status` and `on`. */
 export class Notifier {
   readonly events: EventBus = new EventBus();
+  private readonly logger: EventLogger;
 
   constructor(private readonly status: Observer<RedisStreamsStatus>) {
     const report = (event: RedisMqEvent): void => {
@@ -40,10 +43,12 @@ export class Notifier {
       this.setStatus(event.state === 'up' ? 'connected' : 'reconnecting');
     };
     this.events.listen(report, { successes: false });
+    this.logger = new EventLogger(this.events);
   }
 
-  setStatus(status: RedisStreamsStatus): void {
-    inCleanContext(() => this.status.next(status));
+  reportClosed(): void {
+    this.logger.flush();
+    this.setStatus('disconnected');
   }
 
   /** Nest's `status`, made safe from its observers. */
@@ -57,19 +62,17 @@ export class Notifier {
     this.events.emit({ type: 'fault', subject, error: toError(error) });
   }
 
-  on(name: keyof RedisStreamsEvents, callback: (told: never) => unknown): void {
+  on(name: keyof RedisStreamsEvents, callback: (value: never) => unknown): void {
     rule.readValue('on()', 'event', name, eventName);
-    let hasFailed = false;
-    // Once only, since the report is itself an event that this listener may fail on.
-    const fail = (error: unknown): void => {
-      if (!hasFailed) this.fault('An event listener', error);
-      hasFailed = true;
-    };
-    const listener = (event: RedisMqEvent): void => {
-      const told = name === 'error' ? errorOf(event) : event.type === name && event;
-      if (told) callListener(() => callback(told as never), fail);
-    };
-    this.events.listen(listener, { successes: name === 'handled' });
+    const types = name === 'error' ? (['fault', 'connection'] as const) : [name];
+    new RedisMqEvents(this.events).on(...types).subscribe((event) => {
+      const value = name === 'error' ? errorOf(event) : event;
+      return value && callback(value as never);
+    });
+  }
+
+  private setStatus(status: RedisStreamsStatus): void {
+    inCleanContext(() => this.status.next(status));
   }
 }
 

@@ -1,8 +1,9 @@
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
 import { concatMap, defer, type ErrorNotification, materialize, type Observable } from 'rxjs';
+import { RedisBroker } from '../../broker/redis-broker.js';
+import { Runtime } from '../../broker/runtime.js';
 import { within } from '../../support/clock.js';
 import { nextTurn } from '../../support/real-time.js';
-import { EventLogger } from '../../nest/event-logger.js';
 import { SILENCE_LIMIT } from '../../redis/client-factory.js';
 import { StreamProducer } from '../../queues/stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
@@ -13,10 +14,9 @@ import {
 } from './options.js';
 import { parsePacket, toJsonValue } from './packet.js';
 import { Requester } from './requester.js';
-import { Session } from './session.js';
 
 interface Connected {
-  readonly session: Session;
+  readonly runtime: Runtime<RedisBroker>;
   readonly streams: StreamProducer;
   readonly requester: Requester;
   readonly checked: Promise<void>;
@@ -26,7 +26,6 @@ interface Connected {
 export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
   private readonly settings: ClientSettings;
   private readonly notifier = new Notifier(this._status$);
-  private readonly eventLogger = new EventLogger(this.notifier.events);
   private connected: Connected | undefined;
   private closing: Promise<unknown> | undefined;
 
@@ -66,7 +65,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
 
   /** An ioredis client for your own commands, on the same server and under the same prefix. */
   unwrap<Client>(): Client {
-    if (this.connected) return this.connected.session.broker.connections.appClient() as Client;
+    if (this.connected) return this.connected.runtime.broker.connections.appClient() as Client;
     throw new Error('Not initialized. Please call the "connect" method first.');
   }
 
@@ -111,17 +110,20 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
   }
 
   private open(): Connected {
-    const session = new Session(this.settings, this.notifier, this.eventLogger);
-    const streams = new StreamProducer(session.runtime.sender);
-    const requester = new Requester(session.broker.connections, streams, this.settings.timeout);
-    const check = session.broker.check().catch(async (error: Error) => {
+    const { settings, notifier } = this;
+    const broker = new RedisBroker(settings, notifier.events);
+    const runtime = new Runtime(broker, notifier.events, settings);
+    const streams = new StreamProducer(runtime.sender);
+    const requester = new Requester(broker.connections, streams, settings.timeout);
+    const check = broker.check().catch(async (error: Error) => {
       this.connected = undefined;
-      this.notifier.fault('Connecting', error);
-      await session.close();
+      notifier.fault('Connecting', error);
+      await runtime.close();
+      notifier.reportClosed();
       throw error;
     });
     // A try that never ends, as ioredis's can under fake timers, counts as a Redis that is down.
-    return { session, streams, requester, checked: within(SILENCE_LIMIT, check) };
+    return { runtime, streams, requester, checked: within(SILENCE_LIMIT, check) };
   }
 
   private async disconnect(): Promise<void> {
@@ -129,8 +131,10 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     await this.connected?.checked.catch(() => {});
     await nextTurn();
     const { connected } = this;
+    if (!connected) return;
     this.connected = undefined;
-    await connected?.requester.close();
-    await connected?.session.close();
+    await connected.requester.close();
+    await connected.runtime.close();
+    this.notifier.reportClosed();
   }
 }

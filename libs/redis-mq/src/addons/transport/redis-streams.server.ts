@@ -7,16 +7,18 @@ import {
   type WritePacket,
 } from '@nestjs/microservices';
 import type { Observable } from 'rxjs';
-import type { Consumer } from '../../engine/consumer/consumer.js';
+import { RedisBroker } from '../../broker/redis-broker.js';
+import { Runtime } from '../../broker/runtime.js';
+import type { Handler } from '../../engine/consumer/dependencies.js';
+import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { MessageContext } from '../../message/context.js';
 import { ConfigurationError, InvalidPayloadError } from '../../message/errors.js';
-import { EventLogger } from '../../nest/event-logger.js';
+import { checkTransportInternals, watchApp } from '../../nest/internals/transport.js';
 import { globWarnings } from '../../nest/warnings.js';
 import type { Connections } from '../../redis/connections.js';
-import { dismissCaller } from './dead-request.js';
+import { failDeadRequest } from './dead-request.js';
 import { runEvent, separateHandlers } from './event-outcome.js';
-import { BROKEN_OFF, isRequest } from './inbox-layout.js';
-import { drainBeforeDestroy, watchInit } from './nest-hooks.js';
+import { INTERRUPTED, isRequest } from './inbox-layout.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {
   readServerOptions,
@@ -27,11 +29,10 @@ import {
 import { RedisStreamsContext } from './redis-streams.context.js';
 import { Reply } from './reply.js';
 import { sendPackets } from './reply-packets.js';
-import { Session } from './session.js';
 import { StartGate } from './start-gate.js';
 import { TransportMessage } from './transport-message.js';
 
-/** What Nest answers for an error that is not the caller's to see. */
+/** What Nest answers for an error that the caller must not see. */
 const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
 
 /** A transport strategy that reads each pattern from a Redis stream, in the service's group. */
@@ -43,9 +44,8 @@ export class RedisStreamsServer
   override transportId: Transport | symbol = Transport.REDIS;
   private readonly settings: ServerSettings;
   private readonly notifier = new Notifier(this._status$);
-  private readonly eventLogger = new EventLogger(this.notifier.events);
   private readonly gate = new StartGate(this.notifier.events);
-  private session: Session | undefined;
+  private runtime: Runtime<RedisBroker> | undefined;
 
   constructor(options: RedisStreamsServerOptions) {
     super();
@@ -53,9 +53,8 @@ export class RedisStreamsServer
     const { serializer, deserializer } = this.settings;
     this.initializeSerializer({ serializer });
     this.initializeDeserializer({ deserializer });
-    drainBeforeDestroy(this, () => this.session?.drain());
-    watchInit(this, this.gate);
-    this.on('dead-lettered', ({ source, id }) => this.dismiss(source, id));
+    watchApp(this, { init: this.gate, beforeDestroy: () => this.runtime?.drain() });
+    this.on('dead-lettered', ({ source, id }) => this.onDeadLetter(source, id));
   }
 
   /** An observer that throws harms nothing. */
@@ -71,8 +70,10 @@ export class RedisStreamsServer
   /** Waits for running handlers, up to `shutdownTimeout`, and disconnects. */
   async close(): Promise<void> {
     this.gate.clear();
-    await this.session?.close();
-    this.session = undefined;
+    if (!this.runtime) return;
+    await this.runtime.close();
+    this.notifier.reportClosed();
+    this.runtime = undefined;
   }
 
   /** Listens from now on, connected or not. A listener that throws harms nothing. */
@@ -85,22 +86,21 @@ export class RedisStreamsServer
 
   /** An ioredis client for your own commands, on the same server and under the same prefix. */
   unwrap<Client>(): Client {
-    if (this.session) return this.session.broker.connections.appClient() as Client;
+    if (this.runtime) return this.runtime.broker.connections.appClient() as Client;
     throw new Error(
       'Not initialized. Please call the "listen"/"startAllMicroservices" method before accessing the server.',
     );
   }
 
   private async start(): Promise<void> {
-    if (this.session) return;
-    const session = (this.session = new Session(this.settings, this.notifier, this.eventLogger));
+    if (this.runtime) return;
+    const { settings } = this;
+    const { events } = this.notifier;
+    const runtime = new Runtime(new RedisBroker(settings, events), events, settings);
+    this.runtime = runtime;
     try {
-      const consumers = this.addConsumers(session);
-      await session.broker.check();
-      const openings = [...consumers.values()].map((consumer) => consumer.open());
-      await Promise.allSettled(openings);
-      await Promise.all(openings);
-      this.gate.start(consumers);
+      await checkTransportInternals(this);
+      this.gate.start(await runtime.open(this.subscriptions(runtime.broker.connections)));
     } catch (error) {
       // An app that failed to start is never closed, and its sockets would keep the process alive.
       await this.close();
@@ -108,7 +108,7 @@ export class RedisStreamsServer
     }
   }
 
-  private addConsumers({ runtime, broker }: Session): Map<string, Consumer> {
+  private subscriptions(connections: Connections): [Subscription, Handler][] {
     const overrides = new Map<MessageHandler, unknown>();
     for (const [pattern, options] of Object.entries(this.settings.patterns ?? {})) {
       const handler = this.getHandlerByPattern(pattern);
@@ -119,8 +119,7 @@ export class RedisStreamsServer
       }
       overrides.set(handler, options);
     }
-    const consumers = new Map<string, Consumer>();
-    for (const [pattern, handler] of this.getHandlers()) {
+    return [...this.getHandlers()].map(([pattern, handler]) => {
       separateHandlers(handler);
       const kind = handler.isEventHandler ? 'events' : 'requests';
       const subscription = subscriptionOf(this.settings, pattern, kind, overrides.get(handler));
@@ -131,15 +130,14 @@ export class RedisStreamsServer
         this.gate.admit(message.headers);
         // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
         return isRequest(message.headers)
-          ? this.takeRequest(handler, value, message, broker.connections)
-          : this.takeEvent(handler, value, message);
+          ? this.consumeRequest(handler, value, message, connections)
+          : this.consumeEvent(handler, value, message);
       };
-      consumers.set(pattern, runtime.add(subscription, { declared: 'other', invoke }));
-    }
-    return consumers;
+      return [subscription, { declared: 'other', invoke }];
+    });
   }
 
-  private async takeEvent(
+  private async consumeEvent(
     handler: MessageHandler,
     value: unknown,
     message: MessageContext,
@@ -148,7 +146,7 @@ export class RedisStreamsServer
     await this.withinHooks(context, () => runEvent(() => handler(data, context), context));
   }
 
-  private async takeRequest(
+  private async consumeRequest(
     handler: MessageHandler,
     value: unknown,
     message: MessageContext,
@@ -156,7 +154,7 @@ export class RedisStreamsServer
   ): Promise<void> {
     const reply = new Reply(connections, message, this.settings.shutdownTimeout);
     if (!(await reply.claim(this.settings.group))) return;
-    // Only the reply holds the slot, so no callback that hangs can keep it.
+    // Only the reply is awaited, so a user's callback that hangs cannot hold the slot.
     this.answer(handler, value, new TransportMessage(message, reply.signal), reply).catch(
       (error: unknown) => this.respondToFault(reply, error),
     );
@@ -180,9 +178,9 @@ export class RedisStreamsServer
     });
   }
 
-  private dismiss(pattern: string, id: string): void {
-    if (!this.session) return;
-    dismissCaller(this.session.broker, pattern, this.settings.group, id).catch((error: unknown) =>
+  private onDeadLetter(pattern: string, id: string): void {
+    if (!this.runtime) return;
+    failDeadRequest(this.runtime.broker, pattern, this.settings.group, id).catch((error: unknown) =>
       this.notifier.fault(`Looking for the caller of a dead letter of "${pattern}"`, error),
     );
   }
@@ -197,7 +195,7 @@ export class RedisStreamsServer
 
   private async respond(reply: Reply, packet: WritePacket): Promise<void> {
     try {
-      reply.push(await this.write(reply, packet), Boolean(packet.isDisposed || packet.err));
+      reply.push(await this.encode(reply, packet), Boolean(packet.isDisposed || packet.err));
     } catch (error) {
       await this.respondToFault(reply, error);
     }
@@ -207,10 +205,10 @@ export class RedisStreamsServer
   private async respondToFault(reply: Reply, error: unknown): Promise<void> {
     this.notifier.fault('Answering a request', error);
     const packet = { err: INTERNAL_ERROR, isDisposed: true };
-    reply.push(await this.write(reply, packet).catch(() => BROKEN_OFF), true);
+    reply.push(await this.encode(reply, packet).catch(() => INTERRUPTED), true);
   }
 
-  private async write(reply: Reply, packet: WritePacket): Promise<string> {
+  private async encode(reply: Reply, packet: WritePacket): Promise<string> {
     reply.isHandlerBusy = false;
     const id = reply.requestId;
     const json = JSON.stringify(await this.serializer.serialize({ ...packet, id }));

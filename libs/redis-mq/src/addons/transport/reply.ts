@@ -8,16 +8,16 @@ import type { Connections } from '../../redis/connections.js';
 import { isTransient } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import type { Lua } from '../../redis/script.js';
-import { BROKEN_OFF, HEADERS, InboxKeys } from './inbox-layout.js';
+import { INTERRUPTED, HEADERS, InboxKeys } from './inbox-layout.js';
 import * as lua from './lua.generated.js';
 
-/** How often a quiet run asks whether its caller still waits. */
+/** How often a run with nothing to send asks whether its caller still waits. */
 const WATCH_INTERVAL = 1_000;
 /** How soon to look again for a client that is dead or reconnecting. */
 const ABSENCE_DELAY = 250;
 const BATCH = { items: 500, bytes: 4 * 1024 * 1024 };
 
-/** The way back to the caller, for one run of one request. Packets arrive in order, and once. */
+/** Writes the reply of one run of a request to the caller's inbox: in order, each packet once. */
 export class Reply {
   readonly requestId: string;
   /** Resolves when `finish` settles, and never rejects. */
@@ -37,9 +37,7 @@ export class Reply {
   private onEnd!: () => void;
   private failure: Error | undefined;
   private sent = 0;
-  /** Set once the last packet is in the batcher. */
-  private total: number | undefined;
-  private pushed = 0;
+  private hasLastPacket = false;
   private isOver = false;
 
   /** @param gracePeriod How long a handler whose caller has left may take for its first value. */
@@ -51,7 +49,7 @@ export class Reply {
     this.requestId = message.headers[HEADERS.request]!;
     this.keys = new InboxKeys(connections, message.headers[HEADERS.client]!);
     this.ended = new Promise((resolve) => (this.onEnd = resolve));
-    message.signal.addEventListener('abort', () => this.breakOff());
+    message.signal.addEventListener('abort', () => this.interrupt());
   }
 
   /** Aborts with the message's own signal, and when the caller gives up. */
@@ -71,9 +69,8 @@ export class Reply {
 
   push(packet: string, isLast: boolean): void {
     if (this.signal.aborted) this.end();
-    if (this.isOver || this.total !== undefined) return;
-    this.pushed++;
-    if (isLast) this.total = this.pushed;
+    if (this.isOver || this.hasLastPacket) return;
+    this.hasLastPacket = isLast;
     this.batcher.add(packet);
   }
 
@@ -81,13 +78,13 @@ export class Reply {
   async finish(): Promise<void> {
     await this.ended;
     const { failure } = this;
-    // The handler has run, and would only run again to the same end.
+    // The handler has run, and a retry would be refused in the same way.
     if (failure) throw new UnrecoverableError(`Redis refused the reply: ${failure.message}`);
   }
 
-  /** Outlasts an outage, for as long as this worker has the request. */
+  /** Throws a transient error, so that the batcher retries while this worker holds the request. */
   private async send(packets: string[]): Promise<void> {
-    const isLast = this.sent + packets.length === this.total;
+    const isLast = this.hasLastPacket && this.batcher.waiting.length === 0;
     try {
       const isAwaited = await this.call(lua.reply, [this.sent, Number(isLast), ...packets]);
       this.sent += packets.length;
@@ -102,7 +99,7 @@ export class Reply {
 
   /**
    * A stream of replies stops at once. Until its first value, an Observable may be a plain handler
-   * inside interceptors, which unsubscribing would not stop, only rob of their second half.
+   * inside interceptors, where unsubscribing would not stop the handler but would cut them short.
    */
   private abandon(): void {
     this.controller.abort(new Error('The caller no longer waits for this reply'));
@@ -111,11 +108,11 @@ export class Reply {
   }
 
   /** This worker has lost the request. The next runs it again, unless part of the reply is out. */
-  private breakOff(): void {
+  private interrupt(): void {
     this.controller.abort(this.message.signal.reason);
     const written = this.sent + (this.batcher.batch?.length ?? 0);
     if (written > 0 && !this.isOver) {
-      this.call(lua.reply, [written, 1, BROKEN_OFF]).catch(() => {});
+      this.call(lua.reply, [written, 1, INTERRUPTED]).catch(() => {});
     }
     this.end();
   }

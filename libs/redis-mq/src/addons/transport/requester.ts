@@ -5,14 +5,14 @@ import { monotonicTime } from '../../support/real-time.js';
 import type { Connections } from '../../redis/connections.js';
 import type { StreamProducer } from '../../queues/stream/stream-producer.js';
 import { RequestInterruptedError, RequestTimeoutError } from './errors.js';
-import { BROKEN_OFF, HEADERS } from './inbox-layout.js';
+import { INTERRUPTED, HEADERS } from './inbox-layout.js';
 import { Inbox } from './inbox.js';
 import { localRequests } from './local-requests.js';
 
 /** A healthy Redis needs far less, and an unreachable one must not hold up a shutdown. */
 const CLEAN_UP_LIMIT = 1_000;
 
-/** Sends a client's requests, and clears each away when its caller is done with it. */
+/** Sends a client's requests, and deletes each when its caller is done with it. */
 export class Requester {
   private inbox: Inbox | undefined;
 
@@ -22,7 +22,7 @@ export class Requester {
     private readonly timeout: number,
   ) {}
 
-  /** The replies as stored. Only a deserializer can tell the last, so it never completes. */
+  /** The replies as stored. It never completes, since only a deserializer knows the last one. */
   request(pattern: string, id: string, packet: unknown): Observable<Buffer> {
     const { timeout } = this;
     const inbox = (this.inbox ??= new Inbox(this.connections));
@@ -32,20 +32,20 @@ export class Requester {
       // One inbox serves every caller, and each must hear of its request in its own async context.
       const context = new AsyncResource('RedisMqRequest');
       const failed = (error: Error): void => context.runInAsyncScope(() => caller.error(error));
-      const stopClock = this.startClock(pattern, failed);
-      caller.add(stopClock);
+      const cancelTimeout = this.startTimeout(pattern, failed);
+      caller.add(cancelTimeout);
       caller.add(localRequests.add(id, pattern));
       return inbox.expect(id, {
         deadline: monotonicTime() + timeout,
         failed,
-        listed: () => {
+        registered: () => {
           this.streams
             .add(pattern, packet, { headers })
             .then((entry) => caller.add(() => this.remove(pattern, entry)), failed);
         },
         replied(reply) {
-          stopClock();
-          if (reply.length > BROKEN_OFF.length)
+          cancelTimeout();
+          if (reply.length > INTERRUPTED.length)
             return context.runInAsyncScope(() => caller.next(reply));
           failed(new RequestInterruptedError(`The service broke off its reply to "${pattern}".`));
         },
@@ -57,7 +57,7 @@ export class Requester {
     await this.inbox?.close(CLEAN_UP_LIMIT);
   }
 
-  private startClock(pattern: string, failed: (error: Error) => void): () => void {
+  private startTimeout(pattern: string, failed: (error: Error) => void): () => void {
     if (this.timeout === Infinity) return () => {};
     return systemClock.after(this.timeout, () => {
       const { main } = this.connections;
@@ -68,7 +68,7 @@ export class Requester {
     });
   }
 
-  /** Keeps requests from piling up for a service that is down. One that stays is never run. */
+  /** Keeps requests from piling up for a service that is down. One left behind is never run. */
   private remove(pattern: string, entry: string): void {
     this.connections.main.call('xdel', [this.connections.key(pattern), entry]).catch(() => {});
   }

@@ -1,19 +1,16 @@
 import type { Subscription } from 'rxjs';
+import type { Consumer } from '../../engine/consumer/consumer.js';
 import { systemClock } from '../../support/clock.js';
 import { PostponeError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
 import type { MessageHeaders } from '../../message/message.js';
+import type { InitListener } from '../../nest/internals/transport.js';
 import { HEADERS } from './inbox-layout.js';
-import type { InitListener } from './nest-hooks.js';
 import { localRequests } from './local-requests.js';
 
-/** An app that has not begun to initialise by now is taken never to. */
-const INIT_PATIENCE = 5_000;
+/** An app that has not begun to initialise by now is assumed never to. */
+const INIT_TIMEOUT = 5_000;
 const POSTPONEMENT = 250;
-
-interface Startable {
-  start(): void;
-}
 
 /**
  * Holds a hybrid app's messages until its providers are initialised. Requests of this process go
@@ -21,7 +18,7 @@ interface Startable {
  */
 export class StartGate implements InitListener {
   private state: 'open' | 'expecting' | 'initialising' = 'open';
-  private consumers: ReadonlyMap<string, Startable> = new Map();
+  private consumers: readonly Consumer[] = [];
   private watching: Subscription | undefined;
   private cancelTimer: (() => void) | undefined;
 
@@ -38,26 +35,28 @@ export class StartGate implements InitListener {
 
   initEnded(): void {
     this.state = 'open';
-    for (const consumer of this.consumers.values()) consumer.start();
+    for (const consumer of this.consumers) consumer.start();
     this.clear();
   }
 
-  /** Starts the consumer of each pattern, now or when its time comes. */
-  start(consumers: ReadonlyMap<string, Startable>): void {
+  /** Starts the consumer of each pattern, now or once the app is initialised. */
+  start(consumers: readonly Consumer[]): void {
     this.consumers = consumers;
     if (this.state === 'open') return this.initEnded();
-    this.watching = localRequests.patterns.subscribe((pattern) => consumers.get(pattern)?.start());
+    this.watching = localRequests.patterns.subscribe((pattern) =>
+      consumers.find(({ status }) => status.source === pattern)?.start(),
+    );
     if (this.state === 'initialising') return;
-    this.cancelTimer = systemClock.after(INIT_PATIENCE, () => {
+    this.cancelTimer = systemClock.after(INIT_TIMEOUT, () => {
       const message =
-        `Neither app.listen() nor app.init() came within ${INIT_PATIENCE} ms of startAllMicroservices(). ` +
+        `Neither app.listen() nor app.init() came within ${INIT_TIMEOUT} ms of startAllMicroservices(). ` +
         'Handlers start now, without waiting for init hooks. Call app.init() first.';
       this.events.emit({ type: 'warning', message });
       this.initEnded();
     });
   }
 
-  /** Postpones whatever else a consumer takes that was started for a request of this process. */
+  /** A consumer that started early for a local request also fetches other messages. They are postponed. */
   admit(headers: MessageHeaders): void {
     if (this.state === 'open' || localRequests.has(headers[HEADERS.request])) return;
     throw new PostponeError(POSTPONEMENT);
@@ -65,7 +64,7 @@ export class StartGate implements InitListener {
 
   /** Forgets the consumers, and stops waiting. */
   clear(): void {
-    this.consumers = new Map();
+    this.consumers = [];
     this.watching?.unsubscribe();
     this.cancelTimer?.();
   }

@@ -14,7 +14,7 @@ if not call or (call.group or group) ~= group then
 end
 if call.sent then
   -- The caller has part of a reply, which a second run would repeat.
-  inbox.breakOff(id)
+  inbox.interrupt(id)
   return 'skip'
 end
 if call.deadline and call.deadline <= clock.now then

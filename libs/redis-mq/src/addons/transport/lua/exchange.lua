@@ -1,20 +1,20 @@
 #!lua flags=allow-oom
--- A client's one call: says which requests it waits for, renews its keys and collects replies.
+-- A client's only script: says which requests it waits for, renews its keys and collects replies.
 -- Safe to repeat, since a reply is dropped only once the cursor has passed it.
--- ARGV: lifetime, presence channel, cursor, count, then pairs of a request id and its time left:
+-- ARGV: the keys' ttl, presence channel, cursor, count, then pairs of a request id and its time left:
 --   milliseconds, 'endless', or 'over' for one that is no longer awaited
--- Gives when the keys were begun, whether the client is present, and the replies after the cursor.
+-- Gives when the keys were created, whether the client is present, and the replies after the cursor.
 
 local keys = require('keys')
 local clock = require('redis/clock')
 local inbox = require('inbox')
 
-local lifetime, cursor = ARGV[1], ARGV[3]
+local ttl, cursor = ARGV[1], ARGV[3]
 
 redis.call('HSETNX', keys.calls, 'since', clock.digits(clock.micros))
 redis.call('HSET', keys.calls, 'presence', ARGV[2])
-redis.call('PEXPIRE', keys.calls, lifetime)
-redis.call('PEXPIRE', keys.replies, lifetime)
+redis.call('PEXPIRE', keys.calls, ttl)
+redis.call('PEXPIRE', keys.replies, ttl)
 
 for i = 5, #ARGV, 2 do
   local id, left = ARGV[i], ARGV[i + 1]

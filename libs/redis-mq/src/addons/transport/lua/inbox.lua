@@ -28,7 +28,7 @@ function inbox.addReplies(id, packets)
   redis.call('PEXPIRE', keys.replies, redis.call('PTTL', keys.calls))
 end
 
-function inbox.breakOff(id)
+function inbox.interrupt(id)
   inbox.addReplies(id, { '' })
   inbox.endCall(id)
 end

@@ -14,8 +14,8 @@ if not call or call.run ~= run then
 end
 local sent = call.sent or 0
 if sent < before then
-  -- A failover lost some, and the caller must not get a stream with a hole in it.
-  inbox.breakOff(id)
+  -- A failover lost some, and the caller must not get a stream with a gap in it.
+  inbox.interrupt(id)
   return 0
 end
 if #packets > 0 and sent == before then

@@ -1,16 +1,30 @@
-import type { Type } from '@nestjs/common';
-import type { DeclaredType } from '../message/codec.js';
-import { type DecoratedParameter, decoratedParameters } from './nest-internals.js';
+import type { ExecutionContext, Type } from '@nestjs/common';
+import * as metadataKeys from '@nestjs/common/constants.js';
+import type { DeclaredType } from '../../message/codec.js';
 
-/** A parameter of a handler, and what fills it. */
-export interface Parameter extends DecoratedParameter {
-  metatype: Type | undefined;
+/** A parameter of a handler, as `@Payload()`, `@Ctx()` or a custom decorator recorded it. */
+export interface Parameter {
+  index: number;
+  role: 'payload' | 'context' | 'custom';
+  metatype?: Type;
+  data?: unknown;
+  pipes?: unknown[];
+  schema?: unknown;
+  factory?: (data: unknown, context: ExecutionContext) => unknown;
 }
+
+/** By the number that `@Payload()` and `@Ctx()` put before the colon in their keys. */
+const ROLES: Record<string, Parameter['role']> = { 3: 'payload', 6: 'context' };
 
 /** Undecorated parameters are the payload and then the context, unless a decorator has claimed those. */
 export function parametersOf(prototype: object, method: string): Parameter[] {
   const types = (Reflect.getMetadata('design:paramtypes', prototype, method) ?? []) as Type[];
-  const parameters = decoratedParameters(prototype, method);
+  const recorded: Record<string, Parameter> =
+    Reflect.getMetadata(metadataKeys.ROUTE_ARGS_METADATA, prototype.constructor, method) ?? {};
+  const parameters = Object.entries(recorded).map(([key, parameter]) => ({
+    ...parameter,
+    role: ROLES[key.split(':')[0]!] ?? 'custom',
+  }));
   let index = 0;
   for (const role of ['payload', 'context'] as const) {
     if (parameters.some((each) => each.role === role)) continue;

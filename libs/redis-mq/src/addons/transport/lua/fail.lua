@@ -8,5 +8,5 @@ local id, group = ARGV[1], ARGV[2]
 
 local call = inbox.readCall(id)
 if call and (call.group or group) == group then
-  inbox.breakOff(id)
+  inbox.interrupt(id)
 end

@@ -1,0 +1,76 @@
+import type { Type } from '@nestjs/common';
+import type { LazyModuleLoader, ModulesContainer } from '@nestjs/core';
+import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import type { Module } from '@nestjs/core/injector/module.js';
+import { isObject } from '../../support/rules.js';
+import { type Requirement, wrap } from './check.js';
+
+/** A provider or controller. */
+export type Host = InstanceWrapper<object>;
+
+export type NestModule = Module;
+
+interface InstanceLoader {
+  createInstancesOfDependencies: (modules: ModulesContainer) => Promise<void>;
+}
+
+export function containerRequirements(module: NestModule, loader: LazyModuleLoader): Requirement[] {
+  const [host] = module.providers?.values() ?? [];
+  return [
+    ['Module', Object.getPrototypeOf(module), ['providers', 'controllers', 'metatype', 'distance']],
+    ['InstanceWrapper', host, ['isAlias', 'isNotMetatype']],
+    [
+      'LazyModuleLoader.instanceLoader',
+      instanceLoaderOf(loader),
+      ['createInstancesOfDependencies'],
+    ],
+  ];
+}
+
+/** The providers and controllers, with their prototypes. An instance with several tokens comes once. */
+export function* hostsOf(modules: readonly NestModule[]): Generator<[Host, object]> {
+  const instances = new Set<object>();
+  const hosts = modules
+    .flatMap((module) => [...module.providers.values(), ...module.controllers.values()] as Host[])
+    // Classes first: Nest knows the enhancers of a class that it made, and not of a factory's result.
+    .sort((a, b) => Number(a.isNotMetatype) - Number(b.isNotMetatype));
+  for (const host of hosts) {
+    const { instance } = host;
+    if (host.isAlias || (isObject(instance) && instances.has(instance))) continue;
+    instances.add(instance);
+    // A scoped factory has no instance yet, so only a class as its token can say what it makes.
+    const type = (host.isNotMetatype ? host.token : host.metatype) as Type | null;
+    const prototype: unknown =
+      host.isNotMetatype && isObject(instance) ? Object.getPrototypeOf(instance) : type?.prototype;
+    if (isObject(prototype)) yield [host, prototype];
+  }
+}
+
+/**
+ * Moves a module to one end of Nest's order of hooks, which goes by distance from the root.
+ * No stock hook runs before every provider's, or after. Gives the number of its instances.
+ */
+export function placeModule(
+  modules: ModulesContainer,
+  type: Type,
+  place: 'outermost' | 'innermost',
+): number {
+  const matches = [...modules.values()].filter((module) => module.metatype === type);
+  for (const module of matches) module.distance = place === 'outermost' ? Infinity : -1;
+  return matches.length;
+}
+
+/** Nest calls no hook for a lazy module. This makes `load()` await `listener` once it has built some. */
+export function onLazyLoad(
+  loader: LazyModuleLoader,
+  listener: (modules: NestModule[]) => Promise<void>,
+): void {
+  wrap(instanceLoaderOf(loader), 'createInstancesOfDependencies', async (proceed, [modules]) => {
+    await proceed();
+    await listener([...modules.values()]);
+  });
+}
+
+function instanceLoaderOf(loader: LazyModuleLoader): InstanceLoader | undefined {
+  return Reflect.get(loader, 'instanceLoader');
+}
