@@ -1,12 +1,12 @@
 import { type DynamicModule, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
-import { register, type Registry, type RegistryContentType } from 'prom-client';
+import { type Metric, register, Registry, type RegistryContentType } from 'prom-client';
 import type { QueueReport } from '../../admin/overview.js';
 import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import { readTarget, type ViewTarget } from '../../admin/target.js';
 import { Runtime } from '../../broker/runtime.js';
 import * as rule from '../../support/rules.js';
-import { HandlerMetrics } from './handler-metrics.js';
-import { queueMetrics } from './queue-metrics.js';
+import { addHandlerMetrics } from './handler-metrics.js';
+import { addQueueMetrics } from './queue-metrics.js';
 
 /** Options of `RedisMqMetricsModule`. */
 export interface MetricsOptions {
@@ -14,7 +14,7 @@ export interface MetricsOptions {
   registry?: Registry<RegistryContentType>;
   /** The queues to read from Redis. Default: all that have had a handler, in any process. `false`: none. */
   queues?: readonly ViewTarget[] | false;
-  /** A scrape waits this many milliseconds for Redis, and then goes without. Default: 2 000. */
+  /** A scrape waits this many milliseconds for Redis, and then leaves the queues out. Default: 2 000. */
   timeout?: number;
 }
 
@@ -44,20 +44,17 @@ export class RedisMqMetricsModule implements OnApplicationShutdown {
     @Inject(Runtime) runtime: Runtime,
     @Inject(RedisMqAdmin) admin: RedisMqAdmin,
   ) {
-    const handlers = new HandlerMetrics(() => runtime.handlers);
-    runtime.events.listen((event) => handlers.record(event));
     const read = (): Promise<QueueReport[]> =>
       queues
         ? Promise.all(queues.map((target) => admin.inspect(target)))
         : admin.queues({ withHandler: true });
 
-    const metrics = [...handlers.all, ...(queues === false ? [] : queueMetrics(read, timeout))];
-    for (const metric of metrics) registry.registerMetric(metric);
+    const own = new Registry();
+    addHandlerMetrics(own, runtime);
+    if (queues !== false) addQueueMetrics(own, read, timeout);
     this.registry = registry;
-    this.names = registry
-      .getMetricsAsArray()
-      .filter((metric) => (metrics as unknown[]).includes(metric))
-      .map((metric) => metric.name);
+    this.names = own.getMetricsAsArray().map((metric) => metric.name);
+    for (const name of this.names) registry.registerMetric(own.getSingleMetric(name) as Metric);
   }
 
   /** Import it once, beside `RedisMqModule`. */

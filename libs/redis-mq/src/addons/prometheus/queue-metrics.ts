@@ -1,4 +1,4 @@
-import { Gauge, type Metric } from 'prom-client';
+import { Gauge, type Registry } from 'prom-client';
 import type { QueueReport } from '../../admin/overview.js';
 import { within } from '../../support/clock.js';
 
@@ -14,7 +14,11 @@ const GAUGES: [name: string, help: string, valueOf: (queue: QueueReport) => numb
 ];
 
 /** Gauges read from Redis at each scrape. If that fails they are absent, and never stale. */
-export function queueMetrics(read: () => Promise<QueueReport[]>, timeout: number): Metric[] {
+export function addQueueMetrics(
+  registry: Registry,
+  read: () => Promise<QueueReport[]>,
+  timeout: number,
+): void {
   // The gauges of one scrape, and scrapes that overlap, share one reading.
   let reading: Promise<QueueReport[] | undefined> | undefined;
   const reports = (): Promise<QueueReport[] | undefined> =>
@@ -22,33 +26,31 @@ export function queueMetrics(read: () => Promise<QueueReport[]>, timeout: number
       .catch(() => undefined)
       .finally(() => (reading = undefined)));
 
-  const up = new Gauge({
+  new Gauge({
     name: 'redis_mq_up',
     help: '1 if this scrape could read the queues from Redis.',
-    registers: [],
+    registers: [registry],
     async collect() {
       this.set((await reports()) ? 1 : 0);
     },
   });
-  const gauges = GAUGES.map(
-    ([name, help, valueOf]) =>
-      new Gauge({
-        name: `redis_mq_queue_${name}`,
-        help,
-        labelNames: ['kind', 'source', 'group'],
-        registers: [],
-        async collect() {
-          const queues = (await reports()) ?? [];
-          this.reset();
-          for (const queue of queues.filter(({ fault }) => !fault)) {
-            const labels = { kind: queue.kind, source: queue.name, group: queue.group ?? '' };
-            const value = valueOf(queue);
-            if (value !== null) this.set(labels, value);
-          }
-        },
-      }),
-  );
-  return [up, ...gauges];
+  for (const [name, help, valueOf] of GAUGES) {
+    new Gauge({
+      name: `redis_mq_queue_${name}`,
+      help,
+      labelNames: ['kind', 'source', 'group'],
+      registers: [registry],
+      async collect() {
+        const queues = (await reports()) ?? [];
+        this.reset();
+        for (const queue of queues.filter(({ fault }) => !fault)) {
+          const labels = { kind: queue.kind, source: queue.name, group: queue.group ?? '' };
+          const value = valueOf(queue);
+          if (value !== null) this.set(labels, value);
+        }
+      },
+    });
+  }
 }
 
 /** Unknown for a backlog of bare list items. */
