@@ -7,7 +7,7 @@ import { codeOf, propertyOf, textOf } from '../../support/reason.js';
 // The names are those of OpenTelemetry's messaging conventions. They are not yet stable, and for
 // such names its own package advises a copy over an import.
 
-/** What every span of the library says. */
+/** The attributes of every span of the library. */
 export function operationAttributes(operation: 'send' | 'process', kind: QueueKind): Attributes {
   return {
     'messaging.system': 'redis',
@@ -17,8 +17,30 @@ export function operationAttributes(operation: 'send' | 'process', kind: QueueKi
   };
 }
 
-/** Notes on a span what its operation threw. Postponing is a choice, and no failure. */
-export function recordFailure(span: Span, thrown: unknown): void {
+/** Runs an operation and ends its span. An abort ends it too, since the operation may never return. */
+export async function runInSpan<Result>(
+  span: Span,
+  operation: () => Promise<Result>,
+  signal?: AbortSignal,
+): Promise<Result> {
+  const onAbort = (): void => {
+    recordFailure(span, signal?.reason);
+    span.end();
+  };
+  signal?.addEventListener('abort', onAbort);
+  try {
+    return await operation();
+  } catch (error) {
+    if (span.isRecording()) recordFailure(span, error);
+    throw error;
+  } finally {
+    signal?.removeEventListener('abort', onAbort);
+    if (span.isRecording()) span.end();
+  }
+}
+
+/** Notes on a span what its operation threw. Postponing does not count as a failure. */
+function recordFailure(span: Span, thrown: unknown): void {
   const error = toError(thrown);
   if (error instanceof PostponeError) {
     span.setAttribute('messaging.redis.postponed', true);

@@ -4,14 +4,13 @@ import {
   type Link,
   propagation,
   ROOT_CONTEXT,
-  type Span,
   SpanKind,
   trace,
   type Tracer,
 } from '@opentelemetry/api';
 import type { MessageContext } from '../../message/context.js';
 import type { HandlerCall, Middleware } from '../../message/middleware.js';
-import { operationAttributes, recordFailure } from './conventions.js';
+import { operationAttributes, runInSpan } from './conventions.js';
 
 /** One message continues its sender's trace. A batch starts a trace, linked to each sender. */
 export function traceHandlers(tracer: Tracer): Middleware<HandlerCall> {
@@ -34,30 +33,10 @@ export function traceHandlers(tracer: Tracer): Middleware<HandlerCall> {
     };
     const parent = isBatch ? ROOT_CONTEXT : origins[0]!;
     const name = `process ${!isBatch && kind === 'list' ? first.source : source}`;
-    return tracer.startActiveSpan(name, options, parent, (span) => run(span, first.signal, invoke));
+    return tracer.startActiveSpan(name, options, parent, (span) =>
+      runInSpan(span, invoke, first.signal),
+    );
   };
-}
-
-/** An abort ends the span too, since a handler that is left behind may never return. */
-async function run<Result>(
-  span: Span,
-  signal: AbortSignal,
-  invoke: () => Promise<Result>,
-): Promise<Result> {
-  const onAbort = (): void => {
-    recordFailure(span, signal.reason);
-    span.end();
-  };
-  signal.addEventListener('abort', onAbort);
-  try {
-    return await invoke();
-  } catch (error) {
-    if (span.isRecording()) recordFailure(span, error);
-    throw error;
-  } finally {
-    signal.removeEventListener('abort', onAbort);
-    if (span.isRecording()) span.end();
-  }
 }
 
 function linkTo(origin: Context, message: MessageContext): Link[] {
@@ -69,7 +48,7 @@ function messageAttributes({ id, attempt }: MessageContext): Attributes {
   return { 'messaging.message.id': id, 'messaging.redis.message.attempt': attempt };
 }
 
-/** A stream goes by its own name, and not its partition's, as it does for the sender. */
+/** As in the sender's span, a stream's destination is its own name and not its partition's. */
 function destinationAttributes(message: MessageContext, kind: string, source: string): Attributes {
   if (kind === 'stream') {
     return {

@@ -1,7 +1,7 @@
 import { context, propagation, SpanKind, type Tracer } from '@opentelemetry/api';
 import type { QueueKind } from '../../message/contract.js';
 import type { Middleware, SendCall } from '../../message/middleware.js';
-import { operationAttributes, recordFailure } from './conventions.js';
+import { operationAttributes, runInSpan } from './conventions.js';
 
 /** @param mayWrap Whether a message that other programs could read as it is may carry context. */
 export function traceSends(
@@ -21,19 +21,14 @@ export function traceSends(
         'messaging.batch.message_count': isBatch ? count : undefined,
       },
     };
-    return tracer.startActiveSpan(`send ${name}`, options, async (span) => {
-      try {
+    return tracer.startActiveSpan(`send ${name}`, options, (span) =>
+      runInSpan(span, async () => {
         if (carriesContext) propagation.inject(context.active(), headers);
         const result = await send();
         const hasId = (kind === 'stream' || kind === 'delayed') && typeof result === 'string';
         if (hasId) span.setAttribute('messaging.message.id', result);
         return result;
-      } catch (error) {
-        recordFailure(span, error);
-        throw error;
-      } finally {
-        span.end();
-      }
-    });
+      }),
+    );
   };
 }
