@@ -44,8 +44,23 @@ const nest11: AppSetup = {
   compilerOptions: { module: 'CommonJS', moduleResolution: 'Node' },
 };
 
-const checks = readdirSync(join(template, 'checks')).map((file) => basename(file, '.ts'));
 const manifest = JSON.parse(readFileSync(join(repository, 'package.json'), 'utf8'));
+
+/** The lowest version that `peerDependencies` allows of a Nest package. */
+const lowest = (name: string) =>
+  /[\d.]+/.exec(manifest.peerDependencies[name.replace('testing', 'core')])![0];
+
+const lowestNest: AppSetup = {
+  ...nest11,
+  dependencies: Object.fromEntries(
+    Object.entries(nest11.dependencies).map(([name, range]) => [
+      name,
+      name.startsWith('@nestjs/') ? lowest(name) : range,
+    ]),
+  ),
+};
+
+const checks = readdirSync(join(template, 'checks')).map((file) => basename(file, '.ts'));
 const entryPoints = Object.keys(manifest.exports)
   .filter((path) => path !== './package.json')
   .map((path) => posix.join(manifest.name, path));
@@ -66,8 +81,9 @@ describe.each([
   ['a Nest 12 ESM app', 'git', nest12],
   ['a Nest 11 CommonJS app', 'tarball', nest11],
   ['a Nest 11 CommonJS app', 'git', nest11],
-])('in %s, installed from %s', (_, source, setup) => {
-  const app = join(scratch, `${setup.type}-${source}`);
+  ['an app on the lowest Nest', 'tarball', lowestNest],
+])('in %s, installed from %s', (title, source, setup) => {
+  const app = join(scratch, `${title} ${source}`.replaceAll(' ', '-'));
   const node = (...args: string[]) =>
     run(app, [process.execPath, ...args], {
       env: { ...process.env, CHECK_REDIS_URL: redis.url },

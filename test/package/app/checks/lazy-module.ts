@@ -67,6 +67,7 @@ export async function check() {
   const app = await startApp({});
   await app.get(LazyModuleLoader).load(() => LazyModule);
   await app.get(LazyModuleLoader).load(() => LazyModule);
+  await app.get(LazyModuleLoader).load(() => ({ module: LazyModule }));
   for (const n of [1, 2]) await app.get(ChannelProducer).publish(channel, n);
   await Promise.all([done.wrapped.promise, done.durable.promise]);
   await app.close();

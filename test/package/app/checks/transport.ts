@@ -1,6 +1,7 @@
-// The transport carries events and requests, keeps a failed event's own error, and drains first.
+// The transport carries events and requests, keeps a failed event's own error, does not retry one
+// that a guard denies, and drains first.
 import { strict as assert } from 'node:assert';
-import { Controller, Module } from '@nestjs/common';
+import { Controller, Module, UseGuards } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
   type ClientProxy,
@@ -24,6 +25,7 @@ const [count, refuse, placed, broken] = [
   uniqueKey(),
   uniqueKey(),
 ];
+const denied = uniqueKey();
 const started = deferred();
 const closing = deferred();
 const steps: string[] = [];
@@ -44,6 +46,10 @@ class Orders {
   fail() {
     throw new Error('The card was declined');
   }
+
+  @EventPattern<string>(denied)
+  @UseGuards({ canActivate: () => false })
+  never() {}
 
   @EventPattern<string>(placed)
   async bill(order: string) {
@@ -91,6 +97,11 @@ export async function check() {
   const [letter] = await tools.get(RedisMqAdmin).deadLetters({ stream: broken, group: 'billing' });
   await tools.close();
   assert.deepEqual([letter.error, letter.attempts], ['The card was declined', 2]);
+
+  const refused = deferred<{ attempt: number }>();
+  strategy.on('dead-lettered', refused.resolve);
+  client.emit(denied, {});
+  assert.equal((await refused.promise).attempt, 1);
 
   // Only on a signal does Nest destroy providers first. It then raises the signal again, and the
   // second listener keeps that from ending the check.
