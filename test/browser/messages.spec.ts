@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { expect, it } from '@jest/globals';
 import { OnDelayedMessage, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
-import { failing, mendable, onOrders, useServedApps } from '../dashboard/support.js';
+import { failing, fixable, onOrders, useServedApps } from '../dashboard/support.js';
 import { handler, range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -12,7 +12,7 @@ const open = usePages();
 const start = useServedApps(redis);
 
 async function withDeadLetters(count: number, { readOnly = false, width = 1280 } = {}) {
-  const { providers, ...mails } = mendable();
+  const { providers, ...mails } = fixable();
   const app = await start({ providers, readOnly });
   const countDead = async () => (await app.admin.stats({ list: 'mails' })).dead;
   await app.lists.pushMany(
@@ -33,8 +33,8 @@ it("shows the whole id of a list's dead letter, whose end tells it from the next
 });
 
 it('redrives and purges one, some and all, each after a confirmation', async () => {
-  const { page, rows, countDead, handled, mend } = await withDeadLetters(40);
-  mend();
+  const { page, rows, countDead, handled, fix } = await withDeadLetters(40);
+  fix();
 
   await button(page, 'Purge all').click();
   await page.getByRole('dialog', { name: 'Purge 40 dead letters?' }).waitFor();

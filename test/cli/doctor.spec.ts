@@ -33,7 +33,7 @@ async function examine(...args: string[]) {
   };
 }
 
-it('passes a sound server with a working queue', async () => {
+it('passes a healthy server with a working queue', async () => {
   const app = await start({
     providers: [handler(OnStreamMessage('orders', { group: 'g' }), () => {})],
   });

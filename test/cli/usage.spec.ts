@@ -115,7 +115,7 @@ describe('connecting', () => {
       3,
       'cluster support',
     ],
-  ])('names %s and keeps the password to itself', async (_, args, code, cause) => {
+  ])('names %s and prints no password', async (_, args, code, cause) => {
     const result = await cli.run(...args());
     expect(result).toEqual({ code, out: '', err: expect.stringContaining(cause) });
     expect(result.err).not.toContain('secret');

@@ -4,7 +4,7 @@ import { serveDashboard } from 'nestjs-redis-mq/dashboard';
 import { range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { clientOf, failing, mendable, onOrders, useServedApps } from './support.js';
+import { clientOf, failing, fixable, onOrders, useServedApps } from './support.js';
 
 const redis = useRedis();
 const start = useServedApps(redis);
@@ -152,11 +152,11 @@ describe('listings', () => {
 
 describe('dead letters', () => {
   it('are shown with their failure, and redriven or purged by id or all at once', async () => {
-    const { providers, handled, mend } = mendable();
+    const { providers, handled, fix } = fixable();
     const app = await start({ providers });
     await app.lists.pushMany('mails', range(5), { headers: { tenant: 'a' } });
     await until(async () => (await app.admin.stats({ list: 'mails' })).dead === 5);
-    mend();
+    fix();
 
     const letters = await readAll(app, 'list=mails&listing=dead');
     expect(letters[0]).toMatchObject({

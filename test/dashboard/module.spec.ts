@@ -165,7 +165,7 @@ describe('options', () => {
     await expect(start(options)).rejects.toThrow(message);
   });
 
-  it('refuses a guard that cannot guard', async () => {
+  it('refuses a guard with no canActivate', async () => {
     class AuthMiddleware {
       use() {}
     }
@@ -190,19 +190,19 @@ describe('options', () => {
     await expect(startHttp('Express', { imports })).rejects.toThrow('needs "auth');
   });
 
-  it('keeps two mountings apart', async () => {
+  it('keeps two registrations apart', async () => {
     const viewer = { username: 'viewer', password: 'look' };
     const { origin } = await startHttp('Express', {
       imports: [
-        RedisMqDashboardModule.register({ path: 'mend', auth }),
+        RedisMqDashboardModule.register({ path: 'admin', auth }),
         RedisMqDashboardModule.register({ path: 'look', auth: viewer, readOnly: true }),
       ],
     });
     const asViewer = { authorization: basic('viewer', 'look') };
     const overview = (path, headers) => clientOf(origin + path, headers).get('view=overview');
 
-    expect((await overview('/mend', signedIn)).body.readOnly).toBe(false);
+    expect((await overview('/admin', signedIn)).body.readOnly).toBe(false);
     expect((await overview('/look', asViewer)).body.readOnly).toBe(true);
-    expect((await overview('/mend', asViewer)).status).toBe(401);
+    expect((await overview('/admin', asViewer)).status).toBe(401);
   });
 });

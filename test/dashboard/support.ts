@@ -77,20 +77,20 @@ export function clientOf(url: string, always: Headers = {}) {
   return { get: call('GET'), post: call('POST'), delete: call('DELETE') };
 }
 
-/** A handler that dead-letters every message until `mend()`, and then records them. */
-export function mendable(decorator = OnListItem('mails'), reason = 'Mailbox full') {
+/** A handler that dead-letters every message until `fix()`, and then records them. */
+export function fixable(decorator = OnListItem('mails'), reason = 'Mailbox full') {
   const handled: unknown[] = [];
-  let isMended = false;
+  let isFixed = false;
   const provider = handler(decorator, (payload) => {
-    if (!isMended) throw new UnrecoverableError(reason);
+    if (!isFixed) throw new UnrecoverableError(reason);
     handled.push(payload);
   });
-  return { providers: [provider], handled, mend: () => (isMended = true) };
+  return { providers: [provider], handled, fix: () => (isFixed = true) };
 }
 
 /** The setup of an app whose handler dead-letters every message. */
-export const failing = (...args: Parameters<typeof mendable>) => ({
-  providers: mendable(...args).providers,
+export const failing = (...args: Parameters<typeof fixable>) => ({
+  providers: fixable(...args).providers,
 });
 
 export const onOrders = (group: string) => OnStreamMessage('orders', { group });

@@ -3,7 +3,7 @@ import type {
   DeadLetterCount,
   Listing,
   MessagePage,
-  Outcome,
+  ActionResult,
   Overview,
   Problem,
   QueueName,
@@ -13,7 +13,7 @@ import { paramsOf } from './route.js';
 type Params = [name: string, value: string][];
 
 /** A page of one listing of one queue. */
-export interface Place {
+export interface PageAddress {
   queue: QueueName;
   listing: Listing;
   cursor: string;
@@ -40,16 +40,20 @@ export async function fetchDeadCount(queue: QueueName): Promise<DeadLetterCount>
   return (await call('GET', [['view', 'dead-count'], ...paramsOf(queue)])).json();
 }
 
-export async function fetchMessages(place: Place): Promise<MessagePage> {
-  return (await call('GET', [['view', 'messages'], ...paramsOfPlace(place)])).json();
+export async function fetchMessages(address: PageAddress): Promise<MessagePage> {
+  return (await call('GET', [['view', 'messages'], ...paramsOfPage(address)])).json();
 }
 
-export async function fetchPayload(place: Place, digest: string): Promise<Blob> {
-  const params: Params = [['view', 'payload'], ['digest', digest], ...paramsOfPlace(place)];
+export async function fetchPayload(address: PageAddress, digest: string): Promise<Blob> {
+  const params: Params = [['view', 'payload'], ['digest', digest], ...paramsOfPage(address)];
   return (await call('GET', params)).blob();
 }
 
-export async function act(action: Action, queue: QueueName, more: Params = []): Promise<Outcome> {
+export async function act(
+  action: Action,
+  queue: QueueName,
+  more: Params = [],
+): Promise<ActionResult> {
   return (await call('POST', [['action', action], ...paramsOf(queue), ...more])).json();
 }
 
@@ -70,7 +74,7 @@ export async function clearDead(
   return count;
 }
 
-function paramsOfPlace({ queue, listing, cursor }: Place): Params {
+function paramsOfPage({ queue, listing, cursor }: PageAddress): Params {
   return [...paramsOf(queue), ['listing', listing], ['cursor', cursor]];
 }
 

@@ -15,7 +15,7 @@ export type History = ReadonlyMap<string, Sample[]>;
 export const TOTAL = 'total';
 
 const KEEP = 600_000;
-/** Browsers let a hidden tab poll once a minute. A longer silence is a sleeping computer. */
+/** Browsers let a hidden tab poll once a minute. A longer gap means that the computer slept. */
 const LONGEST_STEP = 90_000;
 
 export function record(history: History, queues: QueueReport[], hadFailed: boolean): History {

@@ -38,8 +38,9 @@ export function labelOf({ name, group }: QueueName): string {
 
 export function statusOf(queue: QueueReport): Status {
   const state = stateOf(queue);
-  const isDeserted = state === 'no workers' && queue.backlog + queue.active + queue.retrying > 0;
-  return isDeserted ? { ...STATUSES[state], tone: 'bad' } : STATUSES[state];
+  const hasUnservedWork =
+    state === 'no workers' && queue.backlog + queue.active + queue.retrying > 0;
+  return hasUnservedWork ? { ...STATUSES[state], tone: 'bad' } : STATUSES[state];
 }
 
 export function needsAttention(queue: QueueReport): boolean {

@@ -3,7 +3,7 @@ import type { Overview } from '../../src/addons/dashboard/protocol.js';
 import { type ApiError, fetchOverview } from './api.js';
 import { type History, record } from './history.js';
 
-interface Known {
+interface OverviewState {
   /** The last that was read. It stays through a failure. */
   overview?: Overview;
   history: History;
@@ -14,8 +14,8 @@ const INTERVAL = 2_000;
 const HIDDEN_INTERVAL = 30_000;
 
 /** Polls the overview, and keeps its history for the charts. */
-export function useOverview(): Known & { refresh: () => Promise<void> } {
-  const [known, setKnown] = useState<Known>({ history: new Map() });
+export function useOverview(): OverviewState & { refresh: () => Promise<void> } {
+  const [state, setState] = useState<OverviewState>({ history: new Map() });
   const poll = useRef({ latest: 0, timer: 0 }).current;
 
   const refresh = useCallback(async (): Promise<void> => {
@@ -23,14 +23,14 @@ export function useOverview(): Known & { refresh: () => Promise<void> } {
     const turn = ++poll.latest;
     const update = await fetchOverview().then(
       (overview) =>
-        ({ history, error }: Known) => ({
+        ({ history, error }: OverviewState) => ({
           overview,
           history: record(history, overview.queues, error !== undefined),
         }),
-      (error: ApiError) => (before: Known) => ({ ...before, error }),
+      (error: ApiError) => (before: OverviewState) => ({ ...before, error }),
     );
     if (turn !== poll.latest) return;
-    setKnown(update);
+    setState(update);
     const wait = document.hidden ? HIDDEN_INTERVAL : INTERVAL;
     poll.timer = window.setTimeout(() => void refresh(), wait);
   }, []);
@@ -40,5 +40,5 @@ export function useOverview(): Known & { refresh: () => Promise<void> } {
     void refresh();
   }, []);
 
-  return { ...known, refresh };
+  return { ...state, refresh };
 }

@@ -44,9 +44,9 @@ interface Props {
 
 export function MessageList({ queue, listing, size, readOnly }: Props) {
   const { page, error, reload, onPrevious, onNext } = usePages(queue, listing);
-  const [ticked, setTicked] = useState<string[]>([]);
-  const clear = useClearing(queue, page?.upTo, () => (setTicked([]), reload()));
-  // An empty list has no reader to disturb, so it fills by itself.
+  const [checked, setChecked] = useState<string[]>([]);
+  const clear = useClearing(queue, page?.upTo, () => (setChecked([]), reload()));
+  // Only an empty list reloads by itself, since no row can move while it is being read.
   useEffect(() => {
     if (page?.messages.length === 0) reload();
   }, [size]);
@@ -55,7 +55,7 @@ export function MessageList({ queue, listing, size, readOnly }: Props) {
   const messages = error ? [] : (page?.messages ?? []);
   const ids = messages.map(({ id }) => id);
   // Only what is on show counts as selected, so nothing unseen is ever acted on.
-  const selected = ids.filter((id) => ticked.includes(id));
+  const selected = ids.filter((id) => checked.includes(id));
   const canClear = listing === 'dead' && !readOnly && ids.length > 0;
   const scope = selected.length > 0 ? selected : 'all';
   const scopeName = scope === 'all' ? 'all' : 'selected';
@@ -69,7 +69,7 @@ export function MessageList({ queue, listing, size, readOnly }: Props) {
             aria-label="Select this page"
             checked={selected.length === ids.length}
             indeterminate={selected.length > 0 && selected.length < ids.length}
-            onChange={(event) => setTicked(event.currentTarget.checked ? ids : [])}
+            onChange={(event) => setChecked(event.currentTarget.checked ? ids : [])}
           />
         )}
         <p class="note">
@@ -105,11 +105,11 @@ export function MessageList({ queue, listing, size, readOnly }: Props) {
           <MessageRow
             key={message.id || `${index} ${message.payload.digest}`}
             message={message}
-            place={page!.place}
+            address={page!.address}
             clear={canClear ? clear : undefined}
             isSelected={selected.includes(message.id)}
             onSelect={(isOn) =>
-              setTicked(
+              setChecked(
                 isOn ? [...selected, message.id] : selected.filter((id) => id !== message.id),
               )
             }

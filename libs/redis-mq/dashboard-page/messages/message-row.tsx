@@ -1,24 +1,24 @@
 import { useState } from 'preact/hooks';
 import type { MessageView } from '../../src/addons/dashboard/protocol.js';
-import type { Place } from '../data/api.js';
+import type { PageAddress } from '../data/api.js';
 import { moment, plural, relative, size, visible } from '../data/format.js';
 import { Icon } from '../ui/icon.js';
 import { Button } from '../ui/parts.js';
 import { Payload } from './payload.js';
 import type { Clear } from './use-clearing.js';
 
-const GIST_LENGTH = 200;
+const PREVIEW_LENGTH = 200;
 
 interface Props {
   message: MessageView;
-  place: Place;
+  address: PageAddress;
   /** Given where the message can be redriven or purged. */
   clear: Clear | undefined;
   isSelected: boolean;
   onSelect: (isSelected: boolean) => void;
 }
 
-export function MessageRow({ message, place, clear, isSelected, onSelect }: Props) {
+export function MessageRow({ message, address, clear, isSelected, onSelect }: Props) {
   const [isOpen, setOpen] = useState(false);
   const { payload, error, attempts } = message;
   const id = visible(message.id);
@@ -34,12 +34,17 @@ export function MessageRow({ message, place, clear, isSelected, onSelect }: Prop
             onChange={(event) => onSelect(event.currentTarget.checked)}
           />
         )}
-        <button type="button" class="gist" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        <button
+          type="button"
+          class="preview"
+          aria-expanded={isOpen}
+          onClick={() => setOpen(!isOpen)}
+        >
           <Icon name="right" />
           {id && <code class="id">{id}</code>}
           <span class="text">
-            {error && <span class="error">{gistOf(error)}</span>}
-            <code>{payload.format === 'binary' ? 'Binary data' : gistOf(payload.text)}</code>
+            {error && <span class="error">{previewOf(error)}</span>}
+            <code>{payload.format === 'binary' ? 'Binary data' : previewOf(payload.text)}</code>
           </span>
           <span class="note">{attempts ? plural(attempts, 'attempt') : size(payload.size)}</span>
           {time !== undefined && (
@@ -65,12 +70,12 @@ export function MessageRow({ message, place, clear, isSelected, onSelect }: Prop
           </div>
         )}
       </div>
-      {isOpen && <Details message={message} place={place} />}
+      {isOpen && <Details message={message} address={address} />}
     </li>
   );
 }
 
-function Details({ message, place }: Pick<Props, 'message' | 'place'>) {
+function Details({ message, address }: Pick<Props, 'message' | 'address'>) {
   const { id, headers, error = '', stack = '', failedAt, dueAt } = message;
   const facts = [
     ['Id', id],
@@ -81,7 +86,7 @@ function Details({ message, place }: Pick<Props, 'message' | 'place'>) {
   const failure = stack.includes(error) ? stack : `${error}\n${stack}`;
   return (
     <div class="details">
-      <Payload payload={message.payload} place={place} />
+      <Payload payload={message.payload} address={address} />
       {failure && (
         <section class="pane">
           <header>
@@ -110,6 +115,6 @@ function Details({ message, place }: Pick<Props, 'message' | 'place'>) {
   );
 }
 
-function gistOf(text: string): string {
-  return visible(text.slice(0, GIST_LENGTH));
+function previewOf(text: string): string {
+  return visible(text.slice(0, PREVIEW_LENGTH));
 }

@@ -1,6 +1,6 @@
 import { useMemo } from 'preact/hooks';
 import type { PayloadView } from '../../src/addons/dashboard/protocol.js';
-import { fetchPayload, type Place } from '../data/api.js';
+import { fetchPayload, type PageAddress } from '../data/api.js';
 import { size, visible } from '../data/format.js';
 import { usePerform } from '../ui/actions.js';
 import { Button } from '../ui/parts.js';
@@ -12,13 +12,13 @@ const FORMATS = {
   binary: { name: 'Binary', extension: 'bin' },
 };
 
-export function Payload({ payload, place }: { payload: PayloadView; place: Place }) {
+export function Payload({ payload, address }: { payload: PayloadView; address: PageAddress }) {
   const perform = usePerform();
   const content = useMemo(() => contentOf(payload), [payload.digest]);
   const { name, extension } = FORMATS[payload.format];
 
   async function download(): Promise<string> {
-    const href = URL.createObjectURL(await fetchPayload(place, payload.digest));
+    const href = URL.createObjectURL(await fetchPayload(address, payload.digest));
     Object.assign(document.createElement('a'), { href, download: `payload.${extension}` }).click();
     URL.revokeObjectURL(href);
     return `Downloaded ${size(payload.size)}.`;

@@ -7,8 +7,8 @@ import { type Task, usePerform } from '../ui/actions.js';
 export type Clear = (action: 'redrive' | 'purge', ids: string[] | 'all') => void;
 
 const WORDS = {
-  redrive: { verb: 'Redrive', done: 'Redrove', fate: 'will run again from the first attempt.' },
-  purge: { verb: 'Purge', done: 'Purged', fate: 'will be deleted. This cannot be undone.' },
+  redrive: { verb: 'Redrive', done: 'Redrove', effect: 'will run again from the first attempt.' },
+  purge: { verb: 'Purge', done: 'Purged', effect: 'will be deleted. This cannot be undone.' },
 };
 
 /**
@@ -26,12 +26,12 @@ export function useClearing(
     { count, upTo }: DeadLetterCount,
     ids?: string[],
   ): Task => {
-    const { verb, done, fate } = WORDS[action];
+    const { verb, done, effect } = WORDS[action];
     const which = count === 1 ? 'This message' : 'These messages';
     return {
       question: {
         title: `${verb} ${plural(count, 'dead letter')}?`,
-        detail: `${which} of ${visible(labelOf(queue))} ${fate}`,
+        detail: `${which} of ${visible(labelOf(queue))} ${effect}`,
         verb,
         isDestructive: action === 'purge',
       },

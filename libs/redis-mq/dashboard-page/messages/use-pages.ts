@@ -1,9 +1,9 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Listing, MessagePage, QueueName } from '../../src/addons/dashboard/protocol.js';
-import { fetchMessages, type Place } from '../data/api.js';
+import { fetchMessages, type PageAddress } from '../data/api.js';
 
 interface Loaded extends MessagePage {
-  place: Place;
+  address: PageAddress;
   at: number;
   /** From 1. */
   number: number;
@@ -17,13 +17,13 @@ export function usePages(queue: QueueName, listing: Listing) {
 
   useEffect(() => {
     let isWanted = true;
-    const place = { queue, listing, cursor: cursors.at(-1)! };
-    fetchMessages(place).then(
+    const address = { queue, listing, cursor: cursors.at(-1)! };
+    fetchMessages(address).then(
       (found) => {
         if (!isWanted) return;
         const hasEmptied = found.messages.length === 0 && cursors.length > 1;
         if (hasEmptied) return setCursors(cursors.slice(0, -1));
-        setPage({ ...found, place, at: Date.now(), number: cursors.length });
+        setPage({ ...found, address, at: Date.now(), number: cursors.length });
         setError(undefined);
       },
       (failure: Error) => isWanted && setError(failure),

@@ -26,15 +26,15 @@ export function OverviewScreen({ queues, history }: { queues: QueueReport[]; his
   const sought = search.trim().toLowerCase();
   const found = queues.filter((queue) => labelOf(queue).toLowerCase().includes(sought));
   const shown = found.filter(FILTERS[filter]);
-  const troubled = queues.filter(needsAttention).length;
+  const attentionCount = queues.filter(needsAttention).length;
   return (
     <>
       <header class="heading">
         <div>
           <h1>Overview</h1>
           <p>
-            {plural(queues.length, 'queue')}, {troubled > 0 ? count(troubled) : 'none'} in need of
-            attention
+            {plural(queues.length, 'queue')}, {attentionCount > 0 ? count(attentionCount) : 'none'}{' '}
+            in need of attention
           </p>
         </div>
       </header>

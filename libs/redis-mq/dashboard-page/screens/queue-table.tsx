@@ -27,7 +27,7 @@ export function QueueTable({ queues, history }: { queues: QueueReport[]; history
   const [sort, setSort] = useState<{ by?: (typeof COLUMNS)[number] }>({});
   const [wanted, setPage] = useState(0);
   const byKey = new Map(queues.map((queue) => [keyOf(queue), queue]));
-  // New figures do not sort again: a row must not slip from under the pointer.
+  // A poll does not sort again, so that a row cannot move just before it is clicked.
   const order = useMemo(() => {
     const { by } = sort;
     return (by ? queues.toSorted((a, b) => by.of(b) - by.of(a)) : queues).map(keyOf);

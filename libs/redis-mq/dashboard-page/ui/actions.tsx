@@ -22,7 +22,7 @@ interface Notice {
   tone: 'good' | 'bad';
 }
 
-const NOTICE_LIFE = 5_000;
+const NOTICE_DURATION = 5_000;
 
 const Perform = createContext<(task: Task) => void>(() => {});
 
@@ -48,7 +48,7 @@ export function ActionsProvider(props: {
   // A failure stays until it is dismissed.
   useEffect(() => {
     if (notice?.tone !== 'good') return undefined;
-    const timer = setTimeout(() => setNotice(undefined), NOTICE_LIFE);
+    const timer = setTimeout(() => setNotice(undefined), NOTICE_DURATION);
     return () => clearTimeout(timer);
   }, [notice]);
 

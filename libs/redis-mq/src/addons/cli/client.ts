@@ -16,7 +16,7 @@ export class Client {
   readonly redis: RedisBroker;
   readonly admin: RedisMqAdmin;
   readonly runtime: Runtime;
-  /** Hosts and ports, fit to show. */
+  /** Hosts and ports, with no password. */
   readonly address: string;
 
   constructor(
@@ -37,7 +37,7 @@ export class Client {
     this.runtime = new Runtime(this.redis, this.events, settings);
   }
 
-  /** An app waits for its Redis to come. A person wants to hear at once that it is not there. */
+  /** Fails at once if Redis is unreachable, where an app would keep reconnecting. */
   async connect(): Promise<void> {
     const { main } = this.redis.connections;
     const limit = this.options.connectTimeout ?? 5_000;
@@ -62,11 +62,11 @@ export class Client {
     return Number(seconds) * 1_000 + Math.floor(Number(micros) / 1_000);
   }
 
-  /** Puts what the library says to an app in the terms of the command line. */
+  /** Turns an error of the library into an exit code and a message for the command line. */
   explain(error: Error): Failure {
     if (error instanceof Failure) return error;
     if (isTransient(error)) return this.unreachable(error.message);
-    const known = SERVER_HINTS.find(([sign]) => sign.test(error.message));
+    const known = SERVER_HINTS.find(([pattern]) => pattern.test(error.message));
     if (known) return new Failure(`The server at ${this.address} ${known[1]}`, EXIT.noRedis);
     const isOutsideAcl = isReplyError(error, 'NOPERM') && /\bkeys?\b/.test(error.message);
     const hint = 'If this user is confined to a prefix, give it with --prefix.';
@@ -80,7 +80,7 @@ export class Client {
   }
 }
 
-const SERVER_HINTS: [sign: RegExp, hint: string][] = [
+const SERVER_HINTS: [pattern: RegExp, hint: string][] = [
   [/is a Cluster node|^CROSSSLOT/, 'is a Cluster node. Add --cluster.'],
   [
     /unknown command '(type|zrange|evalsha)'/,

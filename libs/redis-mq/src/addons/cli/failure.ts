@@ -1,4 +1,4 @@
-/** What a script can tell from the way a command ended. */
+/** The exit codes, which scripts rely on. */
 export const EXIT = {
   done: 0,
   failed: 1,

@@ -32,7 +32,7 @@ export async function locate(
   const partitions = await readPartitionMark(connections.main, key);
   const type = partitions ? 'stream' : String(await connections.main.call<Buffer>('type', [key]));
   if (type === 'none') {
-    return { kind: kind ?? (await recall(client, name, ifUnknown)) };
+    return { kind: kind ?? (await kindInCatalog(client, name, ifUnknown)) };
   }
   const found = KINDS.find((each) => client.redis.drivers[each].structure.redisType === type);
   if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
@@ -105,7 +105,7 @@ export function prefixHint({ address, redis }: Client): string {
 }
 
 /** Redis drops an empty list or sorted set, so only the catalog remembers what it was. */
-async function recall(client: Client, name: string, ifUnknown: string): Promise<Kind> {
+async function kindInCatalog(client: Client, name: string, ifUnknown: string): Promise<Kind> {
   const known = await client.redis.catalog.list();
   const kinds = [...new Set(known.filter((each) => each.name === name).map((each) => each.kind))];
   if (kinds.length === 1) return kinds[0]!;

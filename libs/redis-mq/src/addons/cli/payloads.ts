@@ -37,7 +37,7 @@ function readInput(file: string | undefined): Promise<Buffer> {
   return file === undefined || file === '-' ? buffer(process.stdin) : readFile(file);
 }
 
-/** Mistyped JSON is never sent as text: it would only come back as a dead letter. */
+/** Mistyped JSON is never sent as text: the handler could not decode it, and would dead-letter it. */
 function payloadOf(text: string, codec: CodecName, subject: string): unknown {
   if (codec === 'text') return text;
   try {

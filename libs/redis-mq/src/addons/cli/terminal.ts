@@ -9,7 +9,7 @@ const ERASE_SCREEN = '\x1b[H\x1b[J';
 const PROGRESS_INTERVAL = { terminal: 100, log: 2_000 };
 
 /**
- * The only way out of the process. Every line passes `printable` here, so no command can leak a
+ * Writes all of the CLI's output. Every line passes `printable` here, so no command can leak a
  * control character. Results go to standard output, and all else to standard error.
  */
 export class Terminal {
@@ -18,7 +18,7 @@ export class Terminal {
   private isProgressShown = false;
 
   constructor() {
-    // `write` hears of a failed result, and a lost note must not end a redrive halfway.
+    // `print` gets its errors by callback, and a failed note must not end a redrive halfway.
     process.stdout.on('error', () => {});
     process.stderr.on('error', () => {});
   }
@@ -28,7 +28,7 @@ export class Terminal {
     return process.stdout.columns || Infinity;
   }
 
-  /** Resolves once the lines are taken, so that a slow reader slows the command. */
+  /** Resolves once the lines are written, so that a slow reader slows the command. */
   print(lines: readonly string[]): Promise<void> {
     this.eraseProgress();
     return new Promise((resolve, reject) => {
@@ -75,15 +75,15 @@ export class Terminal {
   }
 
   /**
-   * Takes over Ctrl-C, which until now ends the process, as a second one will. The signal also
-   * aborts when nobody reads the output any more.
+   * Makes the first Ctrl-C abort the signal, and not end the process. A second one still ends it.
+   * The signal also aborts when the output pipe closes.
    */
   interruption(): AbortSignal {
     for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => this.stop.abort());
     return this.stop.signal;
   }
 
-  /** Resolves once every note has left the process. */
+  /** Resolves once standard error is flushed. */
   flush(): Promise<void> {
     this.eraseProgress();
     return new Promise((resolve) => process.stderr.write('', () => resolve()));

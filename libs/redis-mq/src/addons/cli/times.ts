@@ -27,7 +27,7 @@ export const duration: Parser<number> = (text, name) => {
 export const instant: Parser<Date> = (text, name) => {
   if (/^\d{13}$/.test(text)) return new Date(Number(text));
   const [, day, clock, zone] = ISO_TIME.exec(text) ?? [];
-  // The laptop, the bastion and the logs are seldom in one zone, so a guess would be hours off.
+  // The user, this machine and the logs are often in different zones, so a guess could be hours off.
   if (clock && !zone) {
     throw new UsageError(
       `${name} needs a zone: ${day}T${clock}Z for UTC, or an offset such as +02:00.`,

@@ -14,7 +14,7 @@ import { Dashboard } from './dashboard.js';
 import type { HttpRequest } from './http.js';
 import type { DashboardRoute } from './options.js';
 
-/** A class for each mounting, since a path and guards are metadata of the class. */
+/** Makes a class for each registration, since a path and guards are metadata of the class. */
 export function controllerFor({
   path = 'queues',
   guards = [],

@@ -2,35 +2,35 @@ import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import { targetOf } from '../../admin/target.js';
 import { wallTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
-import { type Check, requireOwnPage } from './access.js';
+import { type AccessCheck, requireOwnPage } from './access.js';
 import {
   failure,
   type HttpReply,
   type HttpRequest,
   json,
   queryOf,
-  Refusal,
+  HttpError,
   reply,
 } from './http.js';
 import { readPage } from './listings.js';
 import { bytesOf, digestOf, viewOf } from './message-view.js';
 import { page } from './page.js';
-import type { Action, MessagePage, Outcome, Overview, QueueReport } from './protocol.js';
-import { SharedReading } from './shared-reading.js';
+import type { Action, MessagePage, ActionResult, Overview, QueueReport } from './protocol.js';
+import { CachedRead } from './cached-read.js';
 
 const viewRule = rule.oneOf('overview', 'dead-count', 'messages', 'payload');
 const actionRule = rule.oneOf('pause', 'resume', 'redrive', 'purge');
 
 /** The dashboard as a function from request to reply, tied to no server or framework. */
 export class Dashboard {
-  private readonly overview: SharedReading<Overview>;
+  private readonly overview: CachedRead<Overview>;
 
   constructor(
     private readonly admin: RedisMqAdmin,
-    private readonly checks: readonly Check[],
+    private readonly checks: readonly AccessCheck[],
     private readonly readOnly: boolean,
   ) {
-    this.overview = new SharedReading(async () => ({
+    this.overview = new CachedRead(async () => ({
       at: wallTime(),
       readOnly,
       queues: await admin.queues(),
@@ -48,7 +48,7 @@ export class Dashboard {
     const isRead = request.method === 'GET' || request.method === 'HEAD';
     if (isRead && !query.has('view')) return page;
     if (!isRead && request.method !== 'POST') {
-      throw new Refusal(405, 'Use GET or POST.', { allow: 'GET, HEAD, POST' });
+      throw new HttpError(405, 'Use GET or POST.', { allow: 'GET, HEAD, POST' });
     }
     requireOwnPage(request);
     return isRead ? await this.show(query) : json(await this.act(query));
@@ -65,12 +65,12 @@ export class Dashboard {
       return json({ messages: messages.map(viewOf), ...rest } satisfies MessagePage);
     }
     const bytes = messages.map(bytesOf).find((each) => digestOf(each) === query.get('digest'));
-    if (!bytes) throw new Refusal(404, 'That message has moved on. Refresh the list.');
+    if (!bytes) throw new HttpError(404, 'That message is no longer there. Refresh the list.');
     return reply('application/octet-stream', bytes, { 'content-disposition': 'attachment' });
   }
 
-  private async act(query: URLSearchParams): Promise<Outcome> {
-    if (this.readOnly) throw new Refusal(403, 'This dashboard is read-only.');
+  private async act(query: URLSearchParams): Promise<ActionResult> {
+    if (this.readOnly) throw new HttpError(403, 'This dashboard is read-only.');
     const action = rule.readValue<Action>('Dashboard', 'action', query.get('action'), actionRule);
     const target = targetOf(await this.queueOf(query));
     try {
@@ -81,7 +81,7 @@ export class Dashboard {
       await this.admin[action](target);
       return { count: 0 };
     } finally {
-      this.overview.forget();
+      this.overview.invalidate();
     }
   }
 
@@ -91,15 +91,15 @@ export class Dashboard {
     const queue = queues.find(
       ({ kind, name, group = null }) => query.get(kind) === name && query.get('group') === group,
     );
-    if (!queue) throw new Refusal(404, 'There is no such queue.');
+    if (!queue) throw new HttpError(404, 'There is no such queue.');
     return queue;
   }
 }
 
-/** "All" must be said, so that a request which has lost its ids cannot empty a queue. */
+/** `all=true` is required, so that a request which has lost its ids cannot empty a queue. */
 function idsOf(query: URLSearchParams): string[] | undefined {
   const ids = query.getAll('id');
   const isAll = query.get('all') === 'true';
-  if (isAll === ids.length > 0) throw new Refusal(400, 'Give either "id" or "all=true".');
+  if (isAll === ids.length > 0) throw new HttpError(400, 'Give either "id" or "all=true".');
   return isAll ? undefined : ids;
 }

@@ -19,8 +19,8 @@ export interface HttpReply {
 }
 
 /** A request that the dashboard will not serve. */
-export class Refusal extends Error {
-  override name: string = 'Refusal';
+export class HttpError extends Error {
+  override name: string = 'HttpError';
 
   constructor(
     readonly status: number,
@@ -31,7 +31,7 @@ export class Refusal extends Error {
   }
 }
 
-const ALWAYS = {
+const COMMON_HEADERS = {
   'cache-control': 'no-store',
   'content-security-policy': "default-src 'none'; frame-ancestors 'none'; sandbox",
   'cross-origin-resource-policy': 'same-origin',
@@ -44,7 +44,7 @@ export function queryOf({ url = '' }: HttpRequest): URLSearchParams {
 }
 
 export function reply(type: string, body: string | Buffer, headers = {}): HttpReply {
-  return { status: 200, headers: { ...ALWAYS, 'content-type': type, ...headers }, body };
+  return { status: 200, headers: { ...COMMON_HEADERS, 'content-type': type, ...headers }, body };
 }
 
 export function json(value: unknown, headers = {}): HttpReply {
@@ -57,7 +57,7 @@ export function failure(thrown: unknown): HttpReply {
     ...json({ code, message: error.message } satisfies Problem, headers),
     status,
   });
-  if (error instanceof Refusal) return problem(error.status, 'refused', error.headers);
+  if (error instanceof HttpError) return problem(error.status, 'refused', error.headers);
   if (error instanceof ConfigurationError) return problem(400, 'refused');
   return isTransient(error) ? problem(503, 'redis-down') : problem(500, 'failed');
 }

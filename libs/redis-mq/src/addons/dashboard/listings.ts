@@ -3,15 +3,15 @@ import { targetOf } from '../../admin/target.js';
 import type { PeekState } from '../../engine/ledger/inspector.js';
 import { idPrefix } from '../../queues/stream/partitioning.js';
 import * as rule from '../../support/rules.js';
-import { Refusal } from './http.js';
-import { bytesOf, type Listed } from './message-view.js';
+import { HttpError } from './http.js';
+import { bytesOf, type ListedMessage } from './message-view.js';
 import type { Listing, MessagePage, QueueReport } from './protocol.js';
 
-type Page = Omit<MessagePage, 'messages'> & { messages: Listed[] };
+type Page = Omit<MessagePage, 'messages'> & { messages: ListedMessage[] };
 
 const PAGE = 25;
-/** As far as `peek` goes. */
-const FARTHEST_PEEK = 10_000;
+/** The largest offset that `peek` accepts. */
+const MAX_PEEK_OFFSET = 10_000;
 /** Well below the size at which `peek` ends a page. */
 const LARGE_PAGE = 1_000_000;
 /** Only `raw` is shown, so nothing needs decoding. */
@@ -54,7 +54,7 @@ async function queued(
 ): Promise<Page> {
   const partitions = queue.stream?.partitions ?? 1;
   const limit = Math.ceil(PAGE / partitions);
-  const peek = (page: { offset: number; limit: number }): Promise<Listed[]> =>
+  const peek = (page: { offset: number; limit: number }): Promise<ListedMessage[]> =>
     admin.peek(targetOf(queue), { ...page, state, codec });
   const found = await peek({ offset, limit });
   const pages = byPartition(found, partitions);
@@ -64,23 +64,23 @@ async function queued(
   const end = offset + step;
   const hasMore =
     messages.length > 0 &&
-    end <= FARTHEST_PEEK &&
+    end <= MAX_PEEK_OFFSET &&
     (await peek({ offset: end, limit: 1 })).length > 0;
   return { messages, next: hasMore ? String(end) : undefined };
 }
 
-function byPartition(messages: Listed[], partitions: number): Listed[][] {
+function byPartition(messages: ListedMessage[], partitions: number): ListedMessage[][] {
   return Array.from({ length: partitions }, (_, partition) =>
     messages.filter(({ id }) => id.startsWith(idPrefix(partition, partitions))),
   );
 }
 
-function isLarge(page: Listed[]): boolean {
+function isLarge(page: ListedMessage[]): boolean {
   return page.reduce((sum, message) => sum + bytesOf(message).length, 0) > LARGE_PAGE;
 }
 
 async function history(admin: RedisMqAdmin, queue: QueueReport, end = '+'): Promise<Page> {
-  if (!queue.stream) throw new Refusal(400, 'Only a stream has a history.');
+  if (!queue.stream) throw new HttpError(400, 'Only a stream has a history.');
   const found = await admin.range(queue.name, { end, limit: PAGE + 1, newestFirst: true, codec });
   return { messages: found.slice(0, PAGE), next: found[PAGE]?.id };
 }

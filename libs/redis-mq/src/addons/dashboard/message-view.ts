@@ -6,14 +6,14 @@ import { readJson } from '../../message/json.js';
 import type { MessageView, PayloadView } from './protocol.js';
 
 /** A message from any of the admin's listings. */
-export type Listed = StoredMessage & Partial<QueuedMessage> & Partial<DeadLetter>;
+export type ListedMessage = StoredMessage & Partial<QueuedMessage> & Partial<DeadLetter>;
 
 const MOST_TEXT = 16_384;
 const MOST_BINARY = 512;
 const MOST_HEADERS = 50;
 const MOST_HEADER_TEXT = 1_000;
 
-export function viewOf(message: Listed): MessageView {
+export function viewOf(message: ListedMessage): MessageView {
   return {
     id: message.id,
     payload: payloadOf(bytesOf(message)),

@@ -1,4 +1,4 @@
-// What the server and the page say to each other. Everything goes to the dashboard's one URL, with
+// The API between the server and the page. Everything goes to the dashboard's one URL, with
 // its arguments in the query, so that no prefix, proxy or body parser can come between them.
 import type { QueueReport } from '../../admin/overview.js';
 import type { DeadLetterCount } from '../../admin/redis-mq-admin.js';
@@ -55,7 +55,7 @@ export interface PayloadView {
 export type Action = 'pause' | 'resume' | 'redrive' | 'purge';
 
 /** The answer to an action: how many dead letters it cleared. */
-export interface Outcome {
+export interface ActionResult {
   count: number;
 }
 

@@ -12,7 +12,7 @@ export type QueueState =
   | 'working'
   | 'idle';
 
-/** The furthest that `throughput` looks back. */
+/** The longest window over which `throughput` is measured. */
 const STALLED_AFTER = 10_000;
 const BEHIND_AFTER = 60_000;
 

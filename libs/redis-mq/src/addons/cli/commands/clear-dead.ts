@@ -6,19 +6,19 @@ import { locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';
 import { withProgress } from '../progress.js';
 
-export const deadRedrive = clearing('redrive', {
+export const deadRedrive = clearCommand('redrive', {
   summary: 'Run dead letters again, from their first attempt',
   past: 'Redrove',
   question: (letters) => `Run ${letters} again?`,
 });
 
-export const deadPurge = clearing('purge', {
+export const deadPurge = clearCommand('purge', {
   summary: 'Delete dead letters for good',
   past: 'Purged',
   question: (letters) => `Delete ${letters} for good?`,
 });
 
-function clearing(
+function clearCommand(
   action: 'redrive' | 'purge',
   words: { summary: string; past: string; question: (letters: string) => string },
 ): Command {
@@ -47,7 +47,7 @@ function clearing(
       const ids = all
         ? undefined
         : [...new Set(error ? await idsWith(context, target, error) : named)];
-      // What dies while the question is open is not covered by its answer.
+      // `upTo` spares the messages that are dead-lettered while the prompt is open.
       const { count: dead, upTo } = await client.admin.countDeadLetters(target);
       const total = ids?.length ?? dead;
       const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);

@@ -3,15 +3,15 @@ import { UsageError } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { refuse, text, value } from '../options.js';
 
-export const pause = switching('pause', {
+export const pause = pauseCommand('pause', {
   summary: 'Stop the handlers of a queue in every process',
   description:
     'Running messages finish, and sends still work. It lasts until resume, restarts or not.',
 });
 
-export const resume = switching('resume', { summary: 'End a pause' });
+export const resume = pauseCommand('resume', { summary: 'End a pause' });
 
-function switching(
+function pauseCommand(
   action: 'pause' | 'resume',
   help: Pick<Command, 'summary' | 'description'>,
 ): Command {

@@ -28,7 +28,7 @@ export const rewind = command({
       throw new Failure(`"${name}" is a ${kindText(kind)}, which keeps no history to rewind.`);
     }
     const { address, target, label } = await locateTarget(client, name, { kind, group });
-    await checkWithin(client, name, position, now);
+    await refuseFuture(client, name, position, now);
 
     const before = await client.admin.stats(target);
     const [oldest] = await client.admin.range(name, { limit: 1 });
@@ -52,7 +52,7 @@ export const rewind = command({
 });
 
 /** Redis would accept a place beyond the end, and the group would skip entries yet to be sent. */
-async function checkWithin(
+async function refuseFuture(
   client: Client,
   stream: string,
   position: StreamPosition,

@@ -74,7 +74,7 @@ export async function reportReader(
   return () => Promise.all(addresses.map((address) => client.admin.inspect(targetOf(address))));
 }
 
-/** An outage is when a watch is wanted most, so it shows the error and goes on. */
+/** Shows a connection error and goes on, since a watch is most useful during an outage. */
 async function keepWatching(
   { client, terminal, isJson }: Context,
   interval: number,

@@ -37,13 +37,13 @@ export const tail = command({
   options,
   async run({ client, terminal, isJson }, values, name) {
     const isStream = values.kind === undefined || values.kind === 'stream';
-    const readings = isStream
-      ? await streamReadings(client, name, values)
-      : [channelReading(name, values)];
+    const declarations = isStream
+      ? await streamDeclarations(client, name, values)
+      : [channelDeclaration(name, values)];
     // Sources, and not the library's Observables: those leave out what has expired or does not
     // decode, and cannot wait for a slow pipe.
-    const sources = readings.flatMap((reading) =>
-      client.redis.sources(resolveSubscription(reading)),
+    const sources = declarations.flatMap((declaration) =>
+      client.redis.sources(resolveSubscription(declaration)),
     );
     const lineOf = ({ id, source, content }: Delivery): string => {
       const partition = source === name ? '' : `${source.slice(name.length + 1)}/`;
@@ -66,7 +66,7 @@ export const tail = command({
   },
 });
 
-async function streamReadings(
+async function streamDeclarations(
   client: Client,
   name: string,
   { from, last, kind }: Values<typeof options>,
@@ -95,7 +95,7 @@ async function streamReadings(
   );
 }
 
-function channelReading(
+function channelDeclaration(
   source: string,
   { from, last, kind }: Values<typeof options>,
 ): HandlerDeclaration {
@@ -108,7 +108,7 @@ function channelReading(
   };
 }
 
-/** Reads on only when the last page has been dealt with. */
+/** Fetches the next page only once the caller has printed the last. */
 async function* follow(
   sources: Source[],
   signal: AbortSignal,

@@ -8,8 +8,8 @@ export interface Finding {
   advice?: string;
 }
 
-export type Verdict = Pick<Finding, 'level' | 'message' | 'advice'>;
+export type CheckResult = Pick<Finding, 'level' | 'message' | 'advice'>;
 
-export function verdict(level: Finding['level'], message: string, advice?: string): Verdict {
+export function result(level: Finding['level'], message: string, advice?: string): CheckResult {
   return { level, message, advice };
 }

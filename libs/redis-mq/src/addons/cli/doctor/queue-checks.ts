@@ -5,7 +5,7 @@ import { isGroupless } from '../../dashboard/queue-state.js';
 import { formatDuration, formatNumber, plural } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { labelOf, prefixHint } from '../locate.js';
-import { type Finding, type Verdict, verdict } from './finding.js';
+import { type Finding, type CheckResult, result } from './finding.js';
 
 type Pending = [id: Buffer, consumer: Buffer, idle: number, deliveries: number];
 
@@ -16,7 +16,7 @@ export async function checkQueues(
   stuckAfter: number,
 ): Promise<Finding[]> {
   const findings: Finding[] = [];
-  const add = (check: string, subject: string, found: Verdict | undefined): void => {
+  const add = (check: string, subject: string, found: CheckResult | undefined): void => {
     if (found) findings.push({ check, subject, ...found });
   };
   const streams = new Set<string>();
@@ -27,12 +27,12 @@ export async function checkQueues(
     streams.add(queue.name);
   }
   if (queues.length === 0)
-    add('queues', client.address, verdict('unknown', 'None found.', prefixHint(client)));
+    add('queues', client.address, result('unknown', 'None found.', prefixHint(client)));
   else if (findings.length === 0) {
     add(
       'queues',
       client.address,
-      verdict('ok', `${formatNumber(queues.length)} checked. None is stuck or only grows.`),
+      result('ok', `${formatNumber(queues.length)} checked. None is stuck or only grows.`),
     );
   }
   return findings;
@@ -42,25 +42,25 @@ async function progress(
   client: Client,
   queue: QueueReport,
   stuckAfter: number,
-): Promise<Verdict | undefined> {
+): Promise<CheckResult | undefined> {
   const { kind, backlog, oldestAge, active, retrying, workers, throughput } = queue;
-  if (queue.fault) return verdict('problem', queue.fault);
+  if (queue.fault) return result('problem', queue.fault);
   if (isGroupless(queue)) return undefined;
   const age = oldestAge === null ? '' : `, the oldest for ${formatDuration(oldestAge)}`;
   const waiting = `${formatNumber(backlog)} waiting${age}`;
   const isLate = oldestAge !== null && oldestAge > stuckAfter;
 
   if (queue.paused)
-    return verdict('warning', `Paused, with ${waiting}.`, 'redis-mq resume ends the pause.');
+    return result('warning', `Paused, with ${waiting}.`, 'redis-mq resume ends the pause.');
   if (workers.length > 0) {
     if (throughput > 0) {
       const message = `Behind: ${waiting}, at ${formatNumber(throughput)} a second.`;
-      return isLate ? verdict('warning', message, 'Add workers or concurrency.') : undefined;
+      return isLate ? result('warning', message, 'Add workers or concurrency.') : undefined;
     }
     // A list's items carry no time, so a hung handler cannot be told from a slow one.
     if (!isLate && retrying === 0 && !(kind === 'list' && backlog > 0)) return undefined;
     const failing = retrying > 0 ? `; ${formatNumber(retrying)} retrying` : '';
-    return verdict(
+    return result(
       isLate ? 'problem' : 'warning',
       `Its workers are alive, but nothing has succeeded for some seconds: ${waiting}${failing}.`,
       'Handlers hang or fail. See peek --state retrying, and give them a timeout.',
@@ -70,28 +70,27 @@ async function progress(
   if (backlog + active + retrying === 0) return undefined;
   const parts = await client.redis.queues(queue);
   const [handler] = (await Promise.all(parts.map((part) => part.handlers()))).flat();
-  const holdsHistory =
+  const retentionNote =
     kind === 'stream' ? ' Until then, the stream keeps all that it has not read.' : '';
   if (handler !== undefined) {
-    return verdict(
+    return result(
       'problem',
       `No live worker: ${waiting}; ${formatNumber(active + retrying)} unfinished.`,
-      `Start the app that runs ${handler}.${holdsHistory}`,
+      `Start the app that runs ${handler}.${retentionNote}`,
     );
   }
 
   // Another program sends no heartbeat, so only time can tell whether it is reading.
-  const advice = `Start whatever should read it.${holdsHistory}`;
-  if (isLate) return verdict('problem', `Nothing keeps up with it: ${waiting}.`, advice);
-  if (kind === 'list')
-    return verdict('warning', `No handler has ever read it: ${waiting}.`, advice);
+  const advice = `Start whatever should read it.${retentionNote}`;
+  if (isLate) return result('problem', `Nothing keeps up with it: ${waiting}.`, advice);
+  if (kind === 'list') return result('warning', `No handler has ever read it: ${waiting}.`, advice);
   if (kind === 'delayed') return undefined;
   const [stale] = (
     await Promise.all(parts.map(({ ledger }) => pendingFor(ledger, stuckAfter)))
   ).flat();
   if (!stale) return undefined;
   const [id, consumer, idle] = stale;
-  return verdict(
+  return result(
     'problem',
     `The consumer ${String(consumer)} has left ${String(id)} unacknowledged for ${formatDuration(idle)}.`,
     'If it is gone, another consumer has to claim its entries.',
@@ -111,14 +110,14 @@ function pendingFor(
     });
 }
 
-function deadLetters({ dead }: QueueReport): Verdict | undefined {
+function deadLetters({ dead }: QueueReport): CheckResult | undefined {
   if (dead === 0) return undefined;
-  return verdict('warning', `${plural(dead, 'dead letter')}.`, 'redis-mq dead list shows why.');
+  return result('warning', `${plural(dead, 'dead letter')}.`, 'redis-mq dead list shows why.');
 }
 
-function growth({ stream }: QueueReport): Verdict | undefined {
+function growth({ stream }: QueueReport): CheckResult | undefined {
   if (!stream || stream.isTrimmed || stream.length === 0) return undefined;
-  return verdict(
+  return result(
     'warning',
     `Nothing trims this stream, so it only grows. Its length is ${formatNumber(stream.length)}.`,
     'Set "retention" on its contract, a handler or the module.',

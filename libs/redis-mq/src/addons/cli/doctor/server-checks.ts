@@ -2,14 +2,14 @@ import type { Redis } from 'ioredis';
 import { isTransient } from '../../../redis/errors.js';
 import type { SharedConnection } from '../../../redis/shared-connection.js';
 import type { Client } from '../client.js';
-import { type Finding, type Verdict, verdict } from './finding.js';
+import { type Finding, type CheckResult, result } from './finding.js';
 
 /** The fields of INFO, and the `save` setting if CONFIG is allowed. */
-type Facts = Partial<Record<string, string>>;
+type Info = Partial<Record<string, string>>;
 
 const NEARLY_FULL = 0.9;
 
-const CHECKS: Record<string, (facts: Facts) => Verdict | undefined> = {
+const CHECKS: Record<string, (info: Info) => CheckResult | undefined> = {
   version,
   role,
   eviction,
@@ -22,87 +22,87 @@ export async function checkServers({ redis, address }: Client): Promise<Finding[
   const nodes = main.primaries();
   const findings = nodes.map(async (node): Promise<Finding[]> => {
     const subject = nodes.length > 1 ? `${node.options.host}:${node.options.port}` : address;
-    const facts = await factsOf(main, node);
-    if (!facts) {
+    const info = await readInfo(main, node);
+    if (!info) {
       const message =
         'INFO is forbidden, so version, eviction, memory and persistence are unchecked.';
       return [
-        { check: 'server', subject, ...verdict('unknown', message, 'Use a login with +info.') },
+        { check: 'server', subject, ...result('unknown', message, 'Use a login with +info.') },
       ];
     }
-    return Object.entries(CHECKS).flatMap(([check, judge]) => {
-      const found = judge(facts);
+    return Object.entries(CHECKS).flatMap(([check, run]) => {
+      const found = run(info);
       return found ? { check, subject, ...found } : [];
     });
   });
   return (await Promise.all(findings)).flat();
 }
 
-async function factsOf(connection: SharedConnection, node: Redis): Promise<Facts | undefined> {
+async function readInfo(connection: SharedConnection, node: Redis): Promise<Info | undefined> {
   const ifAllowed = <Reply>(command: string, ...args: string[]): Promise<Reply | undefined> =>
     connection.call<Reply>(command, args, node).catch((error: unknown) => {
       if (isTransient(error)) throw error;
       return undefined;
     });
-  const info = await ifAllowed<Buffer>('info');
-  if (!info) return undefined;
+  const reply = await ifAllowed<Buffer>('info');
+  if (!reply) return undefined;
   const save = await ifAllowed<Buffer[]>('config', 'GET', 'save');
-  const fields = [...info.toString().matchAll(/^(\w+):(.*)$/gm)];
+  const fields = [...reply.toString().matchAll(/^(\w+):(.*)$/gm)];
   return {
     ...Object.fromEntries(fields.map(([, name, value]) => [name, value])),
     save: save?.[1]?.toString(),
   };
 }
 
-function version({ redis_version = '', valkey_version }: Facts): Verdict {
-  if (valkey_version) return verdict('ok', `Valkey ${valkey_version}.`);
-  if (parseInt(redis_version) >= 7) return verdict('ok', `Redis ${redis_version}.`);
-  return verdict(
+function version({ redis_version = '', valkey_version }: Info): CheckResult {
+  if (valkey_version) return result('ok', `Valkey ${valkey_version}.`);
+  if (parseInt(redis_version) >= 7) return result('ok', `Redis ${redis_version}.`);
+  return result(
     'problem',
     `Redis ${redis_version} is too old.`,
     'Use Redis 7.0 or later, or Valkey.',
   );
 }
 
-function role(facts: Facts): Verdict | undefined {
-  if (facts.role !== 'slave') return undefined;
-  return verdict('problem', 'This is a replica, which refuses sends.', 'Connect to its primary.');
+function role(info: Info): CheckResult | undefined {
+  if (info.role !== 'slave') return undefined;
+  return result('problem', 'This is a replica, which refuses sends.', 'Connect to its primary.');
 }
 
-function eviction({ maxmemory_policy: policy, maxmemory }: Facts): Verdict {
-  if (policy === undefined) return verdict('unknown', 'The server does not tell its policy.');
-  if (policy === 'noeviction') return verdict('ok', 'noeviction.');
+function eviction({ maxmemory_policy: policy, maxmemory }: Info): CheckResult {
+  if (policy === undefined) return result('unknown', 'The server does not tell its policy.');
+  if (policy === 'noeviction') return result('ok', 'noeviction.');
   const deletesQueues = policy.startsWith('allkeys');
   const loss = deletesQueues ? 'whole queues' : 'deduplication ids, rate limits and send receipts';
   const hasLimit = Number(maxmemory) > 0;
-  return verdict(
+  return result(
     deletesQueues && hasLimit ? 'problem' : 'warning',
     `${policy} deletes ${loss} ${hasLimit ? 'when memory is full' : 'once maxmemory is set and reached'}.`,
     'Set maxmemory-policy to noeviction.',
   );
 }
 
-function memory({ used_memory, used_memory_human, maxmemory, maxmemory_human }: Facts): Verdict {
-  if (!Number(maxmemory)) return verdict('ok', `${used_memory_human} used, with no limit.`);
+function memory({ used_memory, used_memory_human, maxmemory, maxmemory_human }: Info): CheckResult {
+  if (!Number(maxmemory)) return result('ok', `${used_memory_human} used, with no limit.`);
   const share = Number(used_memory) / Number(maxmemory);
   const message = `${used_memory_human} of ${maxmemory_human} used.`;
-  if (share < NEARLY_FULL) return verdict('ok', message);
+  if (share < NEARLY_FULL) return result('ok', message);
   const advice = 'At the limit, sends are refused. Drain a backlog, purge, or raise maxmemory.';
-  return verdict(share < 1 ? 'warning' : 'problem', message, advice);
+  return result(share < 1 ? 'warning' : 'problem', message, advice);
 }
 
-function persistence(facts: Facts): Verdict {
-  const { aof_enabled, aof_last_write_status, rdb_last_bgsave_status, save } = facts;
+function persistence(info: Info): CheckResult {
+  const { aof_enabled, aof_last_write_status, rdb_last_bgsave_status, save } = info;
   if (aof_last_write_status === 'err' || rdb_last_bgsave_status === 'err') {
-    return verdict('problem', 'The last write to disk failed.', "See Redis's log, and its disk.");
+    return result('problem', 'The last write to disk failed.', "See Redis's log, and its disk.");
   }
   if (aof_enabled === undefined)
-    return verdict('unknown', 'The server does not tell what it saves.');
-  if (aof_enabled === '1') return verdict('ok', 'The append-only file is on.');
+    return result('unknown', 'The server does not tell what it saves.');
+  if (aof_enabled === '1') return result('ok', 'The append-only file is on.');
   const advice = 'Set appendonly to yes.';
   return save === ''
-    ? verdict('problem', 'Nothing is saved, so a restart loses every queue.', advice)
-    : verdict(
+    ? result('problem', 'Nothing is saved, so a restart loses every queue.', advice)
+    : result(
         'warning',
         'No append-only file, so a crash loses all since the last snapshot.',
         advice,

@@ -1,12 +1,12 @@
 import { monotonicTime } from '../../support/real-time.js';
 
-const SHORTEST_LIFE = 1_000;
-/** A reading lives this many times as long as it took, so a slow one is made less often. */
-const REST_FACTOR = 4;
-const LONGEST_LIFE = 10_000;
+const MIN_TTL = 1_000;
+/** A result is cached for this many times as long as it took, so a slow read runs less often. */
+const TTL_FACTOR = 4;
+const MAX_TTL = 10_000;
 
-/** Gives every caller the same recent answer, or failure, so that more tabs are no more load. */
-export class SharedReading<Value> {
+/** Gives every caller the same recent answer, or failure, so that more tabs add no load on Redis. */
+export class CachedRead<Value> {
   private current: { value: Promise<Value>; expiresAt: number } | undefined;
 
   constructor(private readonly read: () => Promise<Value>) {}
@@ -14,20 +14,20 @@ export class SharedReading<Value> {
   get(): Promise<Value> {
     const startedAt = monotonicTime();
     if (this.current && startedAt < this.current.expiresAt) return this.current.value;
-    const reading = {
+    const entry = {
       expiresAt: Infinity,
       value: this.read().finally(() => {
         const now = monotonicTime();
-        const rest = Math.max((now - startedAt) * REST_FACTOR, SHORTEST_LIFE);
-        reading.expiresAt = now + Math.min(rest, LONGEST_LIFE);
+        const ttl = Math.max((now - startedAt) * TTL_FACTOR, MIN_TTL);
+        entry.expiresAt = now + Math.min(ttl, MAX_TTL);
       }),
     };
-    this.current = reading;
-    return reading.value;
+    this.current = entry;
+    return entry.value;
   }
 
   /** Makes the next caller read afresh. */
-  forget(): void {
+  invalidate(): void {
     this.current = undefined;
   }
 }
