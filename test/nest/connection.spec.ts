@@ -2,12 +2,8 @@ import { afterEach, describe, expect, it } from '@jest/globals';
 import { inspect } from 'node:util';
 import { Redis, type RedisOptions } from 'ioredis';
 import { REDIS_CLIENT } from 'nestjs-redis-mq';
-import {
-  connectionOptions,
-  readConnection,
-} from '../../libs/redis-mq/src/addons/cli/connection.js';
-import { readOptions } from '../../libs/redis-mq/src/addons/cli/options.js';
 import { createTemplate } from '../../libs/redis-mq/src/redis/client-factory.js';
+import { connectionOf } from '../cli/support.js';
 import { untilStats } from '../contract/durability.js';
 import { billing, onOrders } from '../streams/support.js';
 import { useApps } from '../support/app.js';
@@ -96,8 +92,7 @@ describe('connection', () => {
 
 // A template never connects.
 describe('the settings of a connection', () => {
-  const ofCli = (...args: string[]) =>
-    createTemplate(readConnection(readOptions(args, connectionOptions)[0], {}).connection).options;
+  const ofCli = (...args: string[]) => createTemplate(connectionOf(...args).connection).options;
 
   it.each([
     ['the module', () => createTemplate({ cluster: ['rediss://u:p@localhost:1'] }).options],
