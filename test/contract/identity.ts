@@ -153,4 +153,17 @@ export function rerunContract(start: StartApp, source: SourceUnderTest, target: 
       await expect(app.admin.resume(typo)).rejects.toThrow(/"jbos"|"wokrers"/);
     }
   });
+
+  if ('group' in target) {
+    it('ends the pause of a group that has yet to start, beside one that has', async () => {
+      const app = await start();
+      await source.send(app, 1);
+      const early = { ...target, group: 'early' };
+      await app.admin.pause(early);
+      const other = await start({ providers: [handler(source.on(), () => {})] });
+      await untilStats(other, target);
+      await app.admin.resume(early);
+      await expect(app.admin.resume(early)).rejects.toThrow('no group "early"');
+    });
+  }
 }

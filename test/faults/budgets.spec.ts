@@ -126,7 +126,10 @@ it.each(kinds)(
     await send(sender, range(50_000));
     const fail = (n) => Promise.reject(new UnrecoverableError(`No order ${n}`));
     const app = await start({ providers: [handler(on({ concurrency: 100 }), fail)] });
-    await untilStats(app, target, { dead: 50_000 });
+    await until(async () => (await app.admin.stats(target)).dead === 50_000, {
+      timeout: 50_000,
+      interval: 200,
+    });
     await app.close();
     // A delayed set also keeps the scheduled id, and an index by it.
     expect(((await usedMemory()) - before) / 50_000).toBeLessThan(kind === 'delayed' ? 650 : 500);

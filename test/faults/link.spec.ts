@@ -205,8 +205,8 @@ describe('a lost reply', () => {
             worker.proxy.swallow({ reply: 'precious', link }),
           );
           await stage.send([kind], 'precious');
-          await Promise.all(losses);
           const runs = await untilRun(worker, 'finished', [kind], 'precious');
+          await Promise.all(losses);
           expect(lastAfter(sentAt, runs)).toBeLessThan(25_000);
           await worker.close();
           expect(worker.runs('started')).toMatchObject([{ attempt: 1 }]);

@@ -73,7 +73,8 @@ export function untilRun(worker: Worker, step: Run['kind'], kinds: Kind[], paylo
       until(() => worker.runs(step, kind).find((run) => run.payload === payload), {
         timeout: 60_000,
       }).catch(() => {
-        throw new Error(`${kind} never ${step} ${String(payload)}.\n${worker.logs().join('\n')}`);
+        const output = [...worker.logs(), worker.stderr()].join('\n');
+        throw new Error(`${kind} never ${step} ${String(payload)}.\n${output}`);
       }),
     ),
   );

@@ -193,8 +193,11 @@ export class RedisMqAdmin extends StreamOperations {
         `No group, list or delayed set is read by a handler named "${handler}".`,
       );
     }
-    if (handler === undefined) await refuseMisspelt(target as Target, queues);
-    await Promise.all(queues.map((queue) => queue.setPaused(paused)));
+    if (handler === undefined && paused) await refuseMisspelt(target as Target, queues);
+    const werePaused = await Promise.all(queues.map((queue) => queue.setPaused(paused)));
+    // A pause can always be ended, whatever has become of its queue.
+    if (handler === undefined && !paused && !werePaused.includes(true))
+      await refuseMisspelt(target as Target, queues);
   }
 
   private async clearDead(

@@ -5,7 +5,15 @@ import type { HandlerIdentity } from '../../message/events.js';
 
 const LABELS = ['handler', 'source', 'group'];
 const OUTCOMES = ['handled', 'retried', 'postponed', 'dead-lettered'];
-const DROP_REASONS = ['failed', 'overflow', 'shutdown', 'trimmed', 'expired', 'superseded'];
+const DROP_REASONS = [
+  'failed',
+  'overflow',
+  'shutdown',
+  'trimmed',
+  'expired',
+  'superseded',
+  'discarded',
+];
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120];
 
 /** Records what the handlers of this process do. None of it asks Redis. */

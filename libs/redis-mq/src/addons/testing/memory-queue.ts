@@ -190,9 +190,11 @@ export class MemoryQueue implements Queue {
     return before - this.dead.size;
   }
 
-  async setPaused(paused: boolean): Promise<void> {
+  async setPaused(paused: boolean): Promise<boolean> {
+    const wasPaused = this.paused;
     this.paused = paused;
     this.watchers.wake();
+    return wasPaused;
   }
 
   /** Whether an unread item may be fetched now. */

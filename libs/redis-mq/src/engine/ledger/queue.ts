@@ -54,7 +54,8 @@ export interface Queue {
   readDead(tokens: readonly string[]): Promise<StoredDeadLetter[]>;
   /** Acts on those of the tokens that died by `upTo`, and gives how many. */
   clearDead(action: 'redrive' | 'purge', tokens: readonly string[], upTo: number): Promise<number>;
-  setPaused(paused: boolean): Promise<void>;
+  /** Gives whether it was paused before. */
+  setPaused(paused: boolean): Promise<boolean>;
 }
 
 /** Dead letters per call: a few milliseconds of Redis's only thread. */

@@ -120,7 +120,7 @@ export class RedisQueue implements Queue {
     return this.ledger.run(lua.clearDead, [action, upTo, ...tokens]);
   }
 
-  async setPaused(paused: boolean): Promise<void> {
-    await this.ledger.run(lua.pause, [Number(paused)]);
+  async setPaused(paused: boolean): Promise<boolean> {
+    return (await this.ledger.run(lua.pause, [Number(paused)])) === 1;
   }
 }

@@ -98,8 +98,14 @@ async function keepWatching(
 
 function detailsOf(queue: QueueReport): string[] {
   const { stream, totals, workers } = queue;
-  const { handled, deadLettered, expired, recovered } = totals;
-  const counts = Object.entries({ handled, 'dead-lettered': deadLettered, expired, recovered });
+  const { handled, deadLettered, expired, recovered, discarded } = totals;
+  const counts = Object.entries({
+    handled,
+    'dead-lettered': deadLettered,
+    expired,
+    recovered,
+    ...(discarded > 0 && { discarded }),
+  });
   const split =
     stream && stream.partitions > 1 ? ` in ${plural(stream.partitions, 'partition')}` : '';
   const facts = pairs([
