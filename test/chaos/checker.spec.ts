@@ -19,6 +19,8 @@ function cleanHistory(): History {
     completions: stored.filter((n) => !failsAlways(n)).map((n) => ({ n, at: n })),
     dead: stored.filter(failsAlways),
     left: [],
+    load: { memory: 1_100, longestCall: 20 },
+    maxmemory: 1_000,
   };
 }
 
@@ -59,6 +61,8 @@ it.each<[string, (history: History) => unknown]>([
     (history) => (history.sends.set(original, 'unsure'), forget(history, original)),
   ],
   ['over the rate limit', (history) => inQueue('limited').map((n) => complete(history, n))],
+  ['a fifth over maxmemory', (history) => (history.load.memory = 1_201)],
+  ['stalled Redis', (history) => (history.load.longestCall = 151)],
 ])('finds "%s"', (name, spoil) => {
   expect(brokenPromises(spoil)).toEqual([name]);
 });

@@ -1,3 +1,4 @@
+import type { Load } from './monitor.js';
 import {
   failsAlways,
   isOrdered,
@@ -19,10 +20,16 @@ export interface History {
   dead: number[];
   /** What Redis still holds unfinished. */
   left: string[];
+  load: Load;
+  maxmemory?: number;
 }
 
-/** For each way to break a promise, the messages that show it. */
-export function findViolations({ sends, completions, dead, left }: History) {
+/** In milliseconds. */
+const LONGEST_CALL = 150;
+
+/** For each way to break a promise, the messages or figures that show it. */
+export function findViolations(history: History) {
+  const { sends, completions, dead, left, load, maxmemory = Infinity } = history;
   const handled = new Set(completions.map(({ n }) => n));
   const arrived = new Set([...handled, ...dead]);
   const sent = (outcome: Outcome) => [...sends.keys()].filter((n) => sends.get(n) === outcome);
@@ -41,6 +48,8 @@ export function findViolations({ sends, completions, dead, left }: History) {
     'id stored twice': repeatsIn(deduplicated.map(pairOf)),
     'repeat of nothing': sent('repeat').filter((n) => !arrivedIds.has(pairOf(n))),
     'over the rate limit': overTheLimit(completions),
+    'a fifth over maxmemory': [load.memory].filter((bytes) => bytes > maxmemory * 1.2),
+    'stalled Redis': [load.longestCall].filter((time) => time > LONGEST_CALL),
   };
 }
 

@@ -35,7 +35,7 @@ const endWorker = (signal: 'SIGKILL' | 'SIGTERM'): Fault<Member> => ({
   },
 });
 
-const breakLink = (longest: number, harm: (proxy: Proxy) => void): Fault<Member> => ({
+const breakConnections = (longest: number, harm: (proxy: Proxy) => void): Fault<Member> => ({
   longest,
   victims: ({ workers, producers }) => [...workers, ...producers],
   async inflict({ proxy }, duration) {
@@ -57,8 +57,8 @@ const FAULTS = {
       child.signal('SIGCONT');
     },
   } satisfies Fault<Member>,
-  'cut links': breakLink(4_000, (proxy) => proxy.refuse()),
-  'silence links': breakLink(12_000, (proxy) => proxy.silence({ all: true })),
+  'cut connections': breakConnections(4_000, (proxy) => proxy.refuse()),
+  'silence connections': breakConnections(12_000, (proxy) => proxy.silence({ all: true })),
   'lose a reply': {
     longest: 0,
     victims: ({ workers, producers }) => [...workers, ...producers],

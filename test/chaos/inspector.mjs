@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { REDIS_CLIENT, RedisMqAdmin } from 'nestjs-redis-mq';
 import { queues, settings, startApp } from './queues.mjs';
+import { numberOf } from './workload.mjs';
 
 const app = await startApp();
 const admin = app.get(RedisMqAdmin);
@@ -31,7 +32,10 @@ async function leftInRedis() {
         if (field('pending') > 0 || unread.length > 0)
           left.push(`${key}: entries pending or unread`);
       }
-    } else if (/^(list|zset)$/.test(type) && !/(^mq:queues|:dead|:rate)$/.test(key)) {
+    } else if (
+      /^(list|zset)$/.test(type) &&
+      !/(^mq:queues|:dead|:buried|:marks|:rate)$/.test(key)
+    ) {
       left.push(`${key}: a ${type} that is not empty`);
     }
   }
@@ -49,6 +53,7 @@ while ((left = await findLeft()).length > 0 && performance.now() < deadline) awa
 
 const dead = [];
 for (const { target } of Object.values(queues)) {
-  for (const { payload } of await admin.deadLetters(target, { limit: 10_000 })) dead.push(payload);
+  const letters = await admin.deadLetters(target, { limit: 10_000 });
+  dead.push(...letters.map(({ payload }) => numberOf(payload)));
 }
 process.send({ left, dead });

@@ -2,21 +2,27 @@
 import 'reflect-metadata';
 import { NestFactory } from '@nestjs/core';
 import * as mq from 'nestjs-redis-mq';
-import { keyOf, pairOf, RATE_LIMITED } from './workload.mjs';
+import { keyOf, numberOf, pairOf, payloadOf, RATE_LIMITED } from './workload.mjs';
+
+/** What the run gave this process. It ends with the run at the latest. */
+export const settings = JSON.parse(process.argv[2]);
+process.on('disconnect', () => process.exit(1));
 
 const group = 'workers';
-const partitioned = mq.defineStream('partitioned', { partitions: 4, key: keyOf });
+const payload = (n) => payloadOf(n, settings.hasMixedSizes);
+const key = (sent) => keyOf(numberOf(sent));
+const partitioned = mq.defineStream('partitioned', { partitions: 4, key });
 
 const stream = (name, options, sendOptions = () => {}) => ({
   target: { stream: name, group },
   decorator: (common) => mq.OnStreamMessage(name, { ...common, group, ...options }),
-  send: (app, n) => app.get(mq.StreamProducer).add(name, n, sendOptions(n)),
+  send: (app, n) => app.get(mq.StreamProducer).add(name, payload(n), sendOptions(n)),
 });
 
 const list = (name, options, sendOptions = () => {}) => ({
   target: { list: name },
   decorator: (common) => mq.OnListItem(name, { ...common, ...options }),
-  send: (app, n) => app.get(mq.ListProducer).push(name, n, sendOptions(n)),
+  send: (app, n) => app.get(mq.ListProducer).push(name, payload(n), sendOptions(n)),
 });
 
 const sometimesDelayed = (n) => (n % 5 === 0 ? { delay: n % 300 } : undefined);
@@ -27,7 +33,8 @@ export const queues = {
   delayed: {
     target: { delayed: 'delayed' },
     decorator: (common) => mq.OnDelayedMessage('delayed', common),
-    send: (app, n) => app.get(mq.DelayedProducer).schedule('delayed', n, { delay: n % 300 }),
+    send: (app, n) =>
+      app.get(mq.DelayedProducer).schedule('delayed', payload(n), { delay: n % 300 }),
   },
   ordered: stream('ordered', { ordered: true }, (n) => ({ key: keyOf(n) })),
   partitioned: stream(partitioned, { ordered: true }),
@@ -37,10 +44,6 @@ export const queues = {
   })),
   limited: list('limited', RATE_LIMITED),
 };
-
-/** What the run gave this process. It ends with the run at the latest. */
-export const settings = JSON.parse(process.argv[2]);
-process.on('disconnect', () => process.exit(1));
 
 export function startApp(providers = []) {
   const imports = [mq.RedisMqModule.forRoot({ connection: settings.url })];

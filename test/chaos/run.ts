@@ -1,7 +1,9 @@
-// Sends numbered messages while workers, links and Redis fail, then checks what became of them.
+// Sends numbered messages while workers, connections and Redis fail, then checks what became of them.
 //
-//   npm run chaos -- [--short] [--seed <number>] [--ack-early]
+//   npm run chaos -- [--short] [--seed <number>] [--tight-memory] [--ack-early]
 //
+// With --tight-memory, messages have mixed sizes, Redis has far less memory than they take in all,
+// and the lease is the default. Otherwise it is short, so that a freeze or a silence can outlast it.
 // With --ack-early, handlers return before their work is done, and the run succeeds only if the
 // checker finds lost messages. A seed fixes the faults; the system's own timing still varies.
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -13,6 +15,7 @@ import { startProxy } from '../support/proxy.js';
 import { findViolations, type History, type Outcome, repeatsIn } from './checker.js';
 import { Child } from './child.js';
 import { inflictFaults, MEAN_PAUSE, type Member, planFaults } from './faults.js';
+import { monitor } from './monitor.js';
 import { PRODUCERS, WORKERS } from './workload.mjs';
 
 /** `messages` counts confirmed sends. Each round has seven faults. `limit` is in milliseconds. */
@@ -21,11 +24,13 @@ const SIZES = {
   short: { messages: 25_000, rounds: 2, limit: 300_000 },
 };
 const DRAIN_LIMIT = 120_000;
+const MIB = 2 ** 20;
 
 const { values: flags } = parseArgs({
   options: {
     short: { type: 'boolean' },
     seed: { type: 'string', default: '1' },
+    'tight-memory': { type: 'boolean' },
     'ack-early': { type: 'boolean' },
   },
 });
@@ -33,16 +38,21 @@ const seed = Number(flags.seed);
 if (!Number.isSafeInteger(seed)) throw new Error(`--seed takes an integer, not "${flags.seed}".`);
 const size = flags.short ? SIZES.short : SIZES.long;
 const plan = planFaults(seed, size.rounds);
+const { maxmemory, ...workload } = flags['tight-memory']
+  ? { maxmemory: 30 * MIB, hasMixedSizes: true }
+  : { maxmemory: undefined, lease: 4_000 };
 
 async function recordHistory(journal: string): Promise<History> {
-  const server = await startRedis({ args: ['--appendonly', 'yes', '--appendfsync', 'always'] });
+  const config = `--appendonly yes --appendfsync always --maxmemory ${maxmemory ?? 0} --slowlog-log-slower-than 1000`;
+  const server = await startRedis({ args: config.split(' ') });
+  const load = monitor(server.url);
   const startMembers = (role: 'worker' | 'producer', count: number, settings: object) =>
     Promise.all(
       Array.from({ length: count }, async (_, index) => {
         const proxy = await startProxy(server);
         const member = { name: `${role} ${index + 1}`, proxy } as Member;
         member.restart = async () => {
-          member.child = new Child(role, { url: proxy.url, index, ...settings });
+          member.child = new Child(role, { url: proxy.url, index, ...workload, ...settings });
           await member.child.nextMessage();
         };
         await member.restart();
@@ -68,10 +78,11 @@ async function recordHistory(journal: string): Promise<History> {
   const completions = [...readFileSync(journal, 'utf8').matchAll(/^(.+) (\d+)$/gm)].map(
     ([, n, at]) => ({ n: Number(n), at: Number(at) }),
   );
-  return { sends: new Map(sends.flat()), completions, ...remains };
+  if (load.memory === 0) throw new Error('Redis was never sampled.');
+  return { sends: new Map(sends.flat()), completions, load, maxmemory, ...remains };
 }
 
-function printFigures({ sends, completions, dead }: History): void {
+function printFigures({ sends, completions, dead, load }: History): void {
   const count = (outcome: Outcome) => [...sends.values()].filter((is) => is === outcome).length;
   const duplicates = repeatsIn(completions.map(({ n }) => n));
   const figures = {
@@ -86,6 +97,8 @@ function printFigures({ sends, completions, dead }: History): void {
     handled: completions.length - duplicates.length,
     'dead-lettered': dead.length,
     'duplicate runs': `${duplicates.length}${examples(duplicates)}`,
+    'most memory': `${(load.memory / MIB).toFixed(1)} MiB`,
+    'longest call': `${load.longestCall.toFixed(1)} ms`,
   };
   console.log();
   for (const [name, figure] of Object.entries(figures)) console.log(name.padEnd(30), figure);

@@ -2,21 +2,23 @@
 import { appendFileSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { queues, settings, startApp } from './queues.mjs';
-import { failsAlways, failsOnce } from './workload.mjs';
+import { failsAlways, failsOnce, numberOf, payloadOf } from './workload.mjs';
 
 // All workers append to one file, synchronously: its order is the true one, and outlives `kill -9`.
 const journal = openSync(settings.journal, 'a');
 
-async function work(n, { attempt }) {
+async function work(payload, { attempt }) {
+  const n = numberOf(payload);
+  if (payload !== payloadOf(n, settings.hasMixedSizes)) throw new Error(`${n} arrived damaged`);
   await sleep(n % 41);
   if (failsAlways(n) || (failsOnce(n) && attempt === 1)) throw new Error(`${n} was made to fail`);
   appendFileSync(journal, `${n} ${Date.now()}\n`);
 }
 
-function workOnBatch(numbers, ctx) {
-  const workOn = (n, index) =>
-    work(n, ctx.messages[index]).catch((error) => ctx.fail(index, error));
-  return Promise.all(numbers.map(workOn));
+function workOnBatch(payloads, ctx) {
+  const workOn = (payload, index) =>
+    work(payload, ctx.messages[index]).catch((error) => ctx.fail(index, error));
+  return Promise.all(payloads.map(workOn));
 }
 
 function provider([name, { decorator }]) {
@@ -24,13 +26,15 @@ function provider([name, { decorator }]) {
     async handle(payload, ctx) {
       const done = Array.isArray(payload) ? workOnBatch(payload, ctx) : work(payload, ctx);
       // Returning is what acknowledges. Work that was made to fail still fails, so only faults lose.
-      const mayFail = [payload].flat().some((n) => failsAlways(n) || failsOnce(n));
+      const mayFail = [payload]
+        .flat()
+        .map(numberOf)
+        .some((n) => failsAlways(n) || failsOnce(n));
       if (!settings.ackEarly || mayFail) await done;
     }
   }
   const { prototype } = Handlers;
-  // The lease is short, so that a freeze or a silence can outlast it.
-  const options = { name, concurrency: 16, lease: 4_000, backoff: () => 25 };
+  const options = { name, concurrency: 16, lease: settings.lease, backoff: () => 25 };
   decorator(options)(prototype, 'handle', Object.getOwnPropertyDescriptor(prototype, 'handle'));
   return Handlers;
 }

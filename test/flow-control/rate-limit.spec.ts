@@ -103,3 +103,17 @@ it('treats a postponement with no valid delay as a failure', async () => {
   await untilStats(app, { list: 'jobs' }, { dead: 1 });
   expect((await app.admin.deadLetters({ list: 'jobs' }))[0]!.error).toContain('not NaN');
 });
+
+it('counts only the grants in its window, however many have left it', async () => {
+  const now = Date.now();
+  const grants = range(50_002).map((n) => `${n < 50_000 ? now - 2 * per : now} ${n} ${n + 1}`);
+  await redis.client.call('RPUSH', ['jobs:mq{jobs}:rate', ...grants]);
+  const app = await start({
+    providers: [handler(OnListItem('jobs', { rateLimit: { max: 5, per } }), () => {})],
+  });
+  await app.lists.pushMany('jobs', range(10));
+  await until(async () => (await app.admin.inspect({ list: 'jobs' })).totals.handled === 3);
+  await app.close();
+  expect(await redis.client.lindex('jobs:mq{jobs}:rate', 0)).toBe(grants[50_000]);
+  expect(await redis.client.lindex('jobs:mq{jobs}:rate', -1)).toMatch(/ 50005$/);
+});
