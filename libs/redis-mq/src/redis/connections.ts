@@ -20,7 +20,7 @@ export class Connections {
   private readonly template: RedisClient;
   private readonly keyPrefix: string;
   private readonly shared: SharedConnection[] = [];
-  private readonly lines = new Set<Redis>();
+  private readonly dedicated = new Set<Redis>();
   private app: RedisClient | undefined;
   private isClosed = false;
 
@@ -64,22 +64,22 @@ export class Connections {
   async openDedicated(key: string, options: RedisOptions = {}): Promise<Redis> {
     await this.main.connect();
     if (this.isClosed || !this.main.isUp) throw this.main.unreachable();
-    const line = createOwn(this.main.nodeOf(key), {
+    const connection = createOwn(this.main.nodeOf(key), {
       ...options,
       retryStrategy: null,
       sentinelRetryStrategy: () => null,
       reconnectOnError: null,
     });
     let failure: unknown;
-    line.on('error', (error) => (failure = error));
-    line.once('end', () => this.lines.delete(line));
-    this.lines.add(line);
+    connection.on('error', (error) => (failure = error));
+    connection.once('end', () => this.dedicated.delete(connection));
+    this.dedicated.add(connection);
     try {
-      await inCleanContext(() => line.connect());
-      return line;
+      await inCleanContext(() => connection.connect());
+      return connection;
     } catch (error) {
-      this.lines.delete(line);
-      line.disconnect();
+      this.dedicated.delete(connection);
+      connection.disconnect();
       const fault = toRedisError(failure ?? error);
       throw fault instanceof ConnectionError ? new ConnectionError(fault.message, false) : fault;
     }
@@ -96,7 +96,7 @@ export class Connections {
   close(): void {
     this.isClosed = true;
     for (const connection of this.shared) connection.close();
-    for (const line of this.lines) line.disconnect();
+    for (const connection of this.dedicated) connection.disconnect();
     this.app?.disconnect();
   }
 }

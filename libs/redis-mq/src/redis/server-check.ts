@@ -14,11 +14,11 @@ export async function checkServer(connection: SharedConnection, events: EventBus
     await connection.run(Script.of(probe), []);
     await checkEviction(connection, events);
   } catch (error) {
-    const refusal =
+    const cause =
       !connection.isUp && connection.lastError instanceof RedisReplyError
         ? connection.lastError
         : error;
-    if (!isTransient(refusal)) throw new ConfigurationError(explain(refusal as Error));
+    if (!isTransient(cause)) throw new ConfigurationError(explain(cause as Error));
     const stop = connection.watch((state) => {
       if (state === 'down') return;
       stop();

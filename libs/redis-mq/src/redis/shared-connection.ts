@@ -43,7 +43,7 @@ export class SharedConnection {
       if (!this.isUp) this.announce('down');
     });
     client.on('close', () => this.announce('down'));
-    client.on('ready', () => void this.greet());
+    client.on('ready', () => void this.verify());
   }
 
   get isUp(): boolean {
@@ -153,7 +153,7 @@ export class SharedConnection {
   }
 
   /** A proxy accepts connections for a Redis that is down, so the connection is up only once Redis answers. */
-  private async greet(): Promise<void> {
+  private async verify(): Promise<void> {
     const answers = this.primaries().map((node) => node.ping().then(() => undefined, toRedisError));
     if (isCluster(this.client)) {
       // ioredis connects to a node on first use, and refuses other commands for it meanwhile.

@@ -12,7 +12,7 @@ import { partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
 import type { Clock } from '../../support/clock.js';
 import { broadcastSource, queueSource } from './memory-sources.js';
-import type { MemoryStore, Receipt } from './memory-store.js';
+import type { MemoryStore, StoredSend } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
 
 /** One app's way into the store. */
@@ -22,7 +22,7 @@ export class MemoryBroker extends Broker {
 
   constructor(
     private readonly store: MemoryStore,
-    private readonly onSent: (receipt: Receipt) => void,
+    private readonly onSent: (send: StoredSend) => void,
     private readonly settings: BrokerSettings,
     private readonly events: EventBus,
   ) {
@@ -37,9 +37,9 @@ export class MemoryBroker extends Broker {
   async write(destination: Destination, message: Outgoing): Promise<string | null> {
     if (!this.store.subscribers.has(this.subscriber))
       throw new SendError('The application has shut down.', false);
-    const receipt = this.store.write(destination, message);
-    if (receipt) this.onSent(receipt);
-    return receipt?.reply ?? null;
+    const send = this.store.write(destination, message);
+    if (send) this.onSent(send);
+    return send?.reply ?? null;
   }
 
   async cancel(set: string, id: string): Promise<boolean> {

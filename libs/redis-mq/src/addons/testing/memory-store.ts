@@ -14,7 +14,7 @@ import type { MovableClock } from './movable-clock.js';
 type Outgoing = OutgoingEntry & OutgoingItem;
 
 /** What became of a send that was stored. */
-export interface Receipt {
+export interface StoredSend {
   readonly destination: Destination;
   readonly content: Content;
   /** The id that its handlers see. */
@@ -83,7 +83,7 @@ export class MemoryStore {
   }
 
   /** Gives nothing where the message asked not to be stored. */
-  write(destination: Destination, message: Outgoing): Receipt | undefined {
+  write(destination: Destination, message: Outgoing): StoredSend | undefined {
     const { kind, name, partOf } = destination;
     const { deduplicate, due, createStream = true, trim } = message;
     if (kind !== 'channel') this.claimName(name, kind);

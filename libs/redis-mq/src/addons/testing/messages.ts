@@ -10,7 +10,7 @@ import { ConfigurationError } from '../../message/errors.js';
 import { isObject } from '../../support/rules.js';
 import { open } from '../../message/wire.js';
 import type { EventOf } from '../../nest/redis-mq-events.js';
-import type { Receipt } from './memory-store.js';
+import type { StoredSend } from './memory-store.js';
 
 /** Anything that can be sent to. */
 export type SendTarget<Payload = unknown> =
@@ -42,12 +42,12 @@ export function contractOf(target: unknown): Contract {
   return toContract(kind as QueueKind, queue);
 }
 
-export function isSentTo({ destination }: Receipt, { kind, name }: Contract): boolean {
+export function isSentTo({ destination }: StoredSend, { kind, name }: Contract): boolean {
   return destination.kind === kind && (destination.partOf?.name ?? destination.name) === name;
 }
 
 export function presentSent<Payload>(
-  { destination, content, reply, dueAt }: Receipt,
+  { destination, content, reply, dueAt }: StoredSend,
   codec: CodecOption | undefined,
 ): SentMessage<Payload> {
   return {

@@ -2,19 +2,19 @@ import type { Runtime } from '../../broker/runtime.js';
 import { ConfigurationError } from '../../message/errors.js';
 import type { RedisMqEvent } from '../../message/events.js';
 import { clearTimeout, nextTurn, setTimeout, sleep } from '../../support/real-time.js';
-import type { Receipt } from './memory-store.js';
+import type { StoredSend } from './memory-store.js';
 import type { MessageOutcome } from './messages.js';
 import type { MovableClock } from './movable-clock.js';
 
-/** Watches the apps of one kit: what they send, what becomes of it, and when they are at rest. */
+/** Watches the apps of one kit: what they send, what becomes of it, and when they are idle. */
 export class Simulation {
-  receipts: Receipt[] = [];
+  sends: StoredSend[] = [];
   private readonly runtimes: Runtime[] = [];
   /** The outcomes so far of each message that a test follows. */
-  private readonly followed = new Map<Receipt, MessageOutcome[]>();
+  private readonly followed = new Map<StoredSend, MessageOutcome[]>();
   private eventCount = 0;
 
-  /** @param timeout Real milliseconds that one wait for rest may take. */
+  /** @param timeout Real milliseconds that one wait for idleness may take. */
   constructor(
     private readonly clock: MovableClock,
     private readonly timeout: number,
@@ -34,16 +34,16 @@ export class Simulation {
     runtime.events.listen((event) => this.record(event));
   }
 
-  /** Waits for rest, and gives what became of a message meanwhile. */
-  async follow(receipt: Receipt): Promise<MessageOutcome[]> {
+  /** Waits until idle, and gives what became of a message meanwhile. */
+  async follow(send: StoredSend): Promise<MessageOutcome[]> {
     const outcomes: MessageOutcome[] = [];
-    this.followed.set(receipt, outcomes);
-    await this.rest().finally(() => this.followed.delete(receipt));
+    this.followed.set(send, outcomes);
+    await this.idle().finally(() => this.followed.delete(send));
     return outcomes;
   }
 
   /** Resolves after a whole turn of the event loop in which nothing happened, ran or was due. */
-  async rest(waitsForHandlers: boolean = true): Promise<void> {
+  async idle(waitsForHandlers: boolean = true): Promise<void> {
     let isLate = false;
     const timer = setTimeout(() => (isLate = true), this.timeout);
     try {
@@ -66,14 +66,14 @@ export class Simulation {
     );
   }
 
-  /** Moves the clock from one timer to the next, with a rest at each. */
+  /** Moves the clock from one timer to the next, and waits until idle at each. */
   async advance(duration: number, waitsForHandlers: boolean): Promise<void> {
-    await this.rest(waitsForHandlers);
+    await this.idle(waitsForHandlers);
     for (let left = duration; left > 0;) {
       const step = Math.min(this.clock.nextIn, left);
       left -= step;
       this.clock.skip(step);
-      await this.rest(waitsForHandlers);
+      await this.idle(waitsForHandlers);
     }
   }
 

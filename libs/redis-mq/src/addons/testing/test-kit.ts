@@ -116,14 +116,14 @@ export class RedisMqTestKit {
     { codec }: Pick<DeliverOptions, 'codec'> = {},
   ): SentMessage<Payload>[] {
     const contract = contractOf(target);
-    return this.simulation.receipts
-      .filter((receipt) => isSentTo(receipt, contract))
-      .map((receipt) => presentSent(receipt, codec ?? contract.codec));
+    return this.simulation.sends
+      .filter((send) => isSentTo(send, contract))
+      .map((send) => presentSent(send, codec ?? contract.codec));
   }
 
   /** Empties the record that `sent` reads. The queues stay as they are. */
   clearSent(): void {
-    this.simulation.receipts = [];
+    this.simulation.sends = [];
   }
 
   /**
@@ -147,9 +147,9 @@ export class RedisMqTestKit {
 
     const outcomes: MessageOutcome[] = [];
     const write: Broker['write'] = async (destination, message) => {
-      const receipt = this.store.write(destination, message)!;
-      outcomes.push(...(await this.simulation.follow(receipt)));
-      return receipt.reply;
+      const send = this.store.write(destination, message)!;
+      outcomes.push(...(await this.simulation.follow(send)));
+      return send.reply;
     };
     await new Sender({ write }, this.simulation.runtime).send(
       contract,
@@ -166,7 +166,7 @@ export class RedisMqTestKit {
 
   /** Waits until no handler runs and none can start unless time passes. */
   idle(): Promise<void> {
-    return this.simulation.rest();
+    return this.simulation.idle();
   }
 
   /** Moves the clock on. Whatever falls due on the way runs at its time, and settles before the next. */
@@ -191,7 +191,7 @@ export class RedisMqTestKit {
       }
       return new MemoryBroker(
         this.store,
-        (receipt) => this.simulation.receipts.push(receipt),
+        (send) => this.simulation.sends.push(send),
         settings,
         events,
       );

@@ -91,8 +91,8 @@ export class Intake {
     }
   }
 
-  /** The message to start next. Unless `isHurried`, none while a more urgent one may be on its way. */
-  next(isHurried: boolean): InFlight | undefined {
+  /** The message to start next. Unless `mustStartNow`, none while a more urgent one may be on its way. */
+  next(mustStartNow: boolean): InFlight | undefined {
     const { feeds, byPriority } = this;
     for (let i = 0; i < feeds.length; i++) {
       const feed = feeds[byPriority ? i : this.nextToStart++ % feeds.length]!;
@@ -100,7 +100,7 @@ export class Intake {
       feed.bytes -= message?.size ?? 0;
       if (message) return message;
       const mayHaveMore = feed.requested > 0 ? feed.reserved > 0 : feed.source.ready;
-      if (byPriority && mayHaveMore && !feed.source.fault && !isHurried) return undefined;
+      if (byPriority && mayHaveMore && !feed.source.fault && !mustStartNow) return undefined;
     }
     return undefined;
   }
@@ -126,11 +126,12 @@ export class Intake {
 
   private async fetch(feed: Feed, count: number): Promise<void> {
     feed.requested = feed.reserved = count;
-    const giveWay = (): void => {
+    const endReservation = (): void => {
       feed.reserved = 0;
       this.onChange();
     };
-    const timer = this.feeds.length > 1 ? setTimeout(giveWay, RESERVATION).unref() : undefined;
+    const timer =
+      this.feeds.length > 1 ? setTimeout(endReservation, RESERVATION).unref() : undefined;
     const deliveries = await feed.source.fetch(count);
     clearTimeout(timer);
     feed.requested = feed.reserved = 0;

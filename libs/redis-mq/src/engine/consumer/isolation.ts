@@ -9,7 +9,7 @@ const TURN = { first: 1_000, growth: 4, longest: 300_000 };
  * of them. Other messages run beside them as usual.
  */
 export class Isolation {
-  private isTaken = false;
+  private isTurnTaken = false;
   /** Suspects that run on after their turn. */
   private overrunning = 0;
   /** For each consumer that is waiting, whether its suspect could start if the turn were free. */
@@ -19,8 +19,8 @@ export class Isolation {
   admits(suspect: InFlight, retry: () => void): boolean {
     // One that a crash has pointed at before runs with no other suspect, so that the next crash is telling.
     const isEligible = (): boolean =>
-      !wasBlamed(suspect) || (this.overrunning === 0 && !this.isTaken);
-    if (!this.isTaken && isEligible()) return true;
+      !crashedWhileIsolated(suspect) || (this.overrunning === 0 && !this.isTurnTaken);
+    if (!this.isTurnTaken && isEligible()) return true;
     this.waiters.set(retry, isEligible);
     return false;
   }
@@ -28,21 +28,22 @@ export class Isolation {
   /** Has Redis note the suspect, then runs it. A long run gives its turn to the next, and goes on. */
   async run(suspect: InFlight, run: () => Promise<void>): Promise<void> {
     const { source, delivery } = suspect;
-    this.isTaken = true;
+    this.isTurnTaken = true;
     const isOurs = (await source.settle!(delivery, { type: 'begin-isolation' })) === 'stored';
     const running = isOurs || delivery.isOrphan ? run() : Promise.resolve();
     const aborted = new Promise((resolve) => suspect.signal.addEventListener('abort', resolve));
     const ended = Promise.race([running, aborted]).then(() => true);
     const turn = Math.min(TURN.first * TURN.growth ** (delivery.crash!.count - 2), TURN.longest);
-    const mayGiveWay = (): boolean =>
-      !wasBlamed(suspect) && [...this.waiters.values()].some((isEligible) => isEligible());
-    while (!suspect.isOver && !(await within(turn, ended)) && !mayGiveWay());
+    const mayYieldTurn = (): boolean =>
+      !crashedWhileIsolated(suspect) &&
+      [...this.waiters.values()].some((isEligible) => isEligible());
+    while (!suspect.isOver && !(await within(turn, ended)) && !mayYieldTurn());
 
     this.overrunning++;
     if (!suspect.isOver) void source.settle!(delivery, { type: 'end-isolation' });
     // The next suspect may crash the process, and this one must not count as isolated then.
     await source.flush!();
-    this.isTaken = false;
+    this.isTurnTaken = false;
     if (!suspect.isOver) this.wakeWaiters();
     await running;
     this.overrunning--;
@@ -56,6 +57,6 @@ export class Isolation {
   }
 }
 
-function wasBlamed({ delivery }: InFlight): boolean {
+function crashedWhileIsolated({ delivery }: InFlight): boolean {
   return delivery.crash!.whileIsolated > 0;
 }

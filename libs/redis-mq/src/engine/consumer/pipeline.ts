@@ -112,7 +112,7 @@ export class Pipeline {
    */
   private async concludeFailure(
     { messages, error, duration }: Failure,
-    isPromising: boolean,
+    isWorthSplitting: boolean,
   ): Promise<void> {
     if (messages.length === 0) return;
     const { settings } = this.subscription;
@@ -124,7 +124,7 @@ export class Pipeline {
       messages.length > 1 && guarantees.prefetch && !(error instanceof PostponeError);
     if (maySplit && messages.some(isFinal)) {
       for (const half of halve(messages)) await this.handle(half);
-    } else if (maySplit && isPromising && !settings.rateLimit) {
+    } else if (maySplit && isWorthSplitting && !settings.rateLimit) {
       const failures: Failure[] = [];
       for (const half of halve(messages))
         await this.process(half, (failure) => failures.push(failure));

@@ -6,7 +6,7 @@ const LEAST_OUTAGE_GRACE = 3_000;
 const LONGEST_GAP = 1_000;
 
 /** A worker that looks dead. */
-export interface Suspect {
+export interface SuspectedWorker {
   readonly name: string;
   /** The time of its last heartbeat. */
   readonly seen: number;
@@ -21,7 +21,7 @@ export interface Suspect {
  * last outage gets a whole lease. Watching adds up across outages, so that they cannot shield it.
  */
 export class FailureDetector {
-  private watched = new Map<string, Suspect & { time: number }>();
+  private watched = new Map<string, SuspectedWorker & { time: number }>();
   private lookedAt: number | undefined;
   /** Redis's time at the first look after the last outage that this process saw; `Infinity` until that look. */
   private backAt = -Infinity;
@@ -49,7 +49,7 @@ export class FailureDetector {
   }
 
   /** Takes those who look dead at Redis's time `now`, and gives those who are. */
-  review(now: number, suspects: Suspect[]): Suspect[] {
+  review(now: number, suspects: SuspectedWorker[]): SuspectedWorker[] {
     if (this.backAt === Infinity) this.backAt = now;
     const elapsed = Math.min(
       Math.max(now - (this.lookedAt ?? now), 0),
@@ -67,7 +67,7 @@ export class FailureDetector {
     });
   }
 
-  private graceFor({ seen, wasOnOtherServer }: Suspect): number {
+  private graceFor({ seen, wasOnOtherServer }: SuspectedWorker): number {
     return wasOnOtherServer || seen < this.backAt
       ? this.outageGrace
       : Math.min(GRACE, this.lease / 2);

@@ -8,7 +8,7 @@ import { Script } from '../../redis/script.js';
 import type { Argument, SharedConnection } from '../../redis/shared-connection.js';
 import { wallTime } from '../../support/real-time.js';
 import * as lua from './lua.generated.js';
-import type { Addressed, BatchWriter, Receipt } from './send-buffer.js';
+import type { Addressed, BatchWriter, WriteResult } from './send-buffer.js';
 import type { SendScheduler } from './send-scheduler.js';
 import type { Outgoing } from './writer.js';
 
@@ -57,7 +57,7 @@ export class ScriptWriter implements BatchWriter {
     );
   }
 
-  async write(batch: readonly Addressed[], serial: number): Promise<Receipt[]> {
+  async write(batch: readonly Addressed[], serial: number): Promise<WriteResult[]> {
     const { queue, writable, services } = this;
     const { sendTimeout, waitForReplicas } = services.settings;
     const keys = [...this.keys];

@@ -7,7 +7,7 @@ import { endOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
 import type { Destination, Outgoing } from './writer.js';
 
 /** The result of one message. */
-export type Receipt = string | null | Error;
+export type WriteResult = string | null | Error;
 
 /** A message, and where its caller addressed it. */
 export interface Addressed {
@@ -21,7 +21,7 @@ export interface BatchWriter {
   readonly isRepeatable: boolean;
   /** Gives why sends may not go to a destination, or at once nothing. */
   check?(destination: Destination): Promise<Error | undefined> | undefined;
-  write(batch: readonly Addressed[], serial: number): Promise<Receipt[]>;
+  write(batch: readonly Addressed[], serial: number): Promise<WriteResult[]>;
 }
 
 /** A message, and the caller who waits for it. */
@@ -110,8 +110,8 @@ export class SendBuffer {
           sends: batch.filter(isWaiting),
           serial: ++lastSerial,
         });
-        const receipts = sends.length > 0 ? await writer.write(sends, serial) : [];
-        sends.forEach((send, index) => this.settle(send, receipts[index]!));
+        const results = sends.length > 0 ? await writer.write(sends, serial) : [];
+        sends.forEach((send, index) => this.settle(send, results[index]!));
       }
     } catch (thrown) {
       const error = toError(thrown);
@@ -158,11 +158,11 @@ export class SendBuffer {
     for (const send of sends) this.settle(send, written.has(send) ? unsure! : unsent!);
   }
 
-  private settle(send: Send, receipt: Receipt): void {
+  private settle(send: Send, result: WriteResult): void {
     if (send.isSettled) return;
     send.isSettled = true;
-    if (receipt instanceof Error) send.reject(receipt);
-    else send.resolve(receipt && (send.destination.partOf?.idPrefix ?? '') + receipt);
+    if (result instanceof Error) send.reject(result);
+    else send.resolve(result && (send.destination.partOf?.idPrefix ?? '') + result);
     if (--this.unsettled === 0) this.deadlineTimer.clear();
     this.onSettled(send.message, this.unsettled === 0);
   }

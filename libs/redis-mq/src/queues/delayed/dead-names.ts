@@ -2,7 +2,7 @@ import type { DeadNames, Ledger } from '../../engine/ledger/ledger.js';
 import * as lua from './lua.generated.js';
 
 /** Dead letters that are given for one id. */
-const MOST_NAMESAKES = 100;
+const MOST_PER_ID = 100;
 const SERIAL = String.raw`\d{16}-\d{4}`;
 const QUALIFIED = new RegExp(`^(.+)@(${SERIAL})$`, 's');
 const BARE = new RegExp(`^${SERIAL}$`);
@@ -16,14 +16,14 @@ export function qualifiedId(id: string, serial: string): string {
 export const deadNames: DeadNames = {
   async idsOf(ledger, tokens) {
     const ids = tokens.map((token) => ledger.idOf(token));
-    const namesakes = await find(ledger, ids, 2);
+    const withSameId = await find(ledger, ids, 2);
     return ids.map((id, at) =>
-      namesakes[at]!.length > 1 ? qualifiedId(id, tokens[at]!.split(' ', 1)[0]!) : id,
+      withSameId[at]!.length > 1 ? qualifiedId(id, tokens[at]!.split(' ', 1)[0]!) : id,
     );
   },
 
   async tokensOf(ledger, ids) {
-    const found = await find(ledger, ids, MOST_NAMESAKES);
+    const found = await find(ledger, ids, MOST_PER_ID);
     return ids.map((id, at) => {
       if (found[at]!.length > 0) return found[at]!;
       const [, plain, serial] = QUALIFIED.exec(id) ?? [];

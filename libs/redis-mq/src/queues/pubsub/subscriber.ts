@@ -89,7 +89,7 @@ export class Subscriber {
   private async subscribe(topic: Topic): Promise<void> {
     if (topic.connection || this.isClosed) return;
     try {
-      const connection = await this.lineFor(topic);
+      const connection = await this.connectionFor(topic);
       await connection.subscribe(topic.verb, topic.name);
       topic.connection = connection;
       topic.fault = undefined;
@@ -102,7 +102,7 @@ export class Subscriber {
     }
   }
 
-  private async lineFor({ verb, name }: Topic): Promise<SubscriberConnection> {
+  private async connectionFor({ verb, name }: Topic): Promise<SubscriberConnection> {
     const place = verb === 'ssubscribe' ? `shard ${this.connections.main.addressOf(name)}` : 'any';
     const existing = this.byPlace.get(place);
     if (existing) return existing;

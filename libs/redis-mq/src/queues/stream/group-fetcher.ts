@@ -60,15 +60,15 @@ export class GroupFetcher implements Fetcher {
 
   async fetch(worker: string, count: number): Promise<FetchResult> {
     const { ledger, lanes, isAtMostOnce } = this;
-    if (lanes?.obstacle) await lanes.checkWorkers();
-    if (lanes?.obstacle)
+    if (lanes?.blockedBy) await lanes.checkWorkers();
+    if (lanes?.blockedBy)
       return {
         deliveries: [],
         paused: false,
         dueIn: -1,
         trimmed: 0,
         wait: HELD_UP_POLL,
-        notice: lanes.obstacle,
+        notice: lanes.blockedBy,
       };
 
     const mode = lanes?.capacity ?? (isAtMostOnce ? 'noack' : 'ack');
@@ -95,7 +95,7 @@ export class GroupFetcher implements Fetcher {
   async tidy(mayAdopt: boolean): Promise<number> {
     const { ledger, lanes } = this;
     const { settings, contracts } = this.subscription;
-    if (lanes && !lanes.obstacle) await lanes.checkWorkers();
+    if (lanes && !lanes.blockedBy) await lanes.checkWorkers();
     const adopted = mayAdopt
       ? await ledger.run<number>(lua.adoptIdle, [Math.ceil(settings.lease)])
       : 0;

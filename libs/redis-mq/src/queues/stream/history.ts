@@ -19,7 +19,7 @@ export class History {
   }
 
   /** Drops all the default history of a stream, which this app need not use. Gives how many entries went. */
-  giveWay(stream: QueueKey): Promise<number> {
+  dropDefault(stream: QueueKey): Promise<number> {
     return runInSteps(() => stream.run(lua.trim, ['{}', 1]));
   }
 

@@ -13,7 +13,7 @@ const ENTRY_WEIGHT = 180;
  */
 export class Lanes {
   /** Why this worker may not read yet. Unset once every other worker is known to be ordered. */
-  obstacle: string | undefined = 'It has not looked at the other workers yet.';
+  blockedBy: string | undefined = 'It has not looked at the other workers yet.';
   private keySize = 0;
   /** Workers that do not say whether they are ordered, with the group's position when each was first seen. */
   private unknown = new Map<string, string>();
@@ -33,7 +33,7 @@ export class Lanes {
     return (await this.ledger.run<number>(lua.enterLanes, [after, ...this.pairsOf(entries)])) === 1;
   }
 
-  /** Sets `obstacle`. When that clears, it sorts in what the other workers have left. */
+  /** Sets `blockedBy`. When that clears, it sorts in what the other workers have left. */
   async checkWorkers(): Promise<void> {
     const [unordered, unknown, cursor, hasLanes] = await this.ledger.run<
       [Buffer[], Buffer[], Buffer, number]
@@ -50,10 +50,10 @@ export class Lanes {
       ...[...this.unknown.keys()].filter((name) => this.unknown.get(name) === position),
     ];
     if (others.length > 0) {
-      this.obstacle = `Workers that are not known to be "ordered" read this group, so it waits until they have left: ${others.join(', ')}.`;
-    } else if (this.obstacle) {
+      this.blockedBy = `Workers that are not known to be "ordered" read this group, so it waits until they have left: ${others.join(', ')}.`;
+    } else if (this.blockedBy) {
       await this.adoptUnordered();
-      this.obstacle = undefined;
+      this.blockedBy = undefined;
     }
   }
 

@@ -87,7 +87,7 @@ export class StreamDriver extends DurableDriver {
   /** Trims every stream with a handler, and `own` in case the catalog is out of reach. Gives whether any entry went. */
   async makeRoom(own: string | undefined): Promise<boolean> {
     const trim = (name: string): Promise<number> =>
-      this.history.giveWay(new QueueKey(this.services, stream, name)).catch(() => 0);
+      this.history.dropDefault(new QueueKey(this.services, stream, name)).catch(() => 0);
     const trimAll = async (): Promise<number> => {
       const known = (await this.services.catalog.list({ withHandler: true })).filter(
         ({ kind }) => kind === 'stream',

@@ -23,14 +23,14 @@ end
 
 local again, trimmed = {}, 0
 
--- Gives how many it took.
-local function takeDue(min, max, count)
+-- Gives how many it fetched.
+local function fetchDue(min, max, count)
   local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', 0, count) or {}
-  local known, taken, held = #tokens > 0 and redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
+  local known, fetched, held = #tokens > 0 and redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
   -- At least one, or large messages of the other sort could use up every budget.
-  while taken < #tokens and (taken == 0 or not budget.isSpent()) do
-    taken = taken + 1
-    local token, record = tokens[taken], known[taken]
+  while fetched < #tokens and (fetched == 0 or not budget.isSpent()) do
+    fetched = fetched + 1
+    local token, record = tokens[fetched], known[fetched]
     local message = structure.reclaim(token, record and cjson.decode(record))
     if message then
       budget.spend(message)
@@ -45,7 +45,7 @@ local function takeDue(min, max, count)
   if #held > 0 then
     redis.call('HSET', keys.held, unpack(held))
   end
-  return taken > 0 and redis.call('ZREM', due, unpack(tokens, 1, taken)) or 0
+  return fetched > 0 and redis.call('ZREM', due, unpack(tokens, 1, fetched)) or 0
 end
 
 -- A script cannot roll back, so what can fail does so before the ledger changes.
@@ -57,13 +57,13 @@ if dueIn == 0 then
     -- The odd one goes to each side in turn, which is all there is to share at a count of 1.
     share = math.floor((wanted + redis.call('HINCRBY', keys.state, 'turn', 1) % 2) / 2)
   end
-  ready = takeDue('-inf', 0, wanted - share)
+  ready = fetchDue('-inf', 0, wanted - share)
 end
 local fresh, freshCount = structure.fetch(wanted - share - ready, ARGV[4])
 local hasMore = budget.isSpent() or ready + freshCount + share >= wanted
 if dueIn == 0 then
   budget.renew()
-  takeDue('(0', clock.now, wanted - ready - freshCount)
+  fetchDue('(0', clock.now, wanted - ready - freshCount)
   dueIn = clock.dueIn(due)
 end
 return { hasMore and 'more' or '', dueIn, trimmed, again, fresh }

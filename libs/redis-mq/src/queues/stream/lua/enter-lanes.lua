@@ -34,7 +34,7 @@ local count = #redis.call('XRANGE', keys.queue, '(' .. after, last)
 group.generation()
 local ids, _, bytes = group.read(group.LEDGER_CONSUMER, count)
 sizes.add(after, ids, bytes)
-rewound.startAfresh(ids)
+rewound.forgetEarlierRuns(ids)
 for _, id in ipairs(ids) do
   lanes.enter(laneOf[id] or '', id)
 end

@@ -37,7 +37,7 @@ function rewound.restore()
 end
 
 -- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
-function rewound.startAfresh(ids)
+function rewound.forgetEarlierRuns(ids)
   local sets = { keys.due, keys.dead, keys.rewound }
   for _, set in ipairs(#ids > 0 and redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
     for i, score in ipairs(redis.call('ZCARD', set) > 0 and redis.call('ZMSCORE', set, unpack(ids)) or {}) do

@@ -136,7 +136,7 @@ function structure.fetch(wanted, mode)
   end
   local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
   sizes.add(after, ids, bytes)
-  rewound.startAfresh(ids)
+  rewound.forgetEarlierRuns(ids)
   return { ids, fields, after }, #ids
 end
 
