@@ -82,7 +82,7 @@ export async function inspectAll(redis: RedisBroker, withHandler: boolean): Prom
   return reports;
 }
 
-/** A name that has become another kind of queue is at fault only where messages were left behind. */
+/** A name now used as another kind of queue is reported with a `fault` only if the old kind has dead letters. */
 async function inspectName(redis: RedisBroker, uses: QueueAddress[]): Promise<QueueReport[]> {
   const kinds = [...new Set(uses.map(({ kind }) => kind))].sort();
   const found = kinds.map((kind) =>

@@ -70,7 +70,7 @@ const idsRule = rule.matching(
   (ids) => Array.isArray(ids) && ids.every((id) => typeof id === 'string'),
 );
 
-/** Looks into queues and mends them. Looking never consumes. */
+/** Inspects and repairs queues. Inspecting never consumes a message. */
 export class RedisMqAdmin extends StreamOperations {
   /** How many messages are in each state. */
   async stats(target: Target): Promise<QueueStats> {
@@ -247,7 +247,7 @@ async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
   for (let tokens; (tokens = await queue.deadTokens(0, DEAD_STEP, upTo)).length > 0;) yield tokens;
 }
 
-/** A pause that reaches nothing would leave its caller thinking that the queue stands still. */
+/** A pause that reaches nothing would leave its caller thinking that the queue is paused. */
 async function refuseMisspelt(target: Target, queues: Queue[]): Promise<void> {
   const { name, group } = readTarget(target);
   const isContract = Object.values(target).some(rule.isObject);

@@ -12,7 +12,7 @@ export interface StoredMessage<Payload = unknown> {
   raw: Buffer | Buffer[];
 }
 
-/** A message that is still to run. Its `id` is `''` if it is bare and has never been taken. */
+/** A message that is still to run. Its `id` is `''` if it is bare and has never been fetched. */
 export interface QueuedMessage<Payload = unknown> extends StoredMessage<Payload> {
   /** For one that is scheduled or retrying. */
   dueAt: Date | undefined;

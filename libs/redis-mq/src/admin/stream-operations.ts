@@ -112,7 +112,7 @@ export class StreamOperations {
     return created.includes(true);
   }
 
-  /** Deletes a consumer. What it held goes back to the group's handlers; gives how many messages. */
+  /** Deletes a consumer. What it held is released to the group's handlers; gives how many messages. */
   async deleteConsumer(target: GroupTarget, consumer: string): Promise<number> {
     rule.readValue('deleteConsumer', 'consumer', consumer, rule.text);
     const counts = await this.onGroup('deleteConsumer', target, (part, group) =>

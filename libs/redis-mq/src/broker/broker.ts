@@ -20,6 +20,6 @@ export abstract class Broker implements Writer {
   abstract queues(address: QueueAddress): Promise<Queue[]>;
   /** The queues that a handler of this name reads, in any process. */
   abstract queuesOfHandler(handler: string): Promise<Queue[]>;
-  /** Gives waiting sends up to `limit` ms, then lets go of everything. */
+  /** Gives waiting sends up to `limit` ms, then closes everything. */
   abstract close(limit: number): Promise<void>;
 }

@@ -62,9 +62,9 @@ export class Catalog {
     }
   }
 
-  /** Each new queue pays for a look at a few others, so that abandoned ones cannot pile up. */
+  /** Recording a new queue sweeps a few others, so that abandoned ones cannot pile up. */
   private async record(address: QueueAddress, score: number | string): Promise<void> {
-    // By its text, in one trip: nobody waits for it, and the process may be about to close.
+    // EVAL and not EVALSHA, to need one round trip: nobody waits for it, and the process may be about to close.
     const args = [
       Script.of(recordQueue).source,
       1,

@@ -75,7 +75,7 @@ export function decode(
   const { format, data } = body;
   if (codec !== undefined) {
     const payload = decodeWith(codec, data);
-    // A codec may read more than strict JSON, but not pass what is broken off as text.
+    // A codec may read more than strict JSON, but must not return broken JSON as a string.
     const isOwnJson = format === 'json' && typeof codec !== 'string';
     if (isOwnJson && (typeof payload === 'string' || !isUtf8(data))) parseJson(data);
     return payload;

@@ -6,7 +6,7 @@ import type { MessageHeaders } from './message.js';
 export abstract class MessageContext {
   /**
    * The entry id, as `<partition>/<id>` on a partitioned stream, or the scheduled id. Other messages
-   * get one when they are first taken. Another queue, or a later schedule, can have the same id.
+   * get one when they are first fetched. Another queue, or a later schedule, can have the same id.
    */
   abstract readonly id: string;
   /**

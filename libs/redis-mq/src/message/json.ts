@@ -22,11 +22,11 @@ function withExponent(digits: string): string {
 
 function stringify(value: unknown): string {
   try {
-    // A replacer is slow, and every value that it would refuse leaves one of these marks.
+    // A replacer is slow, and every value that it would refuse shows as `null` or `{}`.
     const text = JSON.stringify(value);
     if (!text.includes('null') && !text.includes('{}')) return text;
   } catch {
-    // A bigint, a cycle or nothing at all: the careful pass tells them apart.
+    // A bigint, a cycle or nothing at all: the pass with the replacer tells them apart.
   }
   try {
     // In an array, the payload cannot pass for an optional property.

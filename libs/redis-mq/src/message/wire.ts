@@ -61,7 +61,7 @@ export function open(content: Content): Opened {
   return Array.isArray(content) ? openEntry(content) : openItem(content);
 }
 
-/** Takes the layouts that the library writes without sorting their fields. */
+/** The fast path, for fields in the order that the library writes them. */
 function openEntry(entry: Buffer[]): Opened {
   const hasMetadata = entry.length > 2 && isExactly(entry[0]!, META_FIELD_BYTES);
   const fields = hasMetadata ? entry.slice(2) : entry;

@@ -33,7 +33,7 @@ export class ConnectionError extends Error {
 
 const TRANSIENT = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|UNBLOCKED)$/;
 
-/** Sorts an ioredis error, and leaves behind the command it holds, with its payloads. */
+/** Classifies an ioredis error, and drops the command attached to it, which holds payloads. */
 export function toRedisError(error: unknown): RedisReplyError | ConnectionError {
   const { name } = error as Error;
   // A failed connect to a name with two addresses is an AggregateError, with no message.
@@ -50,7 +50,7 @@ export function toRedisError(error: unknown): RedisReplyError | ConnectionError 
   return new ConnectionError(wasCut ? 'The connection to Redis was lost' : message, true);
 }
 
-/** Whether the same command can succeed later with nobody mending anything. */
+/** Whether the same command can succeed later with no intervention. */
 export function isTransient(error: unknown): boolean {
   return (
     error instanceof ConnectionError ||

@@ -4,7 +4,7 @@ import { monotonicTime } from '../support/real-time.js';
 import type { Connections } from './connections.js';
 import { isReplyError, toRedisError } from './errors.js';
 
-/** A connection this young that Redis does not show yet is not half-open, only new. */
+/** A connection newer than this may still be subscribing, so it is not treated as half-open. */
 const SETTLING_TIME = 3_000;
 
 /**

@@ -15,7 +15,7 @@ import { isTransient, isReplyError, ConnectionError, toRedisError } from './erro
 import type { Script } from './script.js';
 import { slotOf } from './slot.js';
 
-/** Silence shows only while a command is in flight, so an idle connection needs one now and then. */
+/** A half-open connection is detected only while a command is in flight, so an idle one is pinged. */
 const PING_INTERVAL = SILENCE_LIMIT / 2;
 /** One silent node must not keep a whole Cluster waiting. */
 const NODE_TIMEOUT = 2_000;
@@ -25,7 +25,7 @@ export type Argument = Bytes | number;
 
 /** A shared, reconnecting connection. Nothing waits in it: a command is written now or fails. */
 export class SharedConnection {
-  /** Why the connection last failed, until it has proved sound again. */
+  /** Why the connection last failed, until it has stayed up for a ping interval. */
   lastError: Error | undefined;
   private readonly client: RedisClient;
   private state: 'up' | 'down' | undefined;
@@ -106,7 +106,7 @@ export class SharedConnection {
     return isCluster(this.client) ? (this.client.slots[slotOf(key)]?.[0] ?? '') : '';
   }
 
-  /** This connection's connection to the server that holds `key`. */
+  /** The ioredis client of the server that holds `key`. */
   nodeOf(key: string): Redis {
     const { client } = this;
     if (!isCluster(client)) return client;

@@ -13,7 +13,7 @@ export const BLOCK_TIME = SILENCE_LIMIT / 2;
 /** While it has no connection to block on, the source is polled at this interval instead. */
 const FALLBACK_POLL = 250;
 
-/** A blocking command that takes nothing, or the milliseconds to sleep. */
+/** A blocking command that consumes nothing, or the milliseconds to sleep. */
 export type Wait = [command: string, ...args: Argument[]] | number;
 
 /** Waits until a stream has an entry after `id`. */
@@ -24,7 +24,7 @@ export function waitForEntry(key: string, id: Buffer | string): Wait {
 /**
  * Wakes a source when its key may have something new.
  *
- * No message is ever handed over by a blocking command. So a wait can be cut at any moment, by
+ * No blocking command consumes a message. So a wait can be cut at any moment, by
  * shutdown or by the network, and strand nothing.
  */
 export class Waiter {
@@ -47,7 +47,7 @@ export class Waiter {
     if (typeof wait === 'number') this.timer.fireWithin(wait);
     else if (!this.isBlocked) {
       this.isBlocked = true;
-      // After the handlers of what was just taken have started, since a write costs them time.
+      // After the handlers of what was just fetched have started, since a write costs them time.
       setImmediate(() => void this.block(...wait));
     }
   }

@@ -1,4 +1,4 @@
-/** Something that can be in one bag, and remembers where. */
+/** An item of at most one `Bag`. `place` is its index there, or -1. */
 export interface Bagged {
   place: number;
 }

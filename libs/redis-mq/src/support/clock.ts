@@ -17,7 +17,7 @@ export const systemClock: Clock = {
   },
 };
 
-/** One pending call at most, which can be brought forward but never put back. */
+/** One pending call at most, which can be made earlier but never later. */
 export class Timer {
   private dueAt = Infinity;
   private cancel: (() => void) | undefined;

@@ -7,9 +7,9 @@ export function retryDelay(failures: number): number {
 }
 
 export interface RetryLoopOptions {
-  /** Hears of each failed try. */
+  /** Called for each failed try. */
   readonly onFailure?: (error: unknown) => void;
-  /** Starts a run once the callers of this moment have all asked. Default: `nextTick`. */
+  /** Defers the start, so that calls made together share one run. Default: `nextTick`. */
   readonly defer?: (start: () => void) => void;
 }
 

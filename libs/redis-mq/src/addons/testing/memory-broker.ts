@@ -15,7 +15,7 @@ import { broadcastSource, queueSource } from './memory-sources.js';
 import type { MemoryStore, StoredSend } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
 
-/** One app's way into the store. */
+/** The broker of one app, on the store that a kit's apps share. */
 export class MemoryBroker extends Broker {
   readonly clock: Clock;
   private readonly subscriber: MemorySubscriber;

@@ -13,11 +13,11 @@ import { Prefetch } from './prefetch.js';
 import type { Delivery, RateLimiter, Source } from './source.js';
 import type { Subscription } from './subscription.js';
 
-/** Handlers that never wait for I/O give way this often, so heartbeats and acks get out. */
+/** Handlers that never wait for I/O yield to the event loop this often, so heartbeats and acks get out. */
 const TURN_LENGTH = 10;
-/** A prefetched message that has found no slot for this long goes back for other workers. */
+/** A prefetched message that has found no slot for this long is released to other workers. */
 const STALE_PREFETCH = 1_000;
-/** Even with no time left, a healthy Redis gets this long to take the last outcomes. */
+/** Even with no time left, a healthy Redis gets this long to store the last outcomes. */
 const LEAST_CLOSE_TIMEOUT = 100;
 /** A shutdown that waits longer than this says so. */
 const QUIET_DRAIN = 1_000;
@@ -145,7 +145,7 @@ export class Consumer {
     await Promise.all(this.sources.map((source) => source.close(timeLeft)));
   }
 
-  /** Runs when messages arrive or a source changes: gives back what may not start, then goes on. */
+  /** Runs when messages arrive or a source changes: releases what may not start, then goes on. */
   private review(): void {
     const isRunning = this.state === 'running';
     if (!isRunning || this.sources.some((source) => source.paused)) {
@@ -173,7 +173,7 @@ export class Consumer {
     if (this.state === 'running') {
       const ahead = this.mayPrefetch ? this.prefetch.count : 0;
       const free = (concurrency - this.slots.size) * this.batchSize;
-      // With a slot standing empty, any fetch is worth its round trip; otherwise only a large one.
+      // With a free slot, any fetch is worth its round trip; otherwise only a large one.
       this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
     } else if (this.slots.size + this.intake.size === 0 && !this.intake.isFetching) {
       this.onIdle?.();
@@ -248,7 +248,7 @@ export class Consumer {
     if (this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
   }
 
-  /** Messages that their source cannot take back stay, and run. */
+  /** Messages that cannot be released to their source stay, and run. */
   private release(matches: (message: InFlight) => boolean): void {
     const messages = this.intake.remove((message) => message.canReturn && matches(message));
     for (const message of messages) this.outcomes.release(message);

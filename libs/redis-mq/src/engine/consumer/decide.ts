@@ -63,7 +63,7 @@ export function countedAttempt({ attempt, excused = 0 }: Delivery): number {
   return attempt - excused;
 }
 
-/** Whether a message runs isolated. One crash says little, since a worker holds many messages. */
+/** Whether a message is suspected of crashing its worker, and so runs isolated. One crash says little, since a worker holds many messages. */
 export function isSuspect({ crash }: Delivery): boolean {
   return crash !== undefined && crash.count >= 2;
 }

@@ -24,7 +24,7 @@ export class InFlight {
     this.size = sizeOf(delivery.content);
   }
 
-  /** Whether its source can take it back, to run later. */
+  /** Whether it can be released to its source, to run later. */
   get canReturn(): boolean {
     return this.source.guarantees.redelivery && !this.delivery.isOrphan;
   }

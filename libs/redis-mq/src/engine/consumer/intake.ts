@@ -26,7 +26,7 @@ interface Feed {
 
 /** Holds the messages that are fetched but not started, and decides which source is next. */
 export class Intake {
-  /** They wait for their turn in isolation, least blamed first, and keep no other message from being fetched. */
+  /** Waiting to run isolated, fewest isolated crashes first. They do not count against what is fetched. */
   suspects: InFlight[] = [];
   private readonly feeds: Feed[];
   private nextToFill = 0;
@@ -70,7 +70,7 @@ export class Intake {
   /** Fetches from the sources until `target` messages are held, in steps of at least `step`. */
   fill(target: number, step: number): void {
     const { feeds, byPriority } = this;
-    // An urgent source counts only what is as urgent, so a prefetched backlog cannot shut it out.
+    // A source counts only messages of its priority or higher, so a prefetched backlog cannot starve it.
     let held = 0;
     let bytes = 0;
     const count = (feed: Feed): void => {

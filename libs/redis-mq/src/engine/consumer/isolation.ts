@@ -5,8 +5,8 @@ import type { InFlight } from './in-flight.js';
 const TURN = { first: 1_000, growth: 4, longest: 300_000 };
 
 /**
- * Runs suspects one at a time across all the handlers of a process, so that a crash points at one
- * of them. Other messages run beside them as usual.
+ * Runs suspects one at a time across all the handlers of a process, so that a crash counts against
+ * one of them. Other messages run beside them as usual.
  */
 export class Isolation {
   private isTurnTaken = false;
@@ -17,7 +17,7 @@ export class Isolation {
 
   /** Whether a suspect may start now. If not, `retry` is called when that may have changed. */
   admits(suspect: InFlight, retry: () => void): boolean {
-    // One that a crash has pointed at before runs with no other suspect, so that the next crash is telling.
+    // After a crash in isolation it runs with no other suspect, so that the next crash has one likely cause.
     const isEligible = (): boolean =>
       !crashedWhileIsolated(suspect) || (this.overrunning === 0 && !this.isTurnTaken);
     if (!this.isTurnTaken && isEligible()) return true;
@@ -25,7 +25,7 @@ export class Isolation {
     return false;
   }
 
-  /** Has Redis note the suspect, then runs it. A long run gives its turn to the next, and goes on. */
+  /** Marks the suspect as isolated in Redis, then runs it. A long run yields its turn, and goes on. */
   async run(suspect: InFlight, run: () => Promise<void>): Promise<void> {
     const { source, delivery } = suspect;
     this.isTurnTaken = true;

@@ -56,7 +56,7 @@ export class Outcomes {
     this.settle(message, { type: 'expire' }, () => this.reportDrop(message, 'expired'));
   }
 
-  /** Returns a message unfinished, with no attempt spent, where its source can take it back. */
+  /** Releases a message unfinished, with no attempt spent, if its source redelivers. */
   release(message: InFlight): void {
     if (message.canReturn) this.settle(message, { type: 'release' });
     message.isOver = true;

@@ -119,7 +119,7 @@ export class Pipeline {
     const { guarantees } = messages[0]!.source;
     const isFinal = ({ source, delivery }: InFlight): boolean =>
       !source.guarantees.redelivery || isLastFailure(error, countedAttempt(delivery), settings);
-    // What cannot even be prefetched must not be run twice.
+    // A source that forbids prefetch promises at most once, so its messages must not run twice.
     const maySplit =
       messages.length > 1 && guarantees.prefetch && !(error instanceof PostponeError);
     if (maySplit && messages.some(isFinal)) {
@@ -166,7 +166,7 @@ export class Pipeline {
     return inCleanContext(() => aroundHandlers.run(call, async () => await invoke()));
   }
 
-  /** A handler that ignores its signal is left behind, so that it cannot hold its slot for ever. */
+  /** A handler that ignores its signal is no longer awaited, so that it cannot hold its slot for ever. */
   private limitTime(result: PromiseLike<unknown>, call: Call): PromiseLike<unknown> {
     const { timeout } = this.subscription.settings;
     if (timeout === undefined) return result;

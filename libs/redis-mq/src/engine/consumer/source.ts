@@ -17,7 +17,7 @@ export interface Delivery {
   readonly excused?: number;
   /** Set when the last worker to hold this message died. */
   readonly crash?: Crash;
-  /** Someone asked for this run, so it outranks the message's `ttl`. */
+  /** A redrive was asked for, so it ignores the message's `ttl`. */
   readonly isRedriven?: boolean;
   /** Set when Redis has lost its data, so that this is the only copy and no outcome can be stored. */
   isOrphan?: boolean;
@@ -82,7 +82,7 @@ export interface Source {
   /** Set where messages must not start once it is over. The source then reports them lost. */
   readonly lease?: { check(now: number): boolean };
 
-  /** Rejects only for what waiting cannot mend. */
+  /** Rejects only for errors that are not transient. */
   open(listener: SourceListener): Promise<void>;
   /** Gives up to `count` deliveries, and a few MiB at most, and waits for no new ones. One call at a time. Never rejects. */
   fetch(count: number): Promise<Delivery[]>;
@@ -92,9 +92,9 @@ export interface Source {
   settle?(delivery: Delivery, outcome: Outcome): Promise<Settlement>;
   /** Resolves once every outcome given so far is stored. */
   flush?(): Promise<void>;
-  /** For a source with a buffer of its own: accepts no more, and gives up what it holds. */
+  /** For a source with a buffer of its own: accepts no more, and gives what it holds. */
   drainBuffer?(): Delivery[];
-  /** Stores the outcomes still on their way and lets go, within `limit` ms. Never rejects. */
+  /** Stores the outcomes still pending and closes, within `limit` ms. Never rejects. */
   close(limit: number): Promise<void>;
 }
 

@@ -18,7 +18,7 @@ import { Lease } from './lease.js';
 import { Registration } from './registration.js';
 import { Settler } from './settler.js';
 
-/** A worker that holds nothing has nothing to wait long for. */
+/** A worker that holds no message has nothing to release, so its close waits less for Redis. */
 const IDLE_CLOSE_TIMEOUT = 2_000;
 
 /** A source whose messages stay in Redis until they are settled. */

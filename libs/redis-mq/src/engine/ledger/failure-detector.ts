@@ -2,7 +2,7 @@
 const GRACE = 1_750;
 /** After an outage, the least time that the others get to come back, however short the lease. */
 const LEAST_OUTAGE_GRACE = 3_000;
-/** More time than this between two looks was not spent watching: Redis or this process stood still. */
+/** The most that counts of the time between two checks. A longer gap means that Redis or this process stalled. */
 const LONGEST_GAP = 1_000;
 
 /** A worker that looks dead. */
@@ -17,13 +17,13 @@ export interface SuspectedWorker {
 /**
  * Decides when a worker that looks dead is dead, by how long this one has watched it stay so.
  *
- * An outage wipes every presence and stales every heartbeat. So a worker not heard from since the
- * last outage gets a whole lease. Watching adds up across outages, so that they cannot shield it.
+ * An outage wipes every presence and makes every heartbeat stale. So a worker not heard from since the
+ * last outage gets a whole lease. The time adds up across outages, so that a dead one is still found.
  */
 export class FailureDetector {
   private watched = new Map<string, SuspectedWorker & { time: number }>();
   private lookedAt: number | undefined;
-  /** Redis's time at the first look after the last outage that this process saw; `Infinity` until that look. */
+  /** Redis's time at the first check after the last outage that this process saw; `Infinity` until then. */
   private backAt = -Infinity;
   private readonly outageGrace: number;
 

@@ -40,7 +40,7 @@ export interface Fetcher {
   tidy?(mayAdopt: boolean): Promise<number>;
 }
 
-/** What the ledger knows of a message that has had trouble. */
+/** What the ledger knows of a message that failed, was postponed or redriven, or whose worker died. */
 interface MessageRecord {
   attempts?: number;
   /** Those of the attempts that were not its own failures. */

@@ -9,7 +9,7 @@ import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import type { Registration } from './registration.js';
 
-/** With the grace that a suspect gets, this bounds the takeover from a killed worker to 2.5 s. */
+/** With the grace period of the failure detector, this bounds the takeover from a killed worker to 2.5 s. */
 const BEAT_INTERVAL = 750;
 const SHORTEST_INTERVAL = 20;
 
@@ -31,7 +31,7 @@ export interface HeartbeatListener {
   failed(error: unknown): void;
 }
 
-/** A worker's background round: renew its lease, recover the messages of dead workers, and start its chores. */
+/** A worker's background round: renew its lease, recover the messages of dead workers, and start its housekeeping. */
 export class Heartbeat {
   private readonly timer = new Timer(() => void this.round());
   private readonly detector: FailureDetector;

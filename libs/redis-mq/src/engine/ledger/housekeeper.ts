@@ -7,7 +7,7 @@ import type { Registration } from './registration.js';
 
 const IDLE_INTERVAL = 5_000;
 
-/** A worker's chores. They can take long, so they run beside its heartbeats and not between them. */
+/** A worker's housekeeping. It can take long, so it runs beside its heartbeats and not between them. */
 export class Housekeeper {
   /** Set by the source when it fetches messages; an idle worker has less to do. */
   hasWorked = false;
@@ -26,7 +26,7 @@ export class Housekeeper {
     },
   ) {}
 
-  /** Starts the chores that are due, unless some are under way. Never rejects. */
+  /** Starts the tasks that are due, unless some are under way. Never rejects. */
   run(mayAdopt: boolean): Promise<void> {
     return (this.running ??= this.tidy(mayAdopt)
       .catch((error: unknown) => this.listener.failed(error))

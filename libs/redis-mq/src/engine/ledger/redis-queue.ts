@@ -13,7 +13,7 @@ import {
 
 type Letter = [token: Buffer, failedAt: Buffer, record: Buffer, body: Buffer, stack: Buffer];
 
-/** Reads and mends a queue through its ledger. Looking takes nothing. */
+/** Inspects and repairs a queue through its ledger. Inspecting consumes nothing. */
 export class RedisQueue implements Queue {
   private readonly connection: SharedConnection;
 

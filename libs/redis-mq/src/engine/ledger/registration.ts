@@ -14,7 +14,7 @@ export function workerName(): string {
 
 /**
  * One worker's registration in a queue, and the deliveries that it holds.
- * After anything that leaves the two sides unsure, it reconciles them before other work goes on.
+ * When Redis may disagree about those, as after a lost reply, it reconciles before other work goes on.
  */
 export class Registration {
   /** Fetched and not yet settled in Redis. */
@@ -65,7 +65,7 @@ export class Registration {
     }
   }
 
-  /** Reconciles with no sign of trouble, for a fetch that reached Redis after its connection was given up. */
+  /** Reconciles even with no error, to find a fetch that reached Redis after its connection was given up. */
   audit(): Promise<void> {
     return this.fetch(() => this.reconcile());
   }

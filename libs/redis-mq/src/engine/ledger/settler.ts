@@ -12,7 +12,7 @@ import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import type { Registration } from './registration.js';
 
-/** Any outcome but a success, which is its delivery alone. */
+/** An outcome other than a success. A success is queued as its bare delivery. */
 interface Pending {
   readonly delivery: LedgerDelivery;
   readonly outcome: Outcome;
@@ -79,7 +79,7 @@ export class Settler {
   }
 
   /**
-   * Waits while a fetch could overtake a message on its way back. Throws while outcomes cannot be
+   * Waits while a fetch could overtake a message whose release or retry is not yet stored. Throws while outcomes cannot be
    * stored, since a fetch would only pile up more.
    */
   async catchUp(): Promise<void> {

@@ -33,7 +33,7 @@ export class LongSends {
         () => {},
       );
       this.underWay.set(queue, done);
-      // Not before the sends that wait on it have had their turn.
+      // Not before the sends that wait on it have been written.
       void done.then(() =>
         setImmediate(() => this.underWay.get(queue) === done && this.underWay.delete(queue)),
       );

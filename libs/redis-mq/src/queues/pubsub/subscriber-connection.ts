@@ -6,7 +6,7 @@ import { RedisReplyError, toRedisError } from '../../redis/errors.js';
 export type Verb = 'subscribe' | 'psubscribe' | 'ssubscribe';
 
 const PING_INTERVAL = 3_000;
-/** Counted in pings, not time, so that a stall of our own event loop is never blamed on the connection. */
+/** Counted in pings, not time, so that a stall of our own event loop never counts against the connection. */
 const MOST_UNANSWERED = 3;
 
 /** What a connection tells its owner. */

@@ -4,7 +4,7 @@ import { compareIds } from './terms.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { pagesOf } from './entries.js';
 
-/** A count made while the stream is trimmed can be a little off, so none is built on for ever. */
+/** A count made while the stream is trimmed can be a little off, so a cached one expires. */
 const MEMORY_SPAN = 60_000;
 
 /** A group and its stream at one moment, from lua/inspector.lua. */

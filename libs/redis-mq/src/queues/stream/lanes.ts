@@ -33,12 +33,12 @@ export class Lanes {
     return (await this.ledger.run<number>(lua.enterLanes, [after, ...this.pairsOf(entries)])) === 1;
   }
 
-  /** Sets `blockedBy`. When that clears, it sorts in what the other workers have left. */
+  /** Sets `blockedBy`. When that clears, it puts what the other workers have left into lanes. */
   async checkWorkers(): Promise<void> {
     const [unordered, unknown, cursor, hasLanes] = await this.ledger.run<
       [Buffer[], Buffer[], Buffer, number]
     >(lua.unorderedWorkers);
-    // If the group moves on, and not under their names, they read through lanes.
+    // If the group advances with no consumer in their names, they read through lanes and so are ordered.
     const position = String(cursor);
     this.unknown = new Map(
       unknown

@@ -5,13 +5,13 @@ import { monotonicTime } from '../../support/real-time.js';
 import * as lua from './lua.generated.js';
 import { partitionsOf } from './partitioning.js';
 
-/** A partitioned stream keeps this and its count under its own name, where a plain use trips on it. */
+/** A partitioned stream keeps this and its count under its own name, so that using it unpartitioned fails. */
 const MARK = 'mq1:partitions ';
 /** A producer checks again this often, in case the stream was deleted and declared anew. */
 const TRUST_PERIOD = 10_000;
 const MOST_TRUSTED = 10_000;
 
-/** Makes everyone who uses a partitioned stream agree on its count: the first to come decides. */
+/** Makes all who use a partitioned stream agree on its count, which the first use sets. */
 export class Partitions {
   private readonly checkedAt = new Map<string, number>();
 

@@ -5,7 +5,7 @@ local keys = require('keys')
 
 local caller = { scope = ARGV[1], worker = ARGV[2] }
 
--- The fence: whoever takes over a worker's messages also deregisters it, so one look covers a batch.
+-- The fence: whoever takes over a worker's messages also deregisters it, so one lookup covers a batch.
 function caller.assertRegistered()
   if redis.call('HEXISTS', keys.workers, caller.worker) == 0 then
     error(redis.error_reply('UNREGISTERED This worker is no longer known to Redis'))

@@ -43,7 +43,7 @@ end
 
 -- Makes a held message ready again, with no attempt spent. If it was 'interrupted' or its worker
 -- 'crashed', it may have run, so its next run has a higher number. Only a crash while it was isolated
--- counts against it.
+-- counts against it: `trial` is the stored name of that flag.
 function ledger.release(owner, token, cause)
   local mark = structure.withdraw(owner, token, cause ~= nil)
   if not mark then

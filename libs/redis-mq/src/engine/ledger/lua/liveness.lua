@@ -2,7 +2,7 @@
 
 local clock = require('redis/clock')
 
--- Tells one run of a server from another, and needs no right to INFO: the address of its Lua library.
+-- The address of the server's Lua library, which tells one run of it from another with no right to INFO.
 local liveness = { server = tostring(redis) }
 
 function liveness.isPresent(channel)

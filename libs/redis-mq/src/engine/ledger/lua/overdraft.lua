@@ -7,7 +7,7 @@ local memory = require('redis/memory')
 
 -- About what a message weighs in the ledger, besides its texts.
 local WEIGHT = 400
--- All queues together may take a tenth beyond maxmemory, and each this much wherever Redis stands.
+-- All queues together may take a tenth beyond maxmemory, and each this much however full Redis is.
 local OWN_ALLOWANCE = 512 * 1024
 local PROBE_INTERVAL = 10000
 

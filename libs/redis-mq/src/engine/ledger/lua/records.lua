@@ -1,4 +1,4 @@
--- What is known of messages: a record for each that has had trouble, and counters for all.
+-- What is known of messages: a record for each that did not succeed at once, and counters for all.
 
 local keys = require('keys')
 

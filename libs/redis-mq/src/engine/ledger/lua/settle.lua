@@ -23,7 +23,7 @@ local function rerun(attemptsSpent, token, delay, reason)
   if not mark then
     return false
   end
-  -- The handler came back, so whatever killed earlier workers was not this message.
+  -- The handler ended without a crash, so whatever killed earlier workers was not this message.
   local earlier = records.read(token)
   records.write(token, {
     attempts = earlier.attempts + attemptsSpent,

@@ -23,7 +23,7 @@ end
 
 -- head: 'SCHEDULE', id, 'delay' or 'at', milliseconds
 local function writeLater(head, values, results)
-  -- The queue is not touched until later, when nobody would hear that its type is wrong.
+  -- The queue is not touched until later, when a wrong type could not be reported to the sender.
   local size = redis.pcall(target.sizeCommand, keys.queue)
   if type(size) == 'table' then
     results[#results + 1] = '!' .. size.err

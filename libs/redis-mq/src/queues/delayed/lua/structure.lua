@@ -41,12 +41,12 @@ function set.isSuperseded(token)
   return id ~= nil and redis.call('ZSCORE', keys.queue, id) ~= false and not records.read(token).redriven
 end
 
--- Clears the way for a new message of an id, or puts it off while an older one may be running.
+-- Drops the older retries of an id, or postpones its new message while an older one may be running.
 local function mayStart(id)
   local older = index.tokensOf(keys.taken, id)
   for _, token in ipairs(older) do
     if tonumber(redis.call('ZSCORE', keys.due, token) or 0) <= 0 then
-      -- The longer the older one has run, the less often this looks again.
+      -- The longer the older one has run, the less often this checks again.
       local delay = math.min(math.max(math.ceil((clock.now - base.timeOf(token)) / 4), 5), 500)
       redis.call('ZADD', keys.queue, clock.now + delay, id)
       return false
@@ -55,7 +55,7 @@ local function mayStart(id)
   return #older == 0 or index.dropWaiting(id)
 end
 
--- Gives a flat list of (token, body), the ms until the next is due, and the last entry of the bell.
+-- Gives a flat list of (token, body), the ms until the next is due, and the last entry of `bell` (see target.lua).
 function set.fetch(wanted)
   local members, bodies, isOurs, hasOlder = {}, {}, {}, redis.call('EXISTS', keys.taken) == 1
   local seen = 0

@@ -5,7 +5,7 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local index = require('index')
 
--- Workers look twice a second by themselves.
+-- Workers poll twice a second, so a time further off than this needs no wake-up.
 local WORTH_WAKING = 1000
 
 local function firstTime()

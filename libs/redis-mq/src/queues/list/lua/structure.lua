@@ -1,5 +1,5 @@
 -- A list as the ledger sees it. An item leaves the list and enters `held` in one script, under a
--- token of its own, so it is never nowhere and equal items stay distinct.
+-- token of its own, so a crash cannot lose it and equal items stay distinct.
 
 local keys = require('keys')
 local budget = require('redis/budget')

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
 -- Looks after consumers that have no heartbeat: those of other programs, and workers that were
 -- deregistered. Their entries are taken over once idle for a lease, and then they are removed.
--- It also brings back dead letters that a rewind set aside in vain.
+-- It also restores dead letters that a rewind set aside and whose entries were never read again.
 -- ARGV: lease
 -- Gives how many entries are ready again.
 

@@ -1,7 +1,7 @@
 -- The consumer group that a ledger belongs to.
 --
 -- A new entry is held in the group's own pending list, under its worker. One that is to run again
--- stays pending, so that nothing trims it, but under a consumer of ours that never dies.
+-- stays pending, so that nothing trims it, but under a consumer of ours that is never taken for dead.
 
 local keys = require('keys')
 local caller = require('engine/ledger/caller')

@@ -1,5 +1,5 @@
 -- After a rewind, an entry that the group will read again is waiting, and nothing else. But its dead
--- letter may be the last copy one day, so it is only set aside, in `rewound`, until the entry is read.
+-- letter is the only copy if the entry is trimmed, so it is kept in `rewound` until the entry is read.
 
 local keys = require('keys')
 local records = require('engine/ledger/records')

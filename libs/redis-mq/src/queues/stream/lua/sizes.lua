@@ -9,7 +9,7 @@ local stream = require('stream')
 
 -- About what Redis keeps for an entry besides its fields.
 local OVERHEAD = 8
--- Marks to a budget, so it is kept to about 3%.
+-- Marks per `maxBytes`, so that the limit is met to within about 3%.
 local MARKS = 32
 
 local sizes = {}

@@ -60,7 +60,7 @@ function stream.read(start, last, wanted, isReverse)
   end)
 end
 
--- Gives an id itself in the rare case that Lua cannot count on from it.
+-- The next id, or the same one in the rare case that its sequence is too large for Lua.
 function stream.successor(id)
   local time, sequence = string.match(id, '(%d+)-(%d+)')
   return #sequence < 16 and time .. '-' .. clock.digits(sequence + 1) or id

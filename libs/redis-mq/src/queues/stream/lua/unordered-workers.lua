@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Looks for workers of the group that would take entries out of turn. One of release 0.1.0 does not say
+-- Looks for workers of the group that would fetch entries out of order. One of release 0.1.0 does not say
 -- whether it is ordered, but only one that is not reads under its own name.
 -- Gives the workers that are not ordered, those of which that is not known, the group's position, and
 --   1 if it has lanes.
