@@ -124,8 +124,6 @@ export class Lifecycle {
     const consumers = this.waiting.splice(0);
     for (const consumer of consumers) consumer.start();
     if (consumers.length > 0) this.logger.announce(consumers.map((consumer) => consumer.status));
-    for (const message of this.warnings.splice(0)) {
-      this.runtime.events.emit({ type: 'warning', message });
-    }
+    for (const message of this.warnings.splice(0)) this.runtime.events.warn(message);
   }
 }

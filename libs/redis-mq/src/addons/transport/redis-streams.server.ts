@@ -123,9 +123,7 @@ export class RedisStreamsServer
       separateHandlers(handler);
       const kind = handler.isEventHandler ? 'events' : 'requests';
       const subscription = subscriptionOf(this.settings, pattern, kind, overrides.get(handler));
-      for (const message of globWarnings(subscription)) {
-        this.notifier.events.emit({ type: 'warning', message });
-      }
+      for (const message of globWarnings(subscription)) this.notifier.events.warn(message);
       const invoke = (value: unknown, message: MessageContext): Promise<void> => {
         this.gate.admit(message.headers);
         // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.

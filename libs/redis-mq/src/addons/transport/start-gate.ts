@@ -48,10 +48,10 @@ export class StartGate implements InitListener {
     );
     if (this.state === 'initialising') return;
     this.cancelTimer = systemClock.after(INIT_TIMEOUT, () => {
-      const message =
+      this.events.warn(
         `Neither app.listen() nor app.init() came within ${INIT_TIMEOUT} ms of startAllMicroservices(). ` +
-        'Handlers start now, without waiting for init hooks. Call app.init() first.';
-      this.events.emit({ type: 'warning', message });
+          'Handlers start now, without waiting for init hooks. Call app.init() first.',
+      );
       this.initEnded();
     });
   }
