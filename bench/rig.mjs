@@ -20,8 +20,8 @@ function replyOf(child) {
 export async function startRig() {
   const server = await startRedis();
   const redis = new Redis(server.url);
-  const slowLink = fork(new URL('slow-link.mjs', import.meta.url), [String(server.port)]);
-  const slowPort = await replyOf(slowLink);
+  const latencyProxy = fork(new URL('latency-proxy.mjs', import.meta.url), [String(server.port)]);
+  const slowPort = await replyOf(latencyProxy);
   const info = async (field) =>
     new RegExp(`^${field}:(.*)`, 'm').exec(await redis.info())[1].trim();
 
@@ -54,7 +54,7 @@ export async function startRig() {
     },
 
     async stop() {
-      slowLink.disconnect();
+      latencyProxy.disconnect();
       redis.disconnect();
       await server.stop();
     },

@@ -29,7 +29,7 @@ async function sendAll(send) {
   await Promise.all(Array.from({ length: callers }, caller));
 }
 
-/** Counts each message once, and fails the run on a repeat or a stranger. */
+/** Counts each message once, and fails the run on a repeat or an unknown one. */
 function tally() {
   const seen = new Uint8Array(count);
   const state = { handled: 0, firstAt: 0, lastAt: 0 };

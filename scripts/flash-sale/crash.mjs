@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-const PATIENCE = 30_000;
+const DRAIN_TIMEOUT = 30_000;
 const STORED_BEFORE_CRASH = 100;
 
 /** Kills a worker in mid-sale, and returns the ids of the orders that it died holding. */
@@ -46,7 +46,7 @@ async function countStored({ db }) {
 }
 
 async function waitFor({ signal }, condition) {
-  const deadline = performance.now() + PATIENCE;
+  const deadline = performance.now() + DRAIN_TIMEOUT;
   while (!(await condition())) {
     if (performance.now() > deadline) return false;
     await sleep(20, undefined, { signal });

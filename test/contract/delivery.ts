@@ -115,7 +115,7 @@ export function deliveryContract(start: StartApp, source: SourceUnderTest): void
     const handle = async () => {
       steps.push('started');
       await opened;
-      await app.lists.push('elsewhere', 'last words');
+      await app.lists.push('elsewhere', 'sent during shutdown');
       steps.push('sent');
     };
     const app = await start({ providers: [handler(source.on(), handle)] });

@@ -153,7 +153,7 @@ export function durabilityContract(start: StartApp, source: SourceUnderTest, tar
     await untilStats(app, target, { dead: 1 });
   });
 
-  it('hands back what it holds at shutdown, in order, with no attempt spent', async () => {
+  it('releases what it holds at shutdown, in order, with no attempt spent', async () => {
     const signals: AbortSignal[] = [];
     const done: number[] = [];
     const handle = (n, ctx) =>

@@ -103,7 +103,7 @@ describe('one server, over TLS', () => {
     it.each([
       ['when its lease ends, with the least ACL', [], 1_000],
       ['long before its lease ends, with the rules for that', ['Quick takeover'], 600_000],
-    ])('is relieved %s', async (_, features, lease) => {
+    ])('has its messages recovered %s', async (_, features, lease) => {
       await grant(redis.client, ...features);
       worker = await startWorker({
         options: { connection, prefix },

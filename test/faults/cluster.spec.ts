@@ -175,7 +175,7 @@ describe('a killed worker', () => {
   let worker: Worker;
   afterEach(() => worker.kill());
 
-  it('is relieved on every node long before its lease ends', async () => {
+  it('has its messages recovered on every node long before its lease ends', async () => {
     const options = { lease: 600_000 };
     worker = await startWorker({
       options: { connection: cluster.connection },
@@ -201,7 +201,7 @@ describe('a killed worker', () => {
     expect(seen.toSorted()).toEqual(SPREAD.toSorted());
   });
 
-  it('keeps its message through a slot migration, and is relieved on the new node', async () => {
+  it('keeps its message through a slot migration, and has it recovered on the new node', async () => {
     const options = { lease: 600_000 };
     worker = await startWorker({
       options: { connection: cluster.connection },

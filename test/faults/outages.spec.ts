@@ -19,7 +19,7 @@ import {
 
 const FEW_LINES = 8;
 
-/** Every source delivers again, once; the worker is calm afterwards and has said little. */
+/** Every source delivers again, once; the worker is idle afterwards and has logged little. */
 async function expectResumed(stage: Stage, worker: Worker) {
   const mendedAt = Date.now();
   await stage.untilSubscribed();

@@ -40,8 +40,8 @@ describe('a message that kills its process every time', () => {
       `ends in the dead letters of a ${kind}, without those prefetched or running beside it`,
       async (stage) => {
         // The quick ones before it make the worker prefetch, and the slow ones are running when it dies.
-        const innocent = [...range(300), 'slow-1', 'slow-2', ...range(100).map((n) => 300 + n)];
-        const all = innocent.toSpliced(302, 0, 'poison');
+        const healthy = [...range(300), 'slow-1', 'slow-2', ...range(100).map((n) => 300 + n)];
+        const all = healthy.toSpliced(302, 0, 'poison');
         await Promise.all(all.map((payload) => stage.send([kind], payload)));
         const actOn = {
           poison: { crash: true },
@@ -57,13 +57,13 @@ describe('a message that kills its process every time', () => {
         expect(await stage.admin.deadLetters(targets[kind])).toMatchObject([
           { payload: 'poison', attempts: 5, error: expect.stringContaining('process died') },
         ]);
-        expect(finished).toEqual(new Set(innocent));
+        expect(finished).toEqual(new Set(healthy));
         expect(started.filter((payload) => payload === 'poison')).toHaveLength(5);
       },
     );
   }
 
-  scenario('is caught though it kills slowly and has a twin', async (stage) => {
+  scenario('is caught though it kills slowly and there are two', async (stage) => {
     await stage.send(['list', 'stream'], 'poison');
     await stage.send(['delayed'], 'slow');
     const actOn = { poison: { sleep: 2_500, crash: true }, slow: { sleep: 3_000 } };
@@ -75,7 +75,7 @@ describe('a message that kills its process every time', () => {
     ]);
   });
 
-  scenario('takes along no message of another handler in its process', async (stage) => {
+  scenario('dead-letters no message of another handler in its process', async (stage) => {
     await stage.send(['stream', 'delayed'], 'slow');
     await stage.send(['list'], 'poison');
     const actOn = { poison: { sleep: 100, crash: true }, slow: { sleep: 1_000 } };
@@ -88,10 +88,10 @@ describe('a message that kills its process every time', () => {
     ]);
   });
 
-  scenario('takes along no prefetched message that has only one attempt', async (stage) => {
-    const innocent = range(400);
+  scenario('dead-letters no prefetched message that has only one attempt', async (stage) => {
+    const healthy = range(400);
     await Promise.all(
-      [...innocent.slice(0, 300), 'poison', ...innocent.slice(300)].map((payload) =>
+      [...healthy.slice(0, 300), 'poison', ...healthy.slice(300)].map((payload) =>
         stage.send(['list'], payload),
       ),
     );
@@ -101,11 +101,11 @@ describe('a message that kills its process every time', () => {
     });
     const { finished } = await supervise(stage, ['list'], config);
     expect(await deadPayloads(stage, 'list')).toEqual(['poison']);
-    expect(finished).toEqual(new Set(innocent));
+    expect(finished).toEqual(new Set(healthy));
   });
 
   scenario(
-    'takes along no survivor of an earlier crash that is running when it arrives',
+    'dead-letters no suspect from an earlier crash that is running when it arrives',
     async (stage) => {
       const actOn = { poison: { crash: true }, slow: { sleep: 2_000 } };
       const config = handlers(['list'], { options: { attempts: 2, concurrency: 2 }, actOn });

@@ -55,7 +55,7 @@ export function handlers(kinds: Kind[], shared: Partial<WorkerHandler> = {}): Wo
   }));
 }
 
-/** Sends from the worker's own process, and so over its link. */
+/** Sends from the worker's own process, and so over its connection. */
 export function sendFrom(worker: Worker, kind: Kind, payload: unknown) {
   if (kind === 'list') return worker.call('ListProducer', 'push', kind, payload);
   if (kind === 'delayed')
@@ -107,7 +107,7 @@ async function setStage(cleanups: (() => unknown)[], args?: string[]) {
   client.on('error', () => {});
   cleanups.push(() => client.disconnect());
 
-  // The test's own app, on a link that no proxy breaks.
+  // The test's own app, on a connection that no proxy breaks.
   const app = await NestFactory.createApplicationContext(
     RedisMqModule.forRoot({ connection: server.url, shutdownTimeout: 0 }),
     { logger: false, abortOnError: false },

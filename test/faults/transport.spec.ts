@@ -91,7 +91,7 @@ describe('when a process ends', () => {
   });
 });
 
-describe('when a link breaks', () => {
+describe('when a connection breaks', () => {
   let proxy: Proxy;
   beforeAll(async () => void (proxy = await startProxy(redis)));
   afterEach(() => proxy.restore());
@@ -138,7 +138,7 @@ describe('when a link breaks', () => {
     expect(runs).toEqual(['kept']);
   });
 
-  it('a request that timed out behind a silent link is not run', async () => {
+  it('a request that timed out behind a silent connection is not run', async () => {
     const seen = watch(connect({ connection: proxy.url, timeout: 500 }).send('quote', 'stale'));
     await untilStored();
     proxy.silence();

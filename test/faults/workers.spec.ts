@@ -118,7 +118,7 @@ describe('a live worker keeps its messages', () => {
     await expectKept(stage, owner, rival);
   });
 
-  scenario('while its link is half-open', async (stage) => {
+  scenario('while its connection is half-open', async (stage) => {
     const { owner, rival } = await ownerAndRival(stage);
     owner.proxy.silence();
     await until(() => owner.events('connection').length >= 3, { timeout: LEASE });

@@ -152,7 +152,7 @@ it('fills one batch from several partitions', async () => {
   expect(batches.map((batch) => batch.length)).toEqual([8, 8]);
 });
 
-it('hands back a batch that is still filling at shutdown', async () => {
+it('releases a batch that is still filling at shutdown', async () => {
   let calls = 0;
   const app = await startOnFour({ batch: { size: 5, wait: 600_000 } }, () => calls++);
   await untilStats(app, list, { active: 4 });

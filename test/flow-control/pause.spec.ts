@@ -57,7 +57,7 @@ it('lets a running message finish, and starts no other', async () => {
   expect(signals.map((signal) => signal.aborted)).toEqual([false]);
 });
 
-it('gives back what was taken and has not started', async () => {
+it('releases what was fetched and has not started', async () => {
   const on = OnListItem('jobs', { batch: { size: 5, wait: 600_000 } });
   const app = await start({ providers: [handler(on, () => {})] });
   await app.lists.pushMany('jobs', range(3));

@@ -191,7 +191,7 @@ describe.each([
   });
 });
 
-it('opens an atMostOnce group, and does not run again what a killed worker took', async () => {
+it('opens an atMostOnce group, and does not run again what a killed worker fetched', async () => {
   const target = group('clicks');
   const app = await start();
   await untilStats(app, target, { waiting: 2, dead: 1 });

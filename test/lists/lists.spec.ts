@@ -20,7 +20,7 @@ describe('with redis-cli on the other end', () => {
   it.each([
     ['LPUSH', {}],
     ['RPUSH', { popFrom: 'left' }],
-  ])('takes what %s wrote, oldest first, before and after it starts', async (push, options) => {
+  ])('handles what %s wrote, oldest first, before and after it starts', async (push, options) => {
     await redis.cli(push, 'jobs', 'a', 'b');
     const { seen } = await collect(options);
     await until(() => seen.length === 2);

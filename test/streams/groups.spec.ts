@@ -86,7 +86,7 @@ describe('two groups', () => {
 });
 
 describe('atMostOnce', () => {
-  it('has nothing pending while it runs, and takes no more than it can start', async () => {
+  it('has nothing pending while it runs, and fetches no more than it can start', async () => {
     const { open, opened } = gate();
     const seen: number[] = [];
     const handle = (n) => (seen.push(n), n === 50 && opened);
@@ -210,7 +210,7 @@ describe('prefetch', () => {
     open();
   });
 
-  it('is given back by a fast handler that has become stuck', async () => {
+  it('is released by a fast handler that has become stuck', async () => {
     const { open, opened } = gate();
     await (await start()).streams.addMany('orders', range(3_000));
     let held = 0;

@@ -8,7 +8,7 @@ export type Proxy = Awaited<ReturnType<typeof startProxy>>;
 /** Which reply to lose: the next one after a `request` with this text, or one with this text. */
 export type Loss = ({ request: string } | { reply: string }) & {
   /** What becomes of the connection, which cannot go on with a reply missing. Default: `'cut'`. */
-  link?: 'cut' | 'silent';
+  connection?: 'cut' | 'silent';
 };
 
 interface Pipe {
@@ -18,7 +18,7 @@ interface Pipe {
   isSilent: boolean;
 }
 
-/** Stands on a free loopback port in front of the server on `port`, and breaks links on demand. */
+/** Stands on a free loopback port in front of the server on `port`, and breaks connections on demand. */
 export async function startProxy({ port }: { port: number }) {
   const pipes = new Set<Pipe>();
   const losses = new Set<Loss & { armedOn?: Pipe; done(): void }>();
@@ -47,7 +47,7 @@ export async function startProxy({ port }: { port: number }) {
       // After NOSCRIPT the request comes again with the script's text, and only then runs.
       if (!isChosen || chunk.includes('-NOSCRIPT')) continue;
       losses.delete(loss);
-      if (loss.link === 'silent') pipe.isSilent = true;
+      if (loss.connection === 'silent') pipe.isSilent = true;
       else cut(pipe);
       return loss.done();
     }

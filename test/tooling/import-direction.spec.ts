@@ -49,7 +49,7 @@ describe('the linter', () => {
     ]);
   });
 
-  it('allows imports that point down', () => {
+  it('allows imports that point up the table of folders', () => {
     const rules = brokenRules({
       'redis/a.ts': '../message/b.js',
       'queues/stream/a.ts': '../../engine/ledger/b.js',

@@ -92,7 +92,7 @@ export class Stage {
     };
   }
 
-  /** An app with one handler. When it closes, it hands back what is still running. */
+  /** An app with one handler. When it closes, it releases what is still running. */
   work({ on, source, options }: Queue, handle: (payload: any) => unknown, more: object = {}) {
     class Handlers {
       handle(payload: unknown) {
@@ -105,7 +105,7 @@ export class Stage {
     return this.startApp(Handlers);
   }
 
-  /** A process that has started one message, and will neither finish it nor take another. */
+  /** A process that has started one message, and will neither finish it nor fetch another. */
   async hold({ on, source, options }: Queue) {
     const worker = await startWorker({
       released: true,

@@ -24,7 +24,7 @@ const failureOf = (send: Promise<unknown>) =>
     (error) => ({ at: Date.now(), ...error }),
   );
 
-describe('a half-open link', () => {
+describe('a half-open connection', () => {
   scenario('is noticed by every source, and subscribers report the gap', async (stage) => {
     const worker = await stage.start(handlers(EVERY));
     const silencedAt = Date.now();
@@ -78,20 +78,20 @@ describe('a half-open link', () => {
 
 // A first send loads the script, so that the reply which is lost is that of a command that ran.
 describe('a send', () => {
-  for (const link of ['silent', 'cut'] as const) {
+  for (const connection of ['silent', 'cut'] as const) {
     scenario(
-      `whose reply is lost on a ${link} link is stored once, though it is handled meanwhile`,
+      `whose reply is lost on a ${connection} connection is stored once, though it is handled meanwhile`,
       async (stage) => {
         const [sender, worker] = await Promise.all([
-          // The silent link costs 8 s, and the rest of the default is too little for a loaded machine.
-          stage.start([], link === 'silent' ? { sendTimeout: 20_000 } : {}),
+          // The silent connection costs 8 s, and the rest of the default is too little for a loaded machine.
+          stage.start([], connection === 'silent' ? { sendTimeout: 20_000 } : {}),
           stage.start(handlers(DURABLE)),
         ]);
         for (const kind of DURABLE) {
           await sendFrom(sender, kind, 'first');
           const sentAt = Date.now();
           await Promise.all([
-            sender.proxy.swallow({ request: 'once', link }),
+            sender.proxy.swallow({ request: 'once', connection }),
             sendFrom(sender, kind, 'once'),
           ]);
           expect(lastAfter(sentAt, [{ at: Date.now() }])).toBeLessThan(SEND_TIMEOUT + SLACK);
@@ -146,7 +146,7 @@ describe('a send', () => {
     const sender = await stage.start([]);
     await sendFrom(sender, 'list', 'first');
     const sentAt = Date.now();
-    const lost = sender.proxy.swallow({ request: 'unsure', link: 'silent' });
+    const lost = sender.proxy.swallow({ request: 'unsure', connection: 'silent' });
     const sending = failureOf(sendFrom(sender, 'list', 'unsure'));
     await lost;
     sender.proxy.silence({ all: true });
@@ -194,26 +194,29 @@ describe('a send', () => {
 });
 
 describe('a lost reply', () => {
-  for (const link of ['silent', 'cut'] as const) {
-    scenario(`to a read on a ${link} link strands nothing and spends no attempt`, async (stage) => {
-      await Promise.all(
-        STORED.map(async (kind) => {
-          const worker = await stage.start(handlers([kind]));
-          const sentAt = Date.now();
-          // The first is the blocked command that wakes the worker, if there is one; the second reads.
-          const losses = range(kind === 'delayed' ? 1 : 2).map(() =>
-            worker.proxy.swallow({ reply: 'precious', link }),
-          );
-          await stage.send([kind], 'precious');
-          const runs = await untilRun(worker, 'finished', [kind], 'precious');
-          await Promise.all(losses);
-          expect(lastAfter(sentAt, runs)).toBeLessThan(25_000);
-          await worker.close();
-          expect(worker.runs('started')).toMatchObject([{ attempt: 1 }]);
-        }),
-      );
-      await stage.untilStats(DURABLE);
-    });
+  for (const connection of ['silent', 'cut'] as const) {
+    scenario(
+      `to a read on a ${connection} connection strands nothing and spends no attempt`,
+      async (stage) => {
+        await Promise.all(
+          STORED.map(async (kind) => {
+            const worker = await stage.start(handlers([kind]));
+            const sentAt = Date.now();
+            // The first is the blocked command that wakes the worker, if there is one; the second reads.
+            const losses = range(kind === 'delayed' ? 1 : 2).map(() =>
+              worker.proxy.swallow({ reply: 'precious', connection }),
+            );
+            await stage.send([kind], 'precious');
+            const runs = await untilRun(worker, 'finished', [kind], 'precious');
+            await Promise.all(losses);
+            expect(lastAfter(sentAt, runs)).toBeLessThan(25_000);
+            await worker.close();
+            expect(worker.runs('started')).toMatchObject([{ attempt: 1 }]);
+          }),
+        );
+        await stage.untilStats(DURABLE);
+      },
+    );
   }
 
   scenario('to a read in a backlog strands nothing, and keeps the order', async (stage) => {
