@@ -1,6 +1,6 @@
 // Assembles every script, with the Lua of every kind of queue where it takes some, and lints the result.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { Script } from '../libs/redis-mq/src/redis/script.ts';
 
 const source = new URL('../libs/redis-mq/src/', import.meta.url);
@@ -12,6 +12,18 @@ const paths = readdirSync(source, { recursive: true }).filter((path) =>
 const folders = await Promise.all(paths.map((path) => import(new URL(path, source))));
 const kinds = folders.filter((folder) => folder.structure);
 const problems = [];
+
+const manual = ['format', 'transport']
+  .map((page) => readFileSync(`docs/${page}.md`, 'utf8'))
+  .join();
+
+/** A misspelt name would be a new key, so each must be one that the manual describes. */
+function checkKeys(file, { keyNames }) {
+  for (const name of keyNames.filter((each) => !/^(queue|catalog)$/.test(each))) {
+    if (!new RegExp(`[\`:]${name}[\`:]`).test(manual))
+      problems.push(`${file.name} uses the key "${name}", which the manual does not describe`);
+  }
+}
 
 /** luacheck does not follow `require`, so this finds a call of what a module does not give. */
 function checkExports(file, parts) {
@@ -43,6 +55,7 @@ for (const folder of folders) {
       const name = `${file.name}.${parts.structure?.name ?? ''}`.replaceAll('/', '-');
       writeFileSync(`${output}/${name}.lua`, Script.of(file, parts).source);
       checkExports(file, parts);
+      checkKeys(file, Script.of(file, parts));
     }
   }
 }

@@ -5,7 +5,7 @@ import { ConfigurationError } from '../message/errors.js';
 
 /** How one queue is doing. For a partitioned stream, all its partitions together. */
 export interface QueueReport {
-  kind: 'stream' | 'list' | 'delayed';
+  kind: QueueAddress['kind'];
   name: string;
   /** Unset for a list, a delayed set, and a stream that no group reads. */
   group?: string;

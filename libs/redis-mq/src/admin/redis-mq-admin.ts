@@ -1,6 +1,6 @@
 import { requireRedis } from '../broker/redis-broker.js';
 import { peek, type PeekState } from '../engine/ledger/inspector.js';
-import { DEAD_STEP, inSteps, type Queue, type QueueStats } from '../engine/ledger/queue.js';
+import { DEAD_STEP, chunksOf, type Queue, type QueueStats } from '../engine/ledger/queue.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import { ConfigurationError } from '../message/errors.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
@@ -236,7 +236,7 @@ export class RedisMqAdmin extends StreamOperations {
 async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
   const found = await queue.findDead(ids);
   const shared = ids.find((_, index) => found[index]!.length > 1);
-  if (shared === undefined) return yield* inSteps(found.flat());
+  if (shared === undefined) return yield* chunksOf(found.flat());
   throw new ConfigurationError(
     `Several dead letters were scheduled as "${shared}". Name each by the id that it is listed with.`,
   );

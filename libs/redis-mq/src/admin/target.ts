@@ -1,5 +1,5 @@
 import type { QueueAddress } from '../engine/ledger/queue.js';
-import { type Contract, type QueueRef, toContract } from '../message/contract.js';
+import { type Contract, DURABLE_KINDS, type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import { isObject } from '../support/rules.js';
 
@@ -25,14 +25,13 @@ export function readTarget(
   { needsGroup = true } = {},
 ): QueueAddress & { contract: Contract } {
   const { group, ...rest } = isObject(target) ? target : ({} as Record<string, unknown>);
-  const [[kind, queue] = [], ...others] = Object.entries(rest).filter(
+  const [[named, queue] = [], ...others] = Object.entries(rest).filter(
     ([, value]) => value !== undefined,
   );
+  const kind = DURABLE_KINDS.find((each) => each === named);
   const isGroup = kind === 'stream' && typeof group === 'string' && group !== '';
-  const isPlain =
-    (kind === 'list' || kind === 'delayed' || (kind === 'stream' && !needsGroup)) &&
-    group === undefined;
-  if (others.length > 0 || !(isGroup || isPlain)) {
+  const isPlain = (kind !== 'stream' || !needsGroup) && group === undefined;
+  if (!kind || others.length > 0 || !(isGroup || isPlain)) {
     throw new ConfigurationError('A target is { stream, group }, { list } or { delayed }.');
   }
   const contract = toContract(kind, queue);
@@ -47,6 +46,5 @@ export function readTarget(
 
 /** The inverse of `readTarget`. The admin refuses a stream with no group wherever it needs one. */
 export function targetOf({ kind, name, group }: QueueAddress): Target {
-  if (kind === 'stream') return { stream: name, group: group! };
-  return kind === 'list' ? { list: name } : { delayed: name };
+  return { [kind]: name, ...(group !== undefined && { group }) } as unknown as Target;
 }

@@ -1,5 +1,5 @@
 import { ConfigurationError } from '../message/errors.js';
-import { isReplyError, isTransient } from '../redis/errors.js';
+import { isTransient } from '../redis/errors.js';
 import type { QueueKey } from '../redis/queue-key.js';
 import { Waiter } from '../redis/waiter.js';
 import { retryDelay } from '../support/retry-loop.js';
@@ -65,8 +65,6 @@ export abstract class RedisSource {
   }
 
   protected async report(error: unknown): Promise<void> {
-    // The next call registers the worker again.
-    if (isReplyError(error, 'UNREGISTERED', 'NOGROUP')) return;
     this.fault = await this.queue.explain(error);
     this.queue.keyspace.connections.reportFault(this.handler, this.fault);
   }

@@ -4,8 +4,10 @@ import { type CodecOption, codecRule } from './codec.js';
 import { ConfigurationError, InvalidPayloadError } from './errors.js';
 import { schemaRule } from './schema.js';
 
+export const DURABLE_KINDS = ['stream', 'list', 'delayed'] as const;
+
 /** The kinds of queue that keep a message until it is handled. */
-export type DurableKind = 'stream' | 'list' | 'delayed';
+export type DurableKind = (typeof DURABLE_KINDS)[number];
 
 /** The Redis structures that carry messages. */
 export type QueueKind = DurableKind | 'channel';

@@ -47,8 +47,7 @@ async function checkEviction(connection: SharedConnection, events: EventBus): Pr
   const text = reports.map((report) => (report.status === 'fulfilled' ? report.value : '')).join();
   const policy = /^maxmemory_policy:(allkeys-\S+)/m.exec(text)?.[1];
   if (!policy) return;
-  events.emit({
-    type: 'warning',
-    message: `Redis has maxmemory-policy ${policy}, which deletes whole queues when memory is full. Set it to noeviction.`,
-  });
+  events.warn(
+    `Redis has maxmemory-policy ${policy}, which deletes whole queues when memory is full. Set it to noeviction.`,
+  );
 }

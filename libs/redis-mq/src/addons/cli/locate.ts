@@ -1,5 +1,6 @@
 import { type Target, targetOf } from '../../admin/target.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
+import { DURABLE_KINDS } from '../../message/contract.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
 import { isGroupless } from '../dashboard/queue-state.js';
 import type { Client } from './client.js';
@@ -8,14 +9,13 @@ import { choice, refuse, text, value, type Values } from './options.js';
 
 type Kind = QueueAddress['kind'];
 
-const KINDS = ['stream', 'list', 'delayed'] as const;
 const MOST_SUGGESTIONS = 20;
 
 export const KIND_HELP = 'Needed only where Redis cannot tell';
 
 export const queueOptions = {
   group: value('name', "A stream's group, if it has several", text, 'g'),
-  kind: choice(KINDS, KIND_HELP),
+  kind: choice(DURABLE_KINDS, KIND_HELP),
 };
 
 type QueueValues = Values<typeof queueOptions>;
@@ -34,7 +34,9 @@ export async function locate(
   if (type === 'none') {
     return { kind: kind ?? (await kindInCatalog(client, name, ifUnknown)) };
   }
-  const found = KINDS.find((each) => client.redis.drivers[each].structure.redisType === type);
+  const found = DURABLE_KINDS.find(
+    (each) => client.redis.drivers[each].structure.redisType === type,
+  );
   if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
   if (kind && kind !== found) {
     throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);

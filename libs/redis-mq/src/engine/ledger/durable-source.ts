@@ -131,6 +131,11 @@ export class DurableSource extends RedisSource implements Source {
     return this.registration.fetch(() => this.fetchRegistered(count));
   }
 
+  protected override async report(error: unknown): Promise<void> {
+    // The next call registers the worker again.
+    if (!this.fetcher.ledger.hasForgottenWorker(error)) await super.report(error);
+  }
+
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || this.lease?.check() === false) return [];
     const { registration } = this;

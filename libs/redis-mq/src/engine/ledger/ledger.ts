@@ -1,5 +1,6 @@
 import { toError } from '../../message/errors.js';
 import type { Content } from '../../message/message.js';
+import { isReplyError } from '../../redis/errors.js';
 import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
@@ -11,6 +12,8 @@ import * as lua from './lua.generated.js';
 export interface Structure extends Layout {
   /** The keys that all the ledgers of one queue share. */
   readonly sharedKeys?: readonly string[];
+  /** The codes of the errors by which Redis says that what the fetcher prepared is gone. */
+  readonly goneCodes?: readonly string[];
   groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
   /** The id that users see for a token. Default: the token. */
   idOf?(token: string): string;
@@ -79,6 +82,11 @@ export class Ledger {
         return [0, retryDelay(Infinity)];
       });
     return { acquire };
+  }
+
+  /** Whether an error means that the worker must register again. */
+  hasForgottenWorker(error: unknown): boolean {
+    return isReplyError(error, 'UNREGISTERED', ...(this.queue.kind.goneCodes ?? []));
   }
 
   idOf(token: string): string {

@@ -61,6 +61,6 @@ export interface Queue {
 /** Dead letters per call: a few milliseconds of Redis's only thread. */
 export const DEAD_STEP = 500;
 
-export function* inSteps(all: readonly string[]): Generator<string[]> {
+export function* chunksOf(all: readonly string[]): Generator<string[]> {
   for (let at = 0; at < all.length; at += DEAD_STEP) yield all.slice(at, at + DEAD_STEP);
 }

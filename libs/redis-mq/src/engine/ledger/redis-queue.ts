@@ -5,7 +5,7 @@ import * as lua from './lua.generated.js';
 import {
   DEAD_STEP,
   type DeadCount,
-  inSteps,
+  chunksOf,
   type Queue,
   type QueueStats,
   type StoredDeadLetter,
@@ -83,7 +83,7 @@ export class RedisQueue implements Queue {
     const { deadNames } = this.ledger.queue.kind;
     if (!deadNames) return ids.map((id) => [id]);
     const found: string[][] = [];
-    for (const some of inSteps(ids)) found.push(...(await deadNames.tokensOf(this.ledger, some)));
+    for (const some of chunksOf(ids)) found.push(...(await deadNames.tokensOf(this.ledger, some)));
     return found;
   }
 

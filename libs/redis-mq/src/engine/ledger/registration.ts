@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { Bag } from '../../support/bag.js';
 import { Mutex } from '../../support/mutex.js';
-import { isReplyError, ConnectionError } from '../../redis/errors.js';
+import { ConnectionError } from '../../redis/errors.js';
 import * as lua from './lua.generated.js';
 import type { Presence } from '../../redis/presence.js';
 import type { LedgerDelivery, Fetcher } from './fetcher.js';
@@ -71,7 +71,7 @@ export class Registration {
   }
 
   private learnFrom(error: unknown): void {
-    if (isReplyError(error, 'UNREGISTERED', 'NOGROUP')) this.state = 'unregistered';
+    if (this.fetcher.ledger.hasForgottenWorker(error)) this.state = 'unregistered';
   }
 
   /** The presence comes first: a worker can be killed by the first message that it fetches. */

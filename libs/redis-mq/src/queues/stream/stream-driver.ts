@@ -30,6 +30,7 @@ const stream: Structure = {
   redisType: 'stream',
   parts: { structure, inspector, target },
   sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers'],
+  goneCodes: ['NOGROUP'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
   contentOf: unpack,
   contentOfScheduled(packed) {

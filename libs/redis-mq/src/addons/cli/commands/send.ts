@@ -1,6 +1,6 @@
 import { DelayedProducer, type ScheduleOptions } from '../../../queues/delayed/delayed-producer.js';
 import { ListProducer } from '../../../queues/list/list-producer.js';
-import type { QueueKind } from '../../../message/contract.js';
+import { DURABLE_KINDS, type QueueKind } from '../../../message/contract.js';
 import type { SendOptions } from '../../../engine/producer/send-options.js';
 import type { Runtime } from '../../../broker/runtime.js';
 import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
@@ -47,7 +47,7 @@ const options = {
   key: value('key', "A stream's ordering key, which picks the partition", text),
   id: value('id', 'For a delayed set. The same id reschedules', text),
   pushTo: choice(['left', 'right'], 'For a list. Default: left'),
-  kind: choice(['stream', 'list', 'delayed', 'channel'], KIND_HELP),
+  kind: choice([...DURABLE_KINDS, 'channel'], KIND_HELP),
 };
 
 export const send = command({
