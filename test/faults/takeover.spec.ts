@@ -50,6 +50,34 @@ describe('after kills from outside', () => {
       expect(range(20).map(attemptsOf)).toEqual(range(20).map(() => [2, 3]));
     });
   }
+
+  scenario('the keys of an ordered group all go on at once', async (stage) => {
+    const config = ordered({ lease: 2_000 }, { act: { hold: true } });
+    for (const n of range(8)) await stage.send(['stream'], n, { key: n });
+    for (const _ of range(3)) {
+      const worker = await stage.start(config);
+      await until(() => worker.runs('started').length === 8);
+      const times = worker.runs('started').map(({ at }) => at);
+      // Isolated, they would start a second or more apart.
+      expect(Math.max(...times) - Math.min(...times)).toBeLessThan(6_000);
+      await worker.kill();
+    }
+  });
+
+  scenario('batches go on between the suspects', async (stage) => {
+    const config = (act) => handlers(['list'], { options: { batch: { size: 20 } }, act });
+    await Promise.all(range(20).map((n) => stage.send(['list'], n)));
+    for (const _ of range(2)) {
+      const worker = await stage.start(config({ hold: true }));
+      await until(() => worker.runs('started').length > 0);
+      await worker.kill();
+    }
+    const worker = await stage.start(config({ sleep: 100 }));
+    await until(() => worker.runs('started').length > 0);
+    await Promise.all(range(20).map((n) => stage.send(['list'], 100 + n)));
+    await stage.untilStats(['list']);
+    expect(payloads(worker.runs('started')).flat().at(-1)).toBeLessThan(20);
+  });
 });
 
 describe('an ordered worker that is cut off', () => {
@@ -82,6 +110,14 @@ describe('an ordered worker that is cut off', () => {
     const [run] = await untilRun(second, 'started', ['stream'], 'job');
     expect(first.runs('aborted')[0]!.at).toBeLessThan(run!.at);
     expect(run!.attempt).toBe(2);
+  });
+
+  scenario('by a blocked event loop keeps its message if nobody has taken over', async (stage) => {
+    await stage.send(['stream'], 'job', { key: 'k' });
+    const act = { block: 4_000, sleep: 20 };
+    const worker = await stage.start(ordered({ lease: 4_000 }, { act }));
+    await stage.untilStats(['stream']);
+    expect(worker.runs('finished')).not.toEqual([]);
   });
 
   scenario('runs it again by itself if nobody else has, with no attempt spent', async (stage) => {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, it } from '@jest/globals';
 import {
   type BatchContext,
@@ -24,6 +25,20 @@ async function startOnFour(options: object, handle: (batch: any[], ctx: BatchCon
   const on = OnListItem('jobs', { batch: { size: 4 }, backoff: 0, ...options });
   return start({ providers: [handler(on, handle)] });
 }
+
+it.each([0, 5])(
+  'fills the batches of a slow handler from a backlog, with a wait of %i',
+  async (wait) => {
+    await redis.client.lpush('jobs', ...range(500));
+    const sizes: number[] = [];
+    const on = OnListItem('jobs', { batch: { size: 100, wait } });
+    const app = await start({
+      providers: [handler(on, (batch) => sleep(100, sizes.push(batch.length)))],
+    });
+    await untilStats(app, list);
+    expect(sizes).toEqual([100, 100, 100, 100, 100]);
+  },
+);
 
 it('shares batches among processes, each message once', async () => {
   const batch = { size: 10 };

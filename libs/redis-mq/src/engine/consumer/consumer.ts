@@ -2,7 +2,6 @@ import { Bag } from '../../support/bag.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import { setImmediate, monotonicTime } from '../../support/real-time.js';
-import { isSuspect } from './decide.js';
 import { Outcomes } from './outcomes.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { Intake } from './intake.js';
@@ -17,6 +16,10 @@ import type { Subscription } from './subscription.js';
 const TURN_LENGTH = 10;
 /** A prefetched message that has found no slot for this long is released to other workers. */
 const STALE_PREFETCH = 1_000;
+/** A slot that comes free waits this long for a fetch, or what little was prefetched would be its batch. */
+const FILL_TIME = 250;
+/** A suspect takes the slot of a whole batch, so suspects get this share of the slots' time while others wait. */
+const SUSPECT_SHARE = 0.2;
 /** Even with no time left, a healthy Redis gets this long to store the last outcomes. */
 const LEAST_CLOSE_TIMEOUT = 100;
 /** A shutdown that waits longer than this says so. */
@@ -47,6 +50,8 @@ export class Consumer {
   private readonly hasLeases: boolean;
   private state: 'new' | 'running' | 'draining' | 'stopped' = 'new';
   private stopping: Promise<void> | undefined;
+  private slotFreedAt = -Infinity;
+  private nextSuspectAt = -Infinity;
   private turnStartedAt: number | undefined;
   private onIdle: (() => void) | undefined;
 
@@ -160,8 +165,9 @@ export class Consumer {
     const { concurrency } = this.subscription.settings;
     while (this.slots.size < concurrency) {
       // After a stall of the event loop, this comes before the lease's own timer.
-      if (this.hasLeases) for (const { lease } of this.sources) lease?.check(now);
-      const hasSuspect = this.hasSuspect();
+      if (this.hasLeases && this.sources.some(({ lease }) => lease!.check(now) === 'in doubt'))
+        break;
+      const hasSuspect = this.hasSuspect(now);
       if (this.slots.size >= concurrency || (this.intake.size === 0 && !hasSuspect)) break;
       // A permit is used now or never.
       if (!this.permits?.available && !this.hasTurn(now)) break;
@@ -181,9 +187,11 @@ export class Consumer {
   }
 
   /** Whether a suspect may start now. */
-  private hasSuspect(): boolean {
-    const [suspect] = this.intake.suspects;
-    return suspect !== undefined && this.dependencies.isolation.admits(suspect, this.resume);
+  private hasSuspect(now: number): boolean {
+    const { intake } = this;
+    const [suspect] = intake.suspects;
+    if (!suspect || (now < this.nextSuspectAt && (intake.size > 0 || intake.mayGrow))) return false;
+    return this.dependencies.isolation.admits(suspect, this.resume);
   }
 
   private nextSlot(hasSuspect: boolean): InFlight[] {
@@ -196,7 +204,9 @@ export class Consumer {
       !intake.isFull &&
       this.state === 'running'
     ) {
-      const remaining = intake.oldest + (batch.wait ?? 0) - this.dependencies.clock.now();
+      const filledBy = intake.mayGrow ? this.slotFreedAt + FILL_TIME : -Infinity;
+      const remaining =
+        Math.max(intake.oldest + (batch.wait ?? 0), filledBy) - this.dependencies.clock.now();
       if (remaining > 0) {
         this.batchTimer.fireWithin(remaining);
         return [];
@@ -222,8 +232,16 @@ export class Consumer {
       const now = monotonicTime();
       this.slots.delete(slot);
       this.prefetch.recordRun(now - startedAt);
+      if (this.batchSize > 1) this.afterBatch(messages[0]!, now, now - startedAt);
       this.pump(now);
     });
+  }
+
+  private afterBatch(first: InFlight, now: number, duration: number): void {
+    const { concurrency } = this.subscription.settings;
+    this.slotFreedAt = this.dependencies.clock.now();
+    if (first.isSuspect)
+      this.nextSuspectAt = now + duration * (1 / SUSPECT_SHARE / concurrency - 1);
   }
 
   private hasTurn(now: number): boolean {
@@ -243,7 +261,7 @@ export class Consumer {
     // A fetch in flight would land newer messages ahead of those released.
     if (isBusy && this.intake.oldest <= cutoff && !this.intake.isFetching) {
       this.prefetch.reset();
-      this.release(({ delivery }) => !isSuspect(delivery));
+      this.release((message) => !message.isSuspect);
     }
     if (this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
   }

@@ -63,9 +63,12 @@ export function countedAttempt({ attempt, excused = 0 }: Delivery): number {
   return attempt - excused;
 }
 
-/** Whether a message is suspected of crashing its worker, and so runs isolated. One crash says little, since a worker holds many messages. */
-export function isSuspect({ crash }: Delivery): boolean {
-  return crash !== undefined && crash.count >= 2;
+/**
+ * Whether a message is suspected of crashing its worker, and so runs isolated. One crash says little, since a worker holds many messages.
+ * @param isExclusive Others wait behind such a message, so isolating it takes one crash more.
+ */
+export function isSuspect({ crash }: Delivery, isExclusive: boolean = false): boolean {
+  return crash !== undefined && crash.count >= (isExclusive ? 3 : 2);
 }
 
 /** Whether crashes make a message a dead letter: three while it ran isolated, or two if it has no more attempts than that. */

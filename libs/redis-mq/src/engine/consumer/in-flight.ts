@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { inCleanContext } from '../../support/clean-context.js';
 import type { MessageContext } from '../../message/context.js';
 import { type MessageHeaders, sizeOf } from '../../message/message.js';
+import { isSuspect } from './decide.js';
 import type { Delivery, Source } from './source.js';
 
 const NO_HEADERS: MessageHeaders = Object.freeze({});
@@ -27,6 +28,10 @@ export class InFlight {
   /** Whether it can be released to its source, to run later. */
   get canReturn(): boolean {
     return this.source.guarantees.redelivery && !this.delivery.isOrphan;
+  }
+
+  get isSuspect(): boolean {
+    return isSuspect(this.delivery, this.source.lease !== undefined);
   }
 
   get signal(): AbortSignal {

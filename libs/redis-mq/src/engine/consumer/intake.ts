@@ -1,7 +1,6 @@
 import type { Clock } from '../../support/clock.js';
 import { Fifo } from '../../support/fifo.js';
 import { setTimeout, clearTimeout } from '../../support/real-time.js';
-import { isSuspect } from './decide.js';
 import { InFlight } from './in-flight.js';
 import type { Delivery, Source } from './source.js';
 
@@ -22,6 +21,10 @@ interface Feed {
   requested: number;
   /** How much of the free capacity that fetch keeps from the other feeds. */
   reserved: number;
+}
+
+function mayHaveMore({ source, requested, reserved }: Feed): boolean {
+  return (requested > 0 ? reserved > 0 : source.ready) && !source.fault;
 }
 
 /** Holds the messages that are fetched but not started, and decides which source is next. */
@@ -62,6 +65,11 @@ export class Intake {
     return this.feeds.some((feed) => feed.requested > 0);
   }
 
+  /** Whether more messages are on their way, or can be fetched at once. */
+  get mayGrow(): boolean {
+    return this.feeds.some(mayHaveMore);
+  }
+
   /** When the message that has waited longest was fetched. */
   get oldest(): number {
     return Math.min(...this.feeds.map((feed) => feed.messages.first?.fetchedAt ?? Infinity));
@@ -99,8 +107,7 @@ export class Intake {
       const message = feed.messages.shift();
       feed.bytes -= message?.size ?? 0;
       if (message) return message;
-      const mayHaveMore = feed.requested > 0 ? feed.reserved > 0 : feed.source.ready;
-      if (byPriority && mayHaveMore && !feed.source.fault && !mustStartNow) return undefined;
+      if (byPriority && mayHaveMore(feed) && !mustStartNow) return undefined;
     }
     return undefined;
   }
@@ -145,7 +152,7 @@ export class Intake {
     const before = suspects.length;
     for (const delivery of deliveries) {
       const message = new InFlight(delivery, feed.source, now);
-      if (isSuspect(delivery)) suspects.push(message);
+      if (message.isSuspect) suspects.push(message);
       else this.enqueue(feed, message);
     }
     if (suspects.length > before)

@@ -11,7 +11,7 @@ import { monotonicTime } from '../../support/real-time.js';
 import { isThenable, validate } from '../../message/schema.js';
 import { open } from '../../message/wire.js';
 import type { Outcomes } from './outcomes.js';
-import { countedAttempt, isLastFailure, isPoison, isSuspect } from './decide.js';
+import { countedAttempt, isLastFailure, isPoison } from './decide.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { type InFlight, DeliveryContext } from './in-flight.js';
 import type { Subscription } from './subscription.js';
@@ -43,7 +43,7 @@ export class Pipeline {
   /** Takes a batch, or one message, which is how a suspect always comes. Never rejects. */
   run(messages: InFlight[]): Promise<void> {
     const message = messages[0]!;
-    if (!isSuspect(message.delivery)) return this.handle(messages);
+    if (!message.isSuspect) return this.handle(messages);
     if (!isPoison(message.delivery, this.subscription.settings)) {
       return this.dependencies.isolation.run(message, () => this.handle(messages));
     }

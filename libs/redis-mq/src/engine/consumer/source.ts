@@ -69,6 +69,9 @@ export interface SourceListener {
   lost(deliveries: ReadonlySet<Delivery>): void;
 }
 
+/** While it is in doubt, no message may start. Once it is over, the source reports them all lost. */
+export type LeaseState = 'held' | 'in doubt' | 'over';
+
 /** All that is particular to reading one Redis structure. */
 export interface Source {
   /** Names the queue, with its prefix and group, the same in every process. */
@@ -79,8 +82,8 @@ export interface Source {
   readonly paused?: boolean;
   /** Why the source cannot read just now, if it cannot. It keeps trying. */
   readonly fault?: Error;
-  /** Set where messages must not start once it is over. The source then reports them lost. */
-  readonly lease?: { check(now: number): boolean };
+  /** Set where a message must never run in two places at once. */
+  readonly lease?: { check(now: number): LeaseState };
 
   /** Rejects only for errors that are not transient. */
   open(listener: SourceListener): Promise<void>;

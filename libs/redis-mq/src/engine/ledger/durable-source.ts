@@ -33,7 +33,6 @@ export class DurableSource extends RedisSource implements Source {
   private readonly heartbeat: Heartbeat;
   private readonly dueTimer = new Timer(() => this.wake());
   private readonly interrupted = new WeakSet<LedgerDelivery>();
-  private hasLapsed = false;
   private notice: string | undefined;
 
   /**
@@ -137,7 +136,7 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
-    if (this.isClosed || this.lease?.check() === false) return [];
+    if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
     const { registration } = this;
     const { deliveries, paused, dueIn, trimmed, wait, notice } = await this.fetcher.fetch(
       registration.name,
@@ -154,16 +153,15 @@ export class DurableSource extends RedisSource implements Source {
     else if (wait === undefined || dueIn === 0) this.ready = true;
     else this.waiter.wait(wait);
     if (dueIn > 0) this.expectDue(dueIn);
-    return this.lease?.check() === false ? [] : deliveries;
+    return this.lease?.check() === 'over' ? [] : deliveries;
   }
 
   private onBeat(sentAt: number, paused: boolean, dueIn: number): void {
     // With every slot busy no fetch comes to clear a fault that has passed.
     if ((this.failures === 0 || this.ready) && !this.settler.failure) this.fault = undefined;
-    const wasStopped = this.paused || this.hasLapsed;
+    const wasStopped = this.paused || (this.lease && this.lease.check() !== 'held');
     const isNewPause = paused && !this.paused;
     this.paused = paused;
-    this.hasLapsed = false;
     this.lease?.renew(sentAt);
     if (paused) this.ready = false;
     if (isNewPause) this.listener?.changed();
@@ -172,7 +170,6 @@ export class DurableSource extends RedisSource implements Source {
 
   /** Stops all that this worker holds, since another may take it over at any moment. */
   private interrupt(): void {
-    this.hasLapsed = true;
     const held = this.registration.deliveries
       .toArray()
       .filter((each) => !this.interrupted.has(each));

@@ -59,11 +59,16 @@ export class Heartbeat {
   async round(): Promise<void> {
     this.isBetweenRounds = false;
     let interval = Math.min(BEAT_INTERVAL, this.lease / 4);
+    const startedAt = monotonicTime();
     try {
       const now = await this.registration.act(() => this.beat());
       if (!this.isStopped)
         await within(interval / 3, this.housekeeper.run(this.detector.isSettled(now)));
-      interval = Math.min(interval, Math.max(this.detector.nextDecisionIn, SHORTEST_INTERVAL));
+      // Counted from the start, so that the round after a stall comes at once.
+      interval = Math.min(
+        Math.max(startedAt + interval - monotonicTime(), 0),
+        Math.max(this.detector.nextDecisionIn, SHORTEST_INTERVAL),
+      );
     } catch (error) {
       if (isTransient(error)) this.detector.noteOutage();
       this.listener.failed(error);
