@@ -1,6 +1,12 @@
 import { readFileSync } from 'node:fs';
 import { afterEach, describe, expect, it } from '@jest/globals';
-import { OnDelayedMessage, OnListItem, OnStreamMessage, UnrecoverableError } from 'nestjs-redis-mq';
+import {
+  OnDelayedMessage,
+  OnListItem,
+  OnStreamMessage,
+  StreamReader,
+  UnrecoverableError,
+} from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -69,6 +75,127 @@ describe('at maxmemory', () => {
       expect([handled, await redis.client.llen('other')]).toEqual([300_000, 40_000]);
     },
   );
+
+  /** Sends 50 MB into 30, at the pace of `handled`. Rejects if a send is refused. */
+  async function overfill(app: TestApp, handled: () => number) {
+    await redis.client.config('SET', 'maxmemory', '30mb');
+    const batch = range(100).map(() => 'x'.repeat(5_000));
+    for (const sent of range(100)) {
+      await app.streams.addMany('q', batch);
+      await until(() => handled() >= (sent - 3) * 100, { interval: 1 });
+    }
+  }
+  const broadcast = (options = {}) => OnStreamMessage('q', { broadcast: true, ...options });
+
+  it.each([
+    ['waits for a retry', {}],
+    ['holds up its ordering key', { ordered: true }],
+  ])('history gives way behind an entry that %s, which still runs', async (_, options) => {
+    const seen: unknown[] = [];
+    let isBroken = true;
+    const handle = (payload) =>
+      payload === 'stuck' && isBroken ? Promise.reject(new Error('No')) : seen.push(payload);
+    const on = kinds[0]!.on({
+      concurrency: 100,
+      attempts: Infinity,
+      backoff: () => 200,
+      ...options,
+    });
+    const app = await start({ providers: [handler(on, handle)] });
+    await app.streams.add('q', 'stuck', { key: 'k' });
+    await overfill(app, () => seen.length);
+    await until(() => seen.length === 10_000);
+    isBroken = false;
+    await untilStats(app, group);
+    expect(seen.slice(10_000)).toEqual(['stuck']);
+  });
+
+  it.each([
+    ['beside a group', [handler(kinds[0]!.on({ concurrency: 100 }), () => {})]],
+    ['with no group', []],
+  ])('history gives way behind a broadcast handler %s, which misses nothing', async (_, others) => {
+    let seen = 0;
+    const app = await start({ providers: [...others, handler(broadcast(), () => seen++)] });
+    await overfill(app, () => seen);
+    await until(() => seen === 10_000);
+  });
+
+  it('history gives way behind a broadcast reader that was killed', async () => {
+    let seen = 0;
+    const app = await start({ providers: [handler(kinds[0]!.on({}), () => seen++)] });
+    await app.streams.add('q', 'first');
+    const reader = await startWorker({
+      options: { connection: redis.url },
+      handlers: [{ on: 'stream', source: 'q', options: { broadcast: true } }],
+    });
+    await reader.kill();
+    expect(await redis.client.hlen('q:mq{q}:readers')).toBe(1);
+    await overfill(app, () => seen);
+  });
+
+  it.each<[string, object | undefined]>([
+    ['is only observed', undefined],
+    ['is replayed at every start', { from: 'beginning' }],
+    ['has a retention', { retention: false }],
+  ])('a stream with no group is kept whole if it %s', async (_, options) => {
+    let seen = 0;
+    const app = await start({
+      providers: options ? [handler(broadcast(options), () => seen++)] : [],
+    });
+    if (!options) {
+      await new Promise<void>((onReady) =>
+        app.module
+          .get(StreamReader)
+          .observe('q', { onReady })
+          .subscribe(() => seen++),
+      );
+    }
+    await expect(overfill(app, () => seen)).rejects.toThrow('maxmemory');
+    const info = (await redis.client.xinfo('STREAM', 'q')) as unknown[];
+    expect(await redis.client.xlen('q')).toBe(info[info.indexOf('entries-added') + 1]);
+  });
+
+  it('a retention that a handler set holds from the first entry on', async () => {
+    const on = kinds[0]!.on({ retention: { maxAge: 86_400_000 } });
+    await (await start({ providers: [handler(on, () => {})] })).close();
+    const app = await start();
+    await app.streams.addMany('q', range(10));
+    await redis.client.xgroup('SETID', 'q', 'g', '$');
+    await redis.client.config('SET', 'maxmemory', 1);
+    await expect(app.streams.add('q', 1)).rejects.toThrow('maxmemory');
+    expect(await redis.client.xlen('q')).toBe(10);
+  });
+
+  it.each([
+    ...kinds.map((each) => ({ ...each, title: each.kind, options: {} })),
+    { ...kinds[0]!, title: 'ordered group', options: { ordered: true, key: (text) => text } },
+  ])(
+    'a $title that mostly succeeds drains, however far others are over',
+    async ({ target, on, send, options }) => {
+      await send(
+        await start(),
+        range(5_000).map((n) => `${n} ${'x'.repeat(150)}`),
+      );
+      await redis.client.config('SET', 'maxmemory', 1);
+      const handle = (text) =>
+        parseInt(text) % 20 === 0 && Promise.reject(new UnrecoverableError('No'));
+      const app = await start({
+        providers: [handler(on({ concurrency: 10, ...options }), handle)],
+      });
+      await untilStats(app, target, { dead: 250 });
+    },
+  );
+
+  it('long errors are cut short, so that they cannot take Redis far over', async () => {
+    await (await start()).lists.pushMany('q', range(30));
+    await redis.client.config('SET', 'maxmemory', 1);
+    const fail = (n) => Promise.reject(new UnrecoverableError(`${'é'.repeat(9_000)} ${n}`));
+    const app = await start({ providers: [handler(kinds[1]!.on({ concurrency: 30 }), fail)] });
+    await untilStats(app, { list: 'q' }, { dead: 30 });
+    const letters = await app.admin.deadLetters({ list: 'q' });
+    expect(new Set(letters.map(({ error }) => error))).toEqual(new Set([`${'é'.repeat(125)}...`]));
+    expect(letters.filter(({ stack }) => stack !== '')).toHaveLength(20);
+  });
 
   describe.each(kinds)('a $kind', ({ target, on, send }) => {
     async function fill(app: TestApp) {

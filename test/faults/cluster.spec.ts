@@ -26,6 +26,22 @@ const start = useAppsOf((options) =>
 const SPREAD = ['b', 'c', 'a'];
 const keysByNode = () => Promise.all(cluster.nodes.map(({ client }) => client.keys('*')));
 
+it('gives up history only on the node that is full', async () => {
+  const providers = SPREAD.map((name) => handler(OnStreamMessage(name, { group: 'g' }), () => {}));
+  const app = await start({ providers });
+  for (const stream of SPREAD) {
+    await app.streams.addMany(stream, range(10));
+    await untilStats(app, { stream, group: 'g' });
+  }
+  const { client } = cluster.nodes[(await keysByNode()).findIndex((keys) => keys.includes('a'))]!;
+  await client.config('SET', 'maxmemory', 1);
+  const refusal = await app.streams.add('a', 1).catch((error) => error.message);
+  await client.config('SET', 'maxmemory', 0);
+  expect(refusal).toContain('maxmemory');
+  const kept = await Promise.all(SPREAD.map((name) => app.admin.range(name)));
+  expect(kept.map(({ length }) => length)).toEqual([10, 10, 0]);
+});
+
 describe('key names', () => {
   const names = ['a{}b', 'a}b', '{tag}x', 'a{b', '}a{b}', '{}{a}', '订单 é 🙂', '%7B'];
 

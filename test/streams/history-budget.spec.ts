@@ -26,7 +26,7 @@ it('keeps about 64 MiB by default, and tells those who ask for what is gone', as
   const ids = await app.streams.addMany('orders', payloads(900));
   await untilLength(630, 700);
 
-  const told = () => app.logs.filter((line) => line.includes('earlier ones have been trimmed'));
+  const told = () => app.logs.filter((line) => line.includes('that have been trimmed'));
   const reader = app.module.get(StreamReader);
   const open = (from) =>
     new Promise<void>((onReady) => reader.observe('orders', { from, onReady }).subscribe());
@@ -41,7 +41,21 @@ it('keeps about 64 MiB by default, and tells those who ask for what is gone', as
     expect.stringContaining('"recent"'),
   ]);
   const late = await start({ providers: [worker({ group: 'late' })] });
-  expect(late.logs.join()).toContain('The new group "late" starts before the oldest entry');
+  expect(late.logs.join()).toContain('The new group "late" asks for entries');
+});
+
+it('keeps to that behind an entry that is still running, and tells of the gap', async () => {
+  const { open, opened } = gate();
+  const on = OnStreamMessage('orders', { group: 'g', concurrency: 4 });
+  const app = await start({ providers: [handler(on, (payload) => payload === 'slow' && opened)] });
+  const slow = await app.streams.add('orders', 'slow');
+  await app.streams.addMany('orders', payloads(900));
+  await untilLength(630, 700);
+  expect(await app.admin.range('orders', { limit: 1 })).toMatchObject([{ id: slow }]);
+  await app.admin.createGroup({ ...target, group: 'late' }, slow!);
+  expect(app.logs.join()).toContain('"late" asks for entries of "orders" that have been trimmed');
+  open();
+  await untilStats(app, target);
 });
 
 it('shares that among the partitions of a stream', async () => {

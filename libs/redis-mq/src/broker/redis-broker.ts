@@ -61,7 +61,7 @@ export class RedisBroker extends Broker implements Services {
       this.sendConnection,
       settings.sendTimeout,
       ({ kind, name }) => this.drivers[kind].writer(name),
-      ({ kind, name }) => this.drivers.stream.makeRoom(kind === 'stream' ? name : undefined),
+      (destination) => this.drivers.stream.makeRoom(destination),
     );
     this.drivers = {
       stream: new StreamDriver(this, settings),

@@ -100,7 +100,7 @@ export class RedisQueue implements Queue {
       page.forEach(([, diedAt, record, body, shared], index) => {
         const { error, stack: own, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
         const stack =
-          shared.length > 0 ? (JSON.parse(shared.toString()) as string[]).join(error) : own;
+          shared.length > 0 ? (JSON.parse(shared.toString()) as string[]).join(error) : (own ?? '');
         const failedAt = new Date(Number(diedAt));
         letters.push({
           id: ids[index]!,

@@ -16,12 +16,13 @@ import type { Registration } from './registration.js';
 interface Pending {
   readonly delivery: LedgerDelivery;
   readonly outcome: Outcome;
+  readonly args: Argument[];
   readonly resolve?: (settlement: Settlement) => void;
 }
 
-/** Keeps one script call short, and within what Lua can unpack. */
-const LIMIT = { items: 4_000, bytes: 8 * 1024 * 1024 };
-/** What an outcome other than a success weighs besides its message, so that 500 fill a batch. */
+/** Keeps one script call short, within what Lua can unpack, and from taking Redis far over its maxmemory. */
+const LIMIT = { items: 4_000, bytes: 2 * 1024 * 1024 };
+/** What an outcome other than a success weighs besides its message and error, so that 500 fill a batch. */
 const WEIGHT = LIMIT.bytes / 500;
 /** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
 const LONGEST_DELAY = 1e15;
@@ -47,7 +48,7 @@ export class Settler {
       limit: LIMIT,
       sizeOf: (item) =>
         'outcome' in item
-          ? WEIGHT + sizeOf(item.delivery.content)
+          ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
           : item.origin === 'again'
             ? WEIGHT / 4
             : 0,
@@ -75,7 +76,8 @@ export class Settler {
     if (this.isClosed) return Promise.resolve('lost');
     if (delivery.origin === 'unheld' && outcome.type !== 'dead-letter')
       return Promise.resolve('stored');
-    return new Promise((resolve) => this.add({ delivery, outcome, resolve }));
+    const args = argumentsOf(delivery, outcome);
+    return new Promise((resolve) => this.add({ delivery, outcome, args, resolve }));
   }
 
   /**
@@ -112,16 +114,18 @@ export class Settler {
     const { deliveries, name } = this.registration;
     const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
     const ours: Pending[] = [];
+    let bytes = 0;
     for (const item of batch) {
       if (!('outcome' in item)) {
+        bytes += sizeOf(item.content);
         if (item.origin === 'unheld' || deliveries.has(item)) tokens[item.origin].push(item.token);
       } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
         ours.push(item);
     }
     // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
     const args = [
-      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length]),
-      ...ours.flatMap(argumentsOf),
+      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes]),
+      ...ours.flatMap((item) => item.args),
     ];
     const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
       lua.settle,
@@ -165,7 +169,7 @@ function splitStack(stack: string, message: string): string {
 }
 
 /** An outcome as the six arguments that lua/settle.lua reads. */
-function argumentsOf({ delivery: { token, origin, content }, outcome }: Pending): Argument[] {
+function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcome): Argument[] {
   if (outcome.type !== 'dead-letter') {
     // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
     const asked: unknown = 'delay' in outcome && outcome.delay;

@@ -24,6 +24,9 @@ export interface BatchWriter {
   write(batch: readonly Addressed[], serial: number): Promise<WriteResult[]>;
 }
 
+/** What came of dropping history from a full Redis. `soon`: a reader has yet to pass some. */
+export type Room = 'made' | 'soon' | 'none';
+
 /** A message, and the caller who waits for it. */
 class Send implements Addressed {
   isSettled = false;
@@ -64,7 +67,7 @@ export class SendBuffer {
     private readonly writer: BatchWriter,
     private readonly connection: SharedConnection,
     private readonly sendTimeout: number,
-    private readonly makeRoom: () => Promise<boolean>,
+    private readonly makeRoom: () => Promise<Room>,
     private readonly onSettled: (message: Outgoing, isIdle: boolean) => void,
   ) {}
 
@@ -116,8 +119,12 @@ export class SendBuffer {
     } catch (thrown) {
       const error = toError(thrown);
       if (!mayHaveRun(error)) this.written = written;
-      // It tries again even if it frees nothing, since another process may just have.
-      if (mayMakeRoom && isReplyError(error, 'OOM')) return this.send(batch, await this.makeRoom());
+      if (mayMakeRoom && isReplyError(error, 'OOM')) {
+        const room = await this.makeRoom();
+        if (room === 'soon') throw error;
+        // It tries again even if it frees nothing, since another process may just have.
+        return this.send(batch, room === 'made');
+      }
       if (isTransient(error) && (writer.isRepeatable || !this.written)) throw error;
       this.reject(
         batch,

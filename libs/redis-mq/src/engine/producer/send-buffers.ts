@@ -1,7 +1,7 @@
 import { SendError } from '../../message/errors.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { within } from '../../support/clock.js';
-import { type BatchWriter, SendBuffer } from './send-buffer.js';
+import { type BatchWriter, type Room, SendBuffer } from './send-buffer.js';
 import type { Destination, Outgoing, Writer } from './writer.js';
 
 /** What all waiting sends may weigh, with `OVERHEAD` for the objects around each. */
@@ -17,12 +17,12 @@ export class SendBuffers implements Writer {
   private onEmpty: (() => void) | undefined;
   private isClosed = false;
 
-  /** @param makeRoom Drops the history that may go when Redis is full, and gives whether any did. Never rejects. */
+  /** @param makeRoom Drops the history that may go when Redis is full. Never rejects. */
   constructor(
     private readonly connection: SharedConnection,
     private readonly sendTimeout: number,
     private readonly writerOf: (destination: Destination) => BatchWriter,
-    private readonly makeRoom: (destination: Destination) => Promise<boolean>,
+    private readonly makeRoom: (destination: Destination) => Promise<Room>,
   ) {
     connection.watch(() => this.all.forEach((buffer) => buffer.batcher.loop.retryNow()));
   }

@@ -55,7 +55,8 @@ function canBuildOn(then: Snapshot, now: Snapshot): boolean {
   const isLater =
     now.added >= then.added && hasMovedOn('cursor') && hasMovedOn('first') && hasMovedOn('last');
   const isIntact =
-    now.foreignRemovals === then.foreignRemovals || compareIds(now.lastDeleted, then.cursor) <= 0;
+    (now.foreignRemovals === then.foreignRemovals && now.lastDeleted === then.lastDeleted) ||
+    compareIds(now.lastDeleted, then.cursor) <= 0;
   return isLater && isIntact && compareIds(now.first, then.cursor) <= 0;
 }
 

@@ -25,6 +25,7 @@ export class BroadcastCursor {
 
   constructor(
     private readonly stream: QueueKey,
+    private readonly reader: [name: string, needsNoHistory: number],
     from: StreamPosition,
     private onHistoryGone: (() => void) | undefined,
   ) {
@@ -34,7 +35,7 @@ export class BroadcastCursor {
   /** Gives the next entries, and how many before them were trimmed unread. 0 only fixes the place. */
   async read(count: number): Promise<{ entries: Entry[]; missed: number; hasMore: boolean }> {
     const ago = Math.floor(monotonicTime() - this.createdAt);
-    const args = [this.id, ago, count, Number(this.passed === undefined)];
+    const args = [this.id, ago, count, Number(this.passed === undefined), ...this.reader];
     const reply = await this.stream.run<Reply>(lua.readAfter, args);
     const [entries, after, hasMore, facts] = [
       unpackEntries(reply),
@@ -62,11 +63,15 @@ export class BroadcastCursor {
       return this.read(count);
     }
     const isAtStart = first === '0-0' || compareIds(this.id, first) < 0;
-    const missed = isAtStart ? Math.max(removed - (this.passed ?? removed), 0) : 0;
+    let missed = isAtStart ? Math.max(removed - (this.passed ?? removed), 0) : 0;
     if (isAtStart) this.passed = removed;
     this.advance(entries);
     this.firstId = first === '0-0' ? this.firstId : first;
-    if (this.id === last) this.passed = added;
+    if (this.id === last) {
+      // Entries can also go from the middle of a stream.
+      missed += Math.max(added - (this.passed ?? added), 0);
+      this.passed = added;
+    }
     if (!this.isAnchored) this.passed = undefined;
     return { entries, missed, hasMore };
   }

@@ -15,7 +15,7 @@ import { Timer, within } from '../../support/clock.js';
 import { BroadcastCursor } from './broadcast-cursor.js';
 import * as lua from './lua.generated.js';
 import { type History, historyIsGone } from './history.js';
-import type { BroadcastHandlerOptions } from './stream-options.js';
+import { type BroadcastHandlerOptions, broadcastMode } from './stream-options.js';
 
 const UPKEEP_INTERVAL = 1_000;
 /** A reader's place expires by itself, so removing it is not worth a long wait. */
@@ -27,8 +27,9 @@ export class BroadcastSource extends RedisSource implements Source {
   readonly scope: string;
   private readonly upkeepTimer = new Timer(() => void this.keepUp());
   private readonly cursor: BroadcastCursor;
-  private readonly readerName = randomUUID();
+  private readonly reader: [name: string, needsNoHistory: number];
   private hasRead = false;
+  private hasReadLately = false;
   private hasClaimed = false;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -43,7 +44,11 @@ export class BroadcastSource extends RedisSource implements Source {
     const { identity, settings } = subscription;
     super(stream, identity.handler);
     this.scope = `${stream.prefix}broadcast:${identity.handler}`;
-    this.cursor = new BroadcastCursor(stream, settings.from ?? 'latest', () =>
+    const { from = 'latest', retention } = settings;
+    const needsNoHistory =
+      subscription.mode === broadcastMode && from === 'latest' && history.isDefault(retention);
+    this.reader = [randomUUID(), Number(needsNoHistory)];
+    this.cursor = new BroadcastCursor(stream, this.reader, from, () =>
       services.events.warn(historyIsGone(identity.handler, stream.name)),
     );
   }
@@ -59,7 +64,7 @@ export class BroadcastSource extends RedisSource implements Source {
     this.upkeepTimer.clear();
     await within(
       Math.min(limit, CLOSE_TIMEOUT),
-      this.stream.run(lua.follow, [this.readerName, '']),
+      this.stream.run(lua.follow, [...this.reader, '']),
     ).catch(() => {});
   }
 
@@ -82,7 +87,7 @@ export class BroadcastSource extends RedisSource implements Source {
     }
     // The stream may have begun only now, and with it the default retention.
     if (entries.length > 0 && !this.hasRead) this.upkeepTimer.fireWithin(0);
-    this.hasRead ||= entries.length > 0;
+    if (entries.length > 0) this.hasRead = this.hasReadLately = true;
     if (hasMore) this.ready = true;
     else this.waiter.wait(waitForEntry(this.stream.key, this.cursor.id));
     return entries.map(([token, content]) => ({
@@ -100,9 +105,12 @@ export class BroadcastSource extends RedisSource implements Source {
     if (this.isClosed) return;
     try {
       const place = this.cursor.id === '$' ? '' : this.cursor.id;
-      const dueIn = await stream.run<number>(lua.follow, [this.readerName, place]);
+      const dueIn = await stream.run<number>(lua.follow, [...this.reader, place]);
       if (dueIn >= 0) services.scheduler.expect(stream, dueIn);
-      if (retention !== undefined) await this.history.trim(stream, retention);
+      const mayGiveWay = this.hasReadLately && this.reader[1] === 1;
+      this.hasReadLately = false;
+      if (retention !== undefined || mayGiveWay)
+        await this.history.trim(stream, retention, subscription.contracts[0].partitions);
     } catch (error) {
       services.connections.reportFault(subscription.identity.handler, await stream.explain(error));
     }

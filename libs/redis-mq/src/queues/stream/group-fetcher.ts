@@ -56,6 +56,9 @@ export class GroupFetcher implements Fetcher {
     const [, startId, isGone] = await queue.run<[number, Buffer, number?]>(lua.placeGroup, args);
     this.startId = startId;
     if (isGone) queue.keyspace.events.warn(historyIsGone(`The new group "${group}"`, queue.name));
+    // Noted before anything is acknowledged, or the default could apply meanwhile.
+    const { retention } = this.subscription.settings;
+    if (!this.history.isDefault(retention)) await this.history.note(queue, retention);
   }
 
   async fetch(worker: string, count: number): Promise<FetchResult> {

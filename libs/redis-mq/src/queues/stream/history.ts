@@ -1,3 +1,4 @@
+import type { Room } from '../../engine/producer/send-buffer.js';
 import type { Retention } from '../../message/contract.js';
 import { type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import * as lua from './lua.generated.js';
@@ -10,7 +11,7 @@ export class History {
   /** Sends trim only when retention is set. The default is left to the groups, which it needs. */
   settingOf(batch: readonly OutgoingEntry[]): string {
     const named = batch.findLast((message) => message.retention !== undefined)?.retention;
-    return (named ?? this.moduleRetention) === undefined ? '' : this.asked(named);
+    return this.isDefault(named) ? '' : this.asked(named);
   }
 
   /** @param partitions How many streams share the default budget. */
@@ -18,9 +19,24 @@ export class History {
     await runInSteps(() => stream.run(lua.trim, [this.asked(named, partitions)]));
   }
 
-  /** Drops all the default history of a stream, which this app need not use. Gives how many entries went. */
-  dropDefault(stream: QueueKey): Promise<number> {
-    return runInSteps(() => stream.run(lua.trim, ['{}', 1]));
+  /** Has Redis remember a retention, and trims no more than one step. */
+  async note(stream: QueueKey, named: Retention | undefined): Promise<void> {
+    await stream.run(lua.trim, [this.asked(named)]);
+  }
+
+  isDefault(named: Retention | undefined): boolean {
+    return (named ?? this.moduleRetention) === undefined;
+  }
+
+  /** Drops all the default history of a stream, which this app need not use. */
+  async dropDefault(stream: QueueKey): Promise<Room> {
+    let isHeld = 0;
+    const dropped = await runInSteps(async () => {
+      const step = await stream.run<[number, number, number]>(lua.trim, ['{}', 1]);
+      isHeld = step[2];
+      return [step[0], step[1]];
+    });
+    return dropped > 0 ? 'made' : isHeld ? 'soon' : 'none';
   }
 
   private asked(named: Retention | undefined, partitions?: number): string {
@@ -28,10 +44,10 @@ export class History {
   }
 }
 
-/** What to log for a reader that starts before the oldest entry of a stream that has lost some. */
+/** What to log for a reader that asks for entries that a stream no longer has. */
 export function historyIsGone(reader: string, stream: string): string {
   return (
-    `${reader} starts before the oldest entry of "${stream}", and earlier ones have been trimmed. ` +
+    `${reader} asks for entries of "${stream}" that have been trimmed. ` +
     'To keep more history, set "retention".'
   );
 }

@@ -5,6 +5,8 @@ import type { Fetcher } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { RedisQueue } from '../../engine/ledger/redis-queue.js';
+import type { Room } from '../../engine/producer/send-buffer.js';
+import type { Destination } from '../../engine/producer/writer.js';
 import type { Retention } from '../../message/contract.js';
 import type { Bytes } from '../../message/message.js';
 import { unpack } from '../../redis/packed-fields.js';
@@ -20,7 +22,7 @@ import { laneFinder } from './ordering-key.js';
 import { partitionsOf } from './partitioning.js';
 import { Partitions } from './partitions.js';
 import { StreamAdmin } from './stream-admin.js';
-import { broadcastMode } from './stream-options.js';
+import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
 
 /** While Redis stays full, refused sends do not each search every stream for history. */
@@ -44,7 +46,8 @@ const stream: Structure = {
 export class StreamDriver extends DurableDriver {
   readonly partitions: Partitions;
   private readonly history: History;
-  private roomSearch: { freed: Promise<number>; staleAt: number } | undefined;
+  /** By the address of a Cluster node. */
+  private readonly roomSearches = new Map<string, { room: Promise<Room>; staleAt: number }>();
 
   constructor(
     services: Services,
@@ -62,7 +65,7 @@ export class StreamDriver extends DurableDriver {
   }
 
   override sources(subscription: Subscription): Source[] {
-    if (subscription.mode !== broadcastMode) return super.sources(subscription);
+    if (subscription.mode === groupMode) return super.sources(subscription);
     const [{ name, partitions }] = subscription.contracts;
     const claim = (): Promise<void> => this.partitions.claim(name, partitions);
     return partitionsOf(name, partitions).map(({ name, idPrefix }) => {
@@ -85,29 +88,45 @@ export class StreamDriver extends DurableDriver {
     );
   }
 
-  /** Trims every stream with a handler, and `own` in case the catalog is out of reach. Gives whether any entry went. */
-  async makeRoom(own: string | undefined): Promise<boolean> {
-    const trim = (name: string): Promise<number> =>
-      this.history.dropDefault(new QueueKey(this.services, stream, name)).catch(() => 0);
-    const trimAll = async (): Promise<number> => {
-      const known = (await this.services.catalog.list({ withHandler: true })).filter(
-        ({ kind }) => kind === 'stream',
-      );
-      let freed = 0;
-      for (const name of new Set(known.map((each) => each.name))) {
-        for (const part of await this.partitions.find(name)) freed += await trim(part);
-      }
-      return freed;
-    };
-    if (own !== undefined && (await trim(own)) > 0) return true;
-    if (!this.roomSearch || monotonicTime() > this.roomSearch.staleAt) {
-      const search = { freed: trimAll().catch(() => 0), staleAt: Infinity };
-      this.roomSearch = search;
-      void search.freed.then(
-        (freed) => (search.staleAt = freed > 0 ? 0 : monotonicTime() + ROOM_SEARCH_PAUSE),
+  /** Drops default history on the server that has refused a send: its own stream's first, then that of every stream with a handler. */
+  async makeRoom({ kind, name }: Destination): Promise<Room> {
+    const own = kind === 'stream' ? await this.dropHistory(name) : 'none';
+    if (own === 'made') return own;
+    const server = this.serverOf(name);
+    let search = this.roomSearches.get(server);
+    if (!search || monotonicTime() > search.staleAt) {
+      const started = (search = {
+        room: this.dropAllHistory(server).catch((): Room => 'none'),
+        staleAt: Infinity,
+      });
+      this.roomSearches.set(server, search);
+      void search.room.then(
+        (room) => (started.staleAt = room === 'made' ? 0 : monotonicTime() + ROOM_SEARCH_PAUSE),
       );
     }
-    return (await this.roomSearch.freed) > 0;
+    return better(own, await search.room);
+  }
+
+  private async dropAllHistory(server: string): Promise<Room> {
+    const known = await this.services.catalog.list({ withHandler: true });
+    let room: Room = 'none';
+    for (const name of new Set(
+      known.flatMap((each) => (each.kind === 'stream' ? each.name : [])),
+    )) {
+      for (const part of await this.partitions.find(name)) {
+        if (this.serverOf(part) === server) room = better(room, await this.dropHistory(part));
+      }
+    }
+    return room;
+  }
+
+  private dropHistory(name: string): Promise<Room> {
+    return this.history.dropDefault(new QueueKey(this.services, stream, name)).catch(() => 'none');
+  }
+
+  private serverOf(name: string): string {
+    const { connections } = this.services;
+    return connections.main.addressOf(connections.key(name));
   }
 
   protected fetchers(subscription: Subscription): Fetcher[] {
@@ -125,6 +144,10 @@ export class StreamDriver extends DurableDriver {
         ),
     );
   }
+}
+
+function better(a: Room, b: Room): Room {
+  return a === 'made' || b === 'none' ? a : b;
 }
 
 function commandOf({ content, id, createStream, trim }: OutgoingEntry): Argument[] {

@@ -87,6 +87,9 @@ export const broadcastMode: ReadMode = {
   rules: { ...commonRules, ...readRules } satisfies rule.Rules<BroadcastHandlerOptions>,
 };
 
+/** Reads as a broadcast does, but only looks: it lets no entry count as handled. */
+export const observerMode: ReadMode = { ...broadcastMode };
+
 export const groupMode: ReadMode<Partial<GroupHandlerOptions>> = {
   kind: 'stream',
   name: 'group',

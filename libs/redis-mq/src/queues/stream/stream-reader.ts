@@ -2,7 +2,7 @@ import type { Observable } from 'rxjs';
 import { type ConsumerHost, observe, type ObservedMessage } from '../../engine/consumer/observe.js';
 import type { CodecOption } from '../../message/codec.js';
 import { type QueueRef, toContract } from '../../message/contract.js';
-import { broadcastMode } from './stream-options.js';
+import { observerMode } from './stream-options.js';
 import type { StreamPosition } from './terms.js';
 
 /** Options of `StreamReader.observe`. */
@@ -28,6 +28,6 @@ export class StreamReader {
   ): Observable<ObservedMessage<Payload>> {
     const source = toContract('stream', stream);
     const name = 'StreamReader.observe';
-    return observe(this.host, { name, mode: broadcastMode, source, options }, onReady);
+    return observe(this.host, { name, mode: observerMode, source, options }, onReady);
   }
 }

@@ -7,7 +7,7 @@ import {
 import type { RedisMqEvent } from '../../../message/events.js';
 import { channelMode, patternMode } from '../../../queues/pubsub/channel-options.js';
 import { partitionsOf } from '../../../queues/stream/partitioning.js';
-import { broadcastMode } from '../../../queues/stream/stream-options.js';
+import { observerMode } from '../../../queues/stream/stream-options.js';
 import { plural } from '../../dashboard/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
@@ -90,7 +90,7 @@ async function streamDeclarations(
       const newest =
         last && (await client.admin.range(source, { limit: last + 1, newestFirst: true }));
       const position = newest ? (newest[last]?.id ?? 'beginning') : start;
-      return { name: 'tail', mode: broadcastMode, source, options: { from: position } };
+      return { name: 'tail', mode: observerMode, source, options: { from: position } };
     }),
   );
 }

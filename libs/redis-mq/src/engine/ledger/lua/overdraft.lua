@@ -1,28 +1,39 @@
 -- A full Redis still runs a ledger's scripts, since a success frees memory. But a failure takes some,
--- so a queue that fails while Redis is full is fetched from only as far as there is room.
+-- so a queue is fetched from only while its failures have not taken much more than its successes freed.
 
 local keys = require('keys')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
 
--- About what a message weighs in the ledger, besides its texts.
+-- About what a message's record weighs, besides its texts.
 local WEIGHT = 400
--- All queues together may take a tenth beyond maxmemory, and each this much however full Redis is.
-local OWN_ALLOWANCE = 512 * 1024
+-- All queues together may take a tenth beyond maxmemory, and each this much wherever Redis stands.
+local SHARED_LIMIT, OWN_ALLOWANCE = 1.1, 32 * 1024
 local PROBE_INTERVAL = 10000
 
 local overdraft = {}
 
-function overdraft.charge(messages, bytes)
+local function add(bytes)
+  local spent = (redis.call('HGET', keys.state, 'overdraft') or 0) + bytes
+  redis.call('HSET', keys.state, 'overdraft', math.min(math.max(spent, 0), OWN_ALLOWANCE))
+end
+
+function overdraft.charge(records, bytes)
   if memory.isFull then
-    redis.call('HINCRBY', keys.state, 'overdraft', messages * WEIGHT + bytes)
+    add(records * WEIGHT + bytes)
   end
 end
 
-function overdraft.noteSuccess()
+function overdraft.refund(records, bytes)
   if memory.isFull then
+    add(-records * WEIGHT - bytes)
     redis.call('HDEL', keys.state, 'probedAt')
   end
+end
+
+-- For how many more records there is room beyond maxmemory, whichever queue takes it.
+function overdraft.sharedRoom()
+  return memory.isFull and math.floor(math.max(memory.roomBelow(SHARED_LIMIT) or 0, 0) / WEIGHT) or math.huge
 end
 
 -- How many of the messages wanted may be fetched. `spent` is the `overdraft` field of the state.
@@ -33,9 +44,9 @@ function overdraft.limit(wanted, spent)
     end
     return wanted
   end
-  local room = math.max(OWN_ALLOWANCE - (spent or 0), memory.roomBelow(1.1) or 0)
+  local room = math.max(math.ceil((OWN_ALLOWANCE - (spent or 0)) / WEIGHT), overdraft.sharedRoom())
   if room > 0 then
-    return math.min(wanted, math.ceil(room / WEIGHT))
+    return math.min(wanted, room)
   end
   -- With no room, one message at a time finds out whether the handler works again.
   if clock.now - (redis.call('HGET', keys.state, 'probedAt') or 0) < PROBE_INTERVAL then

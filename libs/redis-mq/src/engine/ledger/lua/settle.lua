@@ -1,13 +1,14 @@
 #!lua
 -- Stores a batch of outcomes. One for a message that the worker no longer holds changes nothing,
 -- which also makes the batch safe to repeat.
--- ARGV: the successes as JSON: the tokens of new messages, those of messages from the ledger, and how
---   many were never held. Then for each other outcome: verb, token, delay or attempts, error, stack, body
+-- ARGV: the successes as JSON: the tokens of new messages, those of messages from the ledger, how many were
+--   never held, and the bytes of all. Then for each other outcome: verb, token, delay or attempts, error, stack, body
 -- Gives the ms until the next message is due again or -1, then for each other outcome 1 if it is
 --   stored, 0 if the message was not this worker's, or 2 if a newer one has replaced it.
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local memory = require('redis/memory')
 local caller = require('caller')
 local ledger = require('ledger')
 local overdraft = require('overdraft')
@@ -18,7 +19,14 @@ local structure = require('$structure')
 local SUPERSEDED = 2
 local worker = caller.worker
 
+-- Messages that were fetched before Redis filled still fail, so what they store must be small.
+local function shortened(reason)
+  local nextCharacter = memory.isFull and string.find(reason, '[^\128-\191]', 251)
+  return nextCharacter and string.sub(reason, 1, nextCharacter - 1) .. '...' or reason
+end
+
 local function rerun(attemptsSpent, token, delay, reason)
+  reason = shortened(reason)
   local mark = structure.withdraw(worker, token, true)
   if not mark then
     return false
@@ -43,7 +51,8 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
   if body ~= '' then
     redis.call('HSET', keys.bodies, token, body)
   end
-  local trace, stackSize = stacks.add(stack)
+  reason = shortened(reason)
+  local trace, stackSize = stacks.add(stack, memory.isFull)
   local record = { attempts = attempts, error = reason, trace = trace }
   redis.call('ZADD', keys.dead, clock.micros / 1000, token)
   structure.finish(token, record)
@@ -59,7 +68,7 @@ local function expire(_, token)
   end
   ledger.forget(token)
   records.count('expired', 1)
-  overdraft.noteSuccess()
+  overdraft.refund(0, 0)
   return true
 end
 
@@ -77,7 +86,7 @@ local function setIsolated(isIsolated, token)
   return true
 end
 
-local function acknowledge(new, again, handled)
+local function acknowledge(new, again, handled, bytes)
   handled = handled + (#new > 0 and structure.acknowledge(new) or 0)
   local held = {}
   for _, token in ipairs(again) do
@@ -86,12 +95,10 @@ local function acknowledge(new, again, handled)
       structure.finish(token)
     end
   end
-  if #held > 0 then
-    records.delete(unpack(held))
-  end
+  local recordsGone = #held > 0 and records.delete(unpack(held)) or 0
   if handled + #held > 0 then
     records.count('handled', handled + #held)
-    overdraft.noteSuccess()
+    overdraft.refund(recordsGone, bytes)
   end
 end
 

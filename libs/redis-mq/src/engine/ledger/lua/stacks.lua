@@ -3,11 +3,17 @@
 
 local keys = require('keys')
 
+-- A full Redis takes no further stack from a ledger that has this many.
+local MOST_WHEN_FULL = 20
+
 local stacks = {}
 
 -- Gives the stack's id, and the bytes that storing it took.
-function stacks.add(stack)
+function stacks.add(stack, isFull)
   local id = string.sub(redis.sha1hex(stack), 1, 12)
+  if isFull and redis.call('HLEN', keys.stacks) >= 2 * MOST_WHEN_FULL and redis.call('HEXISTS', keys.stacks, id) == 0 then
+    return nil, 0
+  end
   redis.call('HINCRBY', keys.stacks, '#' .. id, 1)
   return id, redis.call('HSETNX', keys.stacks, id, stack) * #stack
 end

@@ -1,11 +1,10 @@
-#!lua
+#!lua flags=allow-oom
 -- Delivers entries that an ordered worker was shown into the lanes of their keys. Only the worker
 -- can work out a key, so this is a compare-and-set: if another got there first, nothing changes.
 -- ARGV: the id that the entries follow, then (id, lane) for each
 -- Gives 0 if the first has to wait for its lane.
 
 local keys = require('keys')
-local overdraft = require('engine/ledger/overdraft')
 local group = require('group')
 local lanes = require('lanes')
 local rewound = require('rewound')
@@ -38,5 +37,4 @@ rewound.forgetEarlierRuns(ids)
 for _, id in ipairs(ids) do
   lanes.enter(laneOf[id] or '', id)
 end
-overdraft.charge(#ids, 0)
 return 1

@@ -1,17 +1,20 @@
 #!lua flags=allow-oom
 -- Reads entries for a broadcast, with what the reader needs to notice that it has missed some.
--- ARGV: the id to read after or '$', the ms since '$' was meant, count, 1 to get the facts in any case
+-- ARGV: the id to read after or '$', the ms since '$' was meant, count, 1 to get the facts in any case, and the
+--   reader as follow.lua takes it
 -- Gives the ids and fields of the entries, the id read after, 1 if there may be more and,
 --   unless the read plainly follows on from that id, the facts: the stream's first and last ids, how many
 --   entries it has ever had, how many are gone, and 1 if some of those came after that id.
 
 local keys = require('keys')
+local readers = require('readers')
 local sizes = require('sizes')
 local stream = require('stream')
 
 local after, count = ARGV[1], ARGV[3]
 
 local function read(facts)
+  readers.note(ARGV[5], after, ARGV[6])
   local ids, fields, sizesRead, hasMore = stream.read('(' .. after, '+', tonumber(count))
   sizes.add(after, ids, sizesRead)
   return { ids, fields, after, hasMore, facts }

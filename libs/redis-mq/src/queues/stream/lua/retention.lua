@@ -7,44 +7,30 @@
 local keys = require('keys')
 local clock = require('redis/clock')
 local toMap = require('redis/to-map')
+local deleteAcknowledged = require('delete-acknowledged')
+local readers = require('readers')
 local sizes = require('sizes')
 local stream = require('stream')
 
-local digits, isBefore, successor = clock.digits, stream.isBefore, stream.successor
+local digits, earlier, isBefore, successor = clock.digits, stream.earlier, stream.isBefore, stream.successor
 
 local DEFAULT_AGE, DEFAULT_BYTES = 24 * 60 * 60 * 1000, 64 * 1024 * 1024
 -- Entries per call: whole nodes go at once, so this is about a millisecond.
 local TRIM_STEP = 50000
 
-local function earlier(a, b)
-  return (a and (not b or isBefore(a, b))) and a or b
-end
-
--- The first id that some group still needs, and the last that any has read. Nil if there is no group.
+-- The first id that some group still needs, the first that some has not read, and the last that any has.
+-- Nil if there is no group.
 local function groupBounds()
-  local first, last
+  local needed, unread, last
   for name, info in pairs(stream.groups()) do
     local cursor = info['last-delivered-id']
-    first = earlier(first, successor(cursor))
+    unread = earlier(unread, successor(cursor))
     if info.pending > 0 then
-      first = earlier(first, redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1])
+      needed = earlier(needed, redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1])
     end
     last = (last and isBefore(cursor, last)) and last or cursor
   end
-  return first, last
-end
-
--- The same first id, with the running broadcast readers too.
-local function withReaders(first)
-  for name, place in pairs(toMap(redis.call('HGETALL', keys.readers))) do
-    local id, expiresAt = string.match(place, '(%S+) (%d+)')
-    if tonumber(expiresAt) > clock.now then
-      first = earlier(first, successor(id))
-    else
-      redis.call('HDEL', keys.readers, name)
-    end
-  end
-  return first
+  return earlier(needed, unread), unread, last
 end
 
 -- What is known of this very stream. It may have been deleted and begun again since the last look.
@@ -86,9 +72,54 @@ local function trimToLength(length, needed)
   return #rest == 0 and removed or removed + redis.call('XTRIM', keys.queue, 'MINID', successor(rest[#rest][1]))
 end
 
+-- The first id to keep, or nil to keep all. Entries from `bound` on are no history. Also gives whether more is to be measured.
+local function cutoffOf(retention, known, info, bound, lastRead, toFree)
+  local byAge = retention.maxAge and digits(math.max(clock.now - retention.maxAge, 0)) .. '-0'
+  if not retention.maxBytes then
+    return byAge, false
+  end
+  local isMeasuring = sizes.watch(known, retention.maxBytes, lastRead or info['last-generated-id'])
+  local last = sizes.cutoff(bound, retention.maxBytes, toFree)
+  local bySize = last and successor(last) or last == false and (bound or successor(info['last-generated-id']))
+  return (bySize and (not byAge or isBefore(byAge, bySize))) and bySize or byAge, isMeasuring, bySize
+end
+
+local function applySet(retention, known, info)
+  local needed, _, lastRead = groupBounds()
+  local cutoff, isMeasuring = cutoffOf(retention, known, info, needed, lastRead, 0)
+  local removed = cutoff and trimBefore(earlier(needed, cutoff)) or 0
+  return removed + (retention.maxLength and trimToLength(retention.maxLength, needed) or 0), isMeasuring
+end
+
+local function applyDefault(partitions, known, info, isRefused, excess)
+  local needed, unreadByGroups, lastRead = groupBounds()
+  local unreadByReaders, needsNoHistory = readers.firstUnread(isRefused)
+  -- With no group, entries may be waiting for one. They go only for lack of memory, once broadcast.
+  if not (needed or needsNoHistory) then
+    return 0
+  end
+  local unread = earlier(unreadByGroups, unreadByReaders)
+  local isHeld = isBefore(unread, unreadByGroups or successor(info['last-generated-id']))
+  local toFree = info.length > 0 and isBefore(info['recorded-first-entry-id'], unread) and excess and excess() or 0
+  if not needed then
+    return toFree > 0 and trimBefore(unread) or 0, false, isHeld
+  end
+
+  local retention = { maxAge = DEFAULT_AGE, maxBytes = DEFAULT_BYTES / partitions }
+  local cutoff, hasMore, bySize = cutoffOf(retention, known, info, unread, lastRead, toFree)
+  local removed = trimBefore(earlier(needed, earlier(unread, cutoff)))
+  if bySize and removed <= TRIM_STEP / 2 and not hasMore and isBefore(needed, earlier(unread, bySize)) then
+    local deleted
+    deleted, hasMore = deleteAcknowledged(known, earlier(unread, bySize))
+    removed = removed + deleted
+  end
+  return removed, hasMore, isHeld
+end
+
 -- `asked` is JSON: { named, module }, each a retention if set, and the count of `partitions` that share the
--- default. `excess()` gives the bytes that Redis is short of. Gives how many entries went, and whether more will.
-return function(asked, excess)
+-- default. `excess()` gives the bytes that Redis is short of.
+-- Gives how many entries went, whether more will, and whether a broadcast reader holds some back.
+return function(asked, isRefused, excess)
   local info = stream.info()
   if not info then
     redis.call('UNLINK', keys.history, keys.marks)
@@ -107,38 +138,18 @@ return function(asked, excess)
     remember(known, 'added', digits(info['entries-added']))
   end
 
-  -- Another app's module setting is that app's to apply. Here it only holds off the default.
-  local needed, lastRead = groupBounds()
-  local retention, toFree = asked.module, 0
+  local retention, removed, hasMore, isHeld = asked.module, 0, false, false
   if known.named then
     retention = cjson.decode(known.named)
-  elseif needed and known.ours and not known.module then
-    retention = { maxAge = DEFAULT_AGE, maxBytes = DEFAULT_BYTES / (asked.partitions or 1) }
-    needed = withReaders(needed)
-    toFree = info.length > 0 and isBefore(info['recorded-first-entry-id'], needed) and excess and excess() or 0
   end
-  if not retention then
-    return 0, false
-  end
-
-  local removed, cutoff, isMeasuring = 0, nil, false
-  if retention.maxAge then
-    cutoff = digits(math.max(clock.now - retention.maxAge, 0)) .. '-0'
-  end
-  if retention.maxBytes then
-    isMeasuring = sizes.watch(known, retention.maxBytes, lastRead or info['last-generated-id'])
-    local last = sizes.cutoff(needed, retention.maxBytes, toFree)
-    local bySize = last and successor(last) or last == false and (needed or successor(info['last-generated-id']))
-    cutoff = (bySize and (not cutoff or isBefore(cutoff, bySize))) and bySize or cutoff
-  end
-  if cutoff then
-    removed = trimBefore(earlier(needed, cutoff))
-  end
-  if retention.maxLength then
-    removed = removed + trimToLength(retention.maxLength, needed)
+  if retention then
+    removed, hasMore = applySet(retention, known, info)
+  elseif known.ours and not known.named and not known.module then
+    -- Another app's module setting is that app's to apply. Here it only holds off the default.
+    removed, hasMore, isHeld = applyDefault(asked.partitions or 1, known, info, isRefused, excess)
   end
   if removed > 0 then
     redis.call('HINCRBY', keys.history, 'trimmed', removed)
   end
-  return removed, isMeasuring or removed > TRIM_STEP / 2
+  return removed, hasMore or removed > TRIM_STEP / 2, isHeld
 end

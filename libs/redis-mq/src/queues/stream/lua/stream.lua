@@ -17,6 +17,11 @@ function stream.isBefore(a, b)
   return #aTime < #bTime or (#aTime == #bTime and aTime < bTime)
 end
 
+-- Either may be nil.
+function stream.earlier(a, b)
+  return (a and (not b or stream.isBefore(a, b))) and a or b
+end
+
 -- Gives nil if there is no such stream.
 function stream.info()
   return redis.call('EXISTS', keys.queue) == 1 and toMap(redis.call('XINFO', 'STREAM', keys.queue)) or nil
@@ -66,10 +71,11 @@ function stream.successor(id)
   return #sequence < 16 and time .. '-' .. clock.digits(sequence + 1) or id
 end
 
--- Whether entries after `id` may have been trimmed.
+-- Whether entries after `id` may have been trimmed or deleted.
 function stream.hasLostAfter(info, id)
   local oldest = info.length > 0 and info['recorded-first-entry-id'] or stream.successor(info['last-generated-id'])
-  return info['entries-added'] > info.length and stream.isBefore(stream.successor(id), oldest)
+  return info['entries-added'] > info.length
+    and (stream.isBefore(stream.successor(id), oldest) or stream.isBefore(id, info['max-deleted-entry-id']))
 end
 
 -- Gives nil if the entry is gone.

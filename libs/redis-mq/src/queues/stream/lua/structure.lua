@@ -3,6 +3,7 @@
 local keys = require('keys')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
+local overdraft = require('engine/ledger/overdraft')
 local group = require('group')
 local lanes = require('lanes')
 local rewound = require('rewound')
@@ -10,6 +11,8 @@ local sizes = require('sizes')
 local stream = require('stream')
 
 local LEDGER = group.LEDGER_CONSUMER
+-- Lanes may hold this many wherever Redis stands, so that a group that succeeds goes on.
+local LEAST_IN_LANES = 100
 local structure = setmetatable({
   schedule = keys.schedule,
   leftovers = { keys.history, keys.marks },
@@ -130,7 +133,8 @@ function structure.fetch(wanted, mode)
   if wanted == 0 then
     return false, 0
   elseif tonumber(mode) then
-    local count = math.min(tonumber(mode) - lanes.behind(), 500)
+    local behind = lanes.behind()
+    local count = math.min(tonumber(mode) - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind), 500)
     local ids, fields = stream.read('(' .. after, '+', count)
     return { ids, fields, after, count <= 0 }, 0
   end

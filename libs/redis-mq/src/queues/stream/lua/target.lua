@@ -7,7 +7,9 @@ local stream = require('stream')
 
 local target = { sizeCommand = 'XLEN', schedule = keys.schedule }
 
-local isNew = redis.pcall('XLEN', keys.queue) == 0 and ((stream.info() or {})['entries-added'] or 0) == 0
+local isEmpty = redis.pcall('XLEN', keys.queue) == 0
+local info = isEmpty and stream.info()
+local isNew = isEmpty and (not info or info['entries-added'] == 0)
 
 function target.write(head, values, results)
   local call, n = redis.pcall, #results
@@ -20,7 +22,10 @@ function target.write(head, values, results)
       id = id and '!' .. id.err or ''
     elseif isNew then
       isNew = false
-      redis.call('UNLINK', keys.history)
+      -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
+      if not info or redis.call('HGET', keys.history, 'added') ~= '0' then
+        redis.call('UNLINK', keys.history)
+      end
       -- An explicit id need not be a time, and then the age of the history is unknown.
       if math.abs(string.match(id, '%d+') - clock.now) < 60000 then
         redis.call('HSET', keys.history, 'ours', 1, 'first', id, 'added', 1)
