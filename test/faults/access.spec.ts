@@ -135,12 +135,7 @@ describe('one server, over TLS', () => {
   });
 
   it('waits for replicas, selects a database and reads INFO with the rules for them', async () => {
-    await grant(
-      redis.client,
-      '`waitForReplicas`',
-      'A database other than 0',
-      'The eviction warning',
-    );
+    await grant(redis.client, '`waitForReplicas`', 'A database other than 0', 'Watching memory');
     const options = {
       connection: { ...connection, db: 2 },
       waitForReplicas: 1,
