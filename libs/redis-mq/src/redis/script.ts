@@ -15,6 +15,7 @@ const assembled = new WeakMap<Parts, Map<Lua, Script>>();
 
 /**
  * A Lua file joined with the modules that it requires, since Redis has no `require`.
+ * A module runs when it is first required, so a rare path can require its own and spare the usual one.
  * `require('keys')` gives KEYS by name, and the script takes those that its files mention.
  * `keys.more` is the list of any that follow them.
  * A script that Redis refuses at maxmemory runs all the same if it reads `require('oom')`, which is then true.
@@ -36,12 +37,20 @@ export class Script {
         const module = file.requires()[name] ?? parts[name.slice(1)]!;
         const variable = module.name.replace(/\W/g, '_');
         if (!modules.has(module)) {
-          modules.set(module, `local ${variable} = (function()\n${link(module)}end)()`);
+          const cache = `loaded.${variable}`;
+          modules.set(
+            module,
+            `local function ${variable}()\n${cache} = ${cache} or (function()\n${link(module)}end)() return ${cache} end`,
+          );
         }
-        return variable;
+        return `${variable}()`;
       });
     const [shebang, ...body] = link(main).split('\n');
-    const code = [...modules.values(), ...body].join('\n');
+    const code = [
+      ...(modules.size > 0 ? ['local loaded = {}'] : []),
+      ...modules.values(),
+      ...body,
+    ].join('\n');
 
     const names = new Set(Array.from(code.matchAll(/\bkeys\.(\w+)/g), ([, name]) => name!));
     const more = names.delete('more') ? [`more = { unpack(KEYS, ${names.size + 1}) },`] : [];

@@ -31,8 +31,9 @@ export class DurableSource extends RedisSource implements Source {
   private readonly settler: Settler;
   private readonly housekeeper: Housekeeper;
   private readonly heartbeat: Heartbeat;
-  private readonly dueTimer = new Timer(() => this.wake());
+  private readonly dueTimer = new Timer(() => this.expectDue(0));
   private readonly interrupted = new WeakSet<LedgerDelivery>();
+  private isAnyDue = false;
   private notice: string | undefined;
 
   /**
@@ -137,10 +138,12 @@ export class DurableSource extends RedisSource implements Source {
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
-    const { registration } = this;
+    const { registration, isAnyDue } = this;
+    this.isAnyDue = false;
     const { deliveries, paused, dueIn, trimmed, wait, notice } = await this.fetcher.fetch(
       registration.name,
       count,
+      isAnyDue,
     );
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     this.housekeeper.hasWorked ||= deliveries.length > 0;
@@ -153,6 +156,7 @@ export class DurableSource extends RedisSource implements Source {
     else if (wait === undefined || dueIn === 0) this.ready = true;
     else this.waiter.wait(wait);
     if (dueIn > 0) this.expectDue(dueIn);
+    this.isAnyDue ||= dueIn === 0;
     return this.lease?.check() === 'over' ? [] : deliveries;
   }
 
@@ -183,7 +187,7 @@ export class DurableSource extends RedisSource implements Source {
   private onRecovered(count: number): void {
     if (count === 0) return;
     this.services.events.emit({ type: 'recovered', ...this.subscription.identity, count });
-    this.wake();
+    this.expectDue(0);
   }
 
   private reportDrops(reason: 'trimmed' | 'discarded', count: number): void {
@@ -193,6 +197,7 @@ export class DurableSource extends RedisSource implements Source {
 
   /** The ledger has a message for this worker in `dueIn` ms, or none if that is -1. */
   private expectDue(dueIn: number): void {
+    this.isAnyDue ||= dueIn === 0;
     if (dueIn === 0) this.wake();
     else if (dueIn > 0 && !this.isClosed) this.dueTimer.fireWithin(dueIn);
   }

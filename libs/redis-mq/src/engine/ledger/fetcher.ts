@@ -35,7 +35,8 @@ export interface Fetcher {
   readonly isExclusive?: boolean;
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
-  fetch(worker: string, count: number): Promise<FetchResult>;
+  /** @param mustAskLedger Whether a message is known to be due again. */
+  fetch(worker: string, count: number, mustAskLedger: boolean): Promise<FetchResult>;
   /** Housekeeping. Gives how many messages it adopted from consumers with no heartbeat. */
   tidy?(mayAdopt: boolean): Promise<number>;
 }

@@ -19,11 +19,18 @@ import { idBefore } from './terms.js';
 /** How soon an ordered worker that cannot read on looks again. */
 const HELD_UP_POLL = 250;
 
+/**
+ * In a backlog of entries that are known to be small, plain XREADGROUP spares Redis copying them
+ * through Lua. The script, which knows of sizes, pauses and retries, still gets a turn this often.
+ */
+const DIRECT_READ_SPAN = 50;
+
 type Fetched = [
   ids: PackedEntries[0],
   fields: PackedEntries[1],
   after: Buffer,
   areLanesFull?: number | null,
+  directCount?: number | null,
 ];
 
 /** Reads a stream as a member of a consumer group. */
@@ -32,6 +39,7 @@ export class GroupFetcher implements Fetcher {
   readonly isExclusive: boolean;
   private readonly lanes: Lanes | undefined;
   private readonly createdAt = monotonicTime();
+  private direct = { count: 0, until: 0 };
   private startId: Buffer | undefined;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -61,8 +69,12 @@ export class GroupFetcher implements Fetcher {
     if (!this.history.isDefault(retention)) await this.history.note(queue, retention);
   }
 
-  async fetch(worker: string, count: number): Promise<FetchResult> {
-    const { ledger, lanes, isAtMostOnce } = this;
+  async fetch(worker: string, count: number, mustAskLedger: boolean): Promise<FetchResult> {
+    const { ledger, lanes, isAtMostOnce, direct } = this;
+    const now = monotonicTime();
+    if (!mustAskLedger && now < direct.until)
+      return this.readDirectly(worker, Math.min(count, direct.count));
+    direct.until = 0;
     if (lanes?.blockedBy) await lanes.checkWorkers();
     if (lanes?.blockedBy)
       return {
@@ -90,6 +102,7 @@ export class GroupFetcher implements Fetcher {
     } else {
       for (const [id, fields] of entries)
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
+      if (fetched[4]) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
       if (!hasMore) result.wait = waitForEntry(ledger.queue.key, entries.at(-1)?.[0] ?? after);
     }
     return result;
@@ -104,5 +117,22 @@ export class GroupFetcher implements Fetcher {
       : 0;
     await this.history.trim(ledger.queue, settings.retention, contracts[0].partitions);
     return adopted;
+  }
+
+  private async readDirectly(worker: string, count: number): Promise<FetchResult> {
+    const { ledger, direct } = this;
+    const { until } = direct;
+    // After an error, or at the end of the backlog, the script has the next turn.
+    direct.until = 0;
+    const args = ['GROUP', ledger.group, worker, 'COUNT', count, 'STREAMS', ledger.queue.key, '>'];
+    const reply = await ledger.queue.connection.call<[[Buffer, [Buffer, Buffer[]][]]] | null>(
+      'xreadgroup',
+      args,
+    );
+    const deliveries = (reply?.[0][1] ?? []).map(([id, fields]) =>
+      firstDelivery(ledger, id.toString('latin1'), fields),
+    );
+    if (deliveries.length === count) direct.until = until;
+    return { deliveries, paused: false, dueIn: -1, trimmed: 0 };
   }
 }

@@ -6,7 +6,7 @@ local BYTES = 4 * 1024 * 1024
 local STEP = 12
 
 local left = BYTES
-local budget = {}
+local budget = { BYTES = BYTES }
 
 function budget.isSpent()
   return left <= 0

@@ -5,7 +5,9 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
-local write = require('$target').write
+local target = require('$target')
+
+local write, finish = target.write, target.finish
 
 for _, id in ipairs(redis.call('ZRANGE', keys.schedule, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 500)) do
   local packed = redis.call('HGET', keys.payloads, id)
@@ -29,5 +31,8 @@ for _, id in ipairs(redis.call('ZRANGE', keys.schedule, '-inf', clock.now, 'BYSC
   if budget.isSpent() then
     break
   end
+end
+if finish then
+  finish('')
 end
 return clock.dueIn(keys.schedule)

@@ -36,6 +36,20 @@ function rewound.restore()
   return count
 end
 
+-- `furthest` in the state is the last entry that ever came into the ledger.
+function rewound.noteTrouble(token)
+  local furthest = redis.call('HGET', keys.state, 'furthest')
+  if not furthest or stream.isBefore(furthest, token) then
+    redis.call('HSET', keys.state, 'furthest', token)
+  end
+end
+
+-- Whether no entry after `id` can need a fresh start.
+function rewound.isNothingAhead(id)
+  local furthest = redis.call('HGET', keys.state, 'furthest')
+  return redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0 or (furthest and not stream.isBefore(id, furthest))
+end
+
 -- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
 function rewound.forgetEarlierRuns(ids)
   local sets = { keys.due, keys.dead, keys.rewound }

@@ -1,9 +1,12 @@
--- Redis does not say how many bytes a part of a stream has, so entries are measured as they are read.
+-- Redis does not say how many bytes a part of a stream has. So entries are measured as this library
+-- writes them, and those of other programs as it reads them.
 --
 -- In `history`: `measured`, the last id so far; `bytes`, the total up to it; `marked`, that total at the
--- last mark; and `spacing`, the bytes between marks. `marks` is a sorted set: id -> the total up to it.
+-- last mark; `spacing`, the bytes between marks; `medium` and `large`, the last id of such a size; and
+-- `gapAt`, a `measured` that entries are known to follow. `marks` is a sorted set: id -> the total up to it.
 
 local keys = require('keys')
+local budget = require('redis/budget')
 local clock = require('redis/clock')
 local stream = require('stream')
 
@@ -11,40 +14,90 @@ local stream = require('stream')
 local OVERHEAD = 8
 -- Marks per `maxBytes`, so that the limit is met to within about 3%.
 local MARKS = 32
+-- The spacing until a budget is known.
+local FIRST_SPACING = 256 * 1024
+local MEDIUM, LARGE = 4 * 1024, 32 * 1024
 
 local sizes = {}
 
--- Takes the ids and sizes of the entries that follow `after`. Does nothing until `watch` has begun.
+function sizes.begin(spacing)
+  redis.call('UNLINK', keys.marks)
+  redis.call('HDEL', keys.history, 'gapAt')
+  redis.call('HSET', keys.history, 'measured', '0-0', 'bytes', 0, 'marked', 0, 'spacing', spacing or FIRST_SPACING)
+end
+
+-- Also drops two marks of entries that are gone, for streams that something else trims.
+local function mark(id, total)
+  for _, oldest in ipairs(redis.call('ZRANGE', keys.marks, 1, 2)) do
+    if #redis.call('XREVRANGE', keys.queue, oldest, '-', 'COUNT', 1) == 0 then
+      redis.call('ZREMRANGEBYRANK', keys.marks, 0, 0)
+    end
+  end
+  redis.call('ZADD', keys.marks, total, id)
+end
+
+-- Takes the ids and sizes of the entries that follow `after`. Does nothing until measuring has begun.
 function sizes.add(after, ids, bytes)
-  if #ids == 0 then
+  local last = ids[#ids]
+  if not last then
     return
   end
   local measured, total, marked, spacing = unpack(redis.call('HMGET', keys.history, 'measured', 'bytes', 'marked', 'spacing'))
-  local isNew = measured == after
+  if not measured or (measured ~= after and not stream.isBefore(measured, last)) then
+    return
+  end
+  local isNew, medium, large = measured == after, nil, nil
   total, marked, spacing = tonumber(total), tonumber(marked), tonumber(spacing)
-  for i = 1, measured and #ids or 0 do
+  for i = 1, #ids do
     if isNew then
-      total = total + bytes[i] + OVERHEAD
+      local size = bytes[i]
+      total = total + size + OVERHEAD
+      if size > MEDIUM then
+        medium, large = ids[i], size > LARGE and ids[i] or large
+      end
       if total - marked >= spacing then
         marked = total
-        redis.call('ZADD', keys.marks, total, ids[i])
+        mark(ids[i], total)
       end
+    else
+      isNew = ids[i] == measured
     end
-    isNew = isNew or ids[i] == measured
   end
   if isNew then
-    redis.call('HSET', keys.history, 'measured', ids[#ids], 'bytes', clock.digits(total), 'marked', clock.digits(marked))
+    redis.call('HSET', keys.history, 'measured', last, 'bytes', clock.digits(total), 'marked', clock.digits(marked))
+  end
+  for class, id in pairs({ medium = medium, large = large }) do
+    redis.call('HSET', keys.history, class, id)
   end
 end
 
--- Measures what no read has, up to the id `last`. Gives whether more is left.
-function sizes.watch(known, maxBytes, last)
-  if not known.measured then
-    redis.call('UNLINK', keys.marks)
-    redis.call('HSET', keys.history, 'measured', '0-0', 'bytes', 0, 'marked', 0)
+-- The last id that is measured, if no entry follows it.
+function sizes.measuredEnd()
+  local measured, gapAt = unpack(redis.call('HMGET', keys.history, 'measured', 'gapAt'))
+  if not measured or measured == gapAt then
+    return nil
+  elseif #redis.call('XRANGE', keys.queue, '(' .. measured, '+', 'COUNT', 1) == 0 then
+    return measured
   end
-  local spacing, after = clock.digits(maxBytes / MARKS), known.measured or '0-0'
-  if known.spacing ~= spacing then
+  redis.call('HSET', keys.history, 'gapAt', measured)
+end
+
+-- How many of the entries after the id `after` are sure to fit the budget of one read.
+function sizes.countThatFits(after)
+  local medium, large = unpack(redis.call('HMGET', keys.history, 'medium', 'large'))
+  if not sizes.measuredEnd() or (large and stream.isBefore(after, large)) then
+    return 0
+  end
+  return budget.BYTES / ((medium and stream.isBefore(after, medium)) and LARGE or MEDIUM)
+end
+
+-- Measures what nothing else has, up to the id `last`. Gives whether more is left.
+function sizes.watch(known, maxBytes, last)
+  local spacing, after = clock.digits(maxBytes / MARKS), known.measured
+  if not after or maxBytes / MARKS < math.min(known.spacing, FIRST_SPACING) / 2 then
+    sizes.begin(spacing)
+    after = '0-0'
+  elseif known.spacing ~= spacing then
     redis.call('HSET', keys.history, 'spacing', spacing)
   end
   if not stream.isBefore(after, last) then

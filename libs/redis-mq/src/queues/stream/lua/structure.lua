@@ -1,6 +1,8 @@
 -- A consumer group as the ledger sees it. A token is an entry id.
 
 local keys = require('keys')
+local budget = require('redis/budget')
+local memory = require('redis/memory')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
 local overdraft = require('engine/ledger/overdraft')
@@ -46,6 +48,7 @@ function structure.withdraw(owner, token, wantsMark)
   if not isHeld then
     claim(LEDGER, token)
   end
+  rewound.noteTrouble(token)
   -- The mark says that the entry was pending in this generation, which one from the ledger need not be.
   return wantsMark and (not isHeld or ownerOf(token) == LEDGER) and mark or true
 end
@@ -127,7 +130,8 @@ end
 
 -- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes. Such a
 -- worker is only shown entries, to work out their keys, and nothing while the lanes are full.
--- Gives the ids and fields of the entries, and the id that they follow.
+-- Gives the ids and fields of the entries, the id that they follow, whether the lanes are full, and how
+-- many entries at a time the worker may now read by itself.
 function structure.fetch(wanted, mode)
   local after = group.lastDelivered()
   if wanted == 0 then
@@ -141,7 +145,10 @@ function structure.fetch(wanted, mode)
   local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
   sizes.add(after, ids, bytes)
   rewound.forgetEarlierRuns(ids)
-  return { ids, fields, after }, #ids
+  local last = ids[#ids]
+  local hasMore = last and (#ids == wanted or budget.isSpent())
+  local mayReadOn = hasMore and mode == 'ack' and not memory.isFull and rewound.isNothingAhead(last)
+  return { ids, fields, after, false, mayReadOn and sizes.countThatFits(last) }, #ids
 end
 
 return structure

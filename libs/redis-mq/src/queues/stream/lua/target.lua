@@ -2,40 +2,53 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
-local retain = require('retention')
+local sizes = require('sizes')
 local stream = require('stream')
 
 local target = { sizeCommand = 'XLEN', schedule = keys.schedule }
 
-local isEmpty = redis.pcall('XLEN', keys.queue) == 0
+local length = redis.pcall('XLEN', keys.queue)
+local isEmpty = length == 0
 local info = isEmpty and stream.info()
 local isNew = isEmpty and (not info or info['entries-added'] == 0)
+
+local after, ids, bytes = not isNew and type(length) == 'number' and sizes.measuredEnd(), {}, {}
+
+local function begin(firstId)
+  -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
+  if not info or redis.call('HGET', keys.history, 'added') ~= '0' then
+    redis.call('UNLINK', keys.history)
+  end
+  -- An explicit id need not be a time, and then the age of the history is unknown.
+  if math.abs(string.match(firstId, '%d+') - clock.now) < 60000 then
+    redis.call('HSET', keys.history, 'ours', 1, 'first', firstId, 'added', 1)
+    sizes.begin(redis.call('HGET', keys.history, 'spacing'))
+    after = '0-0'
+  end
+end
 
 function target.write(head, values, results)
   local call, n = redis.pcall, #results
   local command = { 'XADD', keys.queue, unpack(head, 2) }
-  local last = #command + 1
+  local last, written, headSize = #command + 1, #ids, #table.concat(head, '', 2)
   for i = 1, #values do
     command[last] = values[i]
     local id = call(unpack(command))
     if type(id) ~= 'string' then
       id = id and '!' .. id.err or ''
-    elseif isNew then
-      isNew = false
-      -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
-      if not info or redis.call('HGET', keys.history, 'added') ~= '0' then
-        redis.call('UNLINK', keys.history)
-      end
-      -- An explicit id need not be a time, and then the age of the history is unknown.
-      if math.abs(string.match(id, '%d+') - clock.now) < 60000 then
-        redis.call('HSET', keys.history, 'ours', 1, 'first', id, 'added', 1)
-      end
+    else
+      written = written + 1
+      ids[written], bytes[written] = id, headSize + #values[i]
+      isNew = isNew and begin(id)
     end
     results[n + i] = id
   end
 end
 
 function target.finish(retention)
+  if after then
+    sizes.add(after, ids, bytes)
+  end
   if retention == '' or redis.call('TYPE', keys.queue).ok ~= 'stream' then
     return
   end
@@ -44,7 +57,7 @@ function target.finish(retention)
   if restingOn == retention and clock.now < tonumber(restUntil) then
     return
   end
-  retain(retention)
+  require('retention')(retention)
   local first = redis.call('XRANGE', keys.queue, '-', '+', 'COUNT', 1)[1]
   if first and #table.concat(first[2]) > 65536 then
     redis.call('HSET', keys.history, 'restUntil', clock.digits(clock.now + 1000), 'restingOn', retention)
