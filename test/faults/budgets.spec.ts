@@ -300,6 +300,15 @@ describe('large messages after many small ones', () => {
     })),
     { ...kinds[0]!, title: 'ordered group', options: { group: 'g', ordered: true } },
     { ...kinds[0]!, title: 'broadcast', options: { broadcast: true, from: 'beginning' } },
+    {
+      title: "group, from another program's XADD,",
+      kind: 'stream',
+      options: { group: 'g' },
+      async send(app: TestApp, payloads: unknown[]) {
+        if (payloads !== large) return app.streams.addMany('q', payloads);
+        for (const each of large) await redis.client.xadd('q', '*', 'mq1:text', each);
+      },
+    },
   ];
 
   it.each(readers)('come to a $title a few at a time', async ({ kind, send, options }) => {
