@@ -238,7 +238,7 @@ async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
   const shared = ids.find((_, index) => found[index]!.length > 1);
   if (shared === undefined) return yield* chunksOf(found.flat());
   throw new ConfigurationError(
-    `Several dead letters were scheduled as "${shared}". Name each by the id that it is listed with.`,
+    `Several dead letters have the id "${shared}". Name each by the id that it is listed with.`,
   );
 }
 

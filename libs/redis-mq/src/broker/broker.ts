@@ -15,7 +15,8 @@ export abstract class Broker implements Writer {
   abstract cancel(set: string, id: string): Promise<boolean>;
   /** One for each list or partition. */
   abstract sources(subscription: Subscription): Source[];
-  abstract rateLimiter(subscription: Subscription): RateLimiter;
+  /** None where the sources keep to the limit themselves. */
+  abstract rateLimiter(subscription: Subscription): RateLimiter | undefined;
   /** One, or one for each partition. */
   abstract queues(address: QueueAddress): Promise<Queue[]>;
   /** The queues that a handler of this name reads, in any process. */

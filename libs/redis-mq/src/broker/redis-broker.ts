@@ -7,6 +7,7 @@ import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { SendBuffers } from '../engine/producer/send-buffers.js';
 import { SendScheduler } from '../engine/producer/send-scheduler.js';
 import type { Destination, Outgoing } from '../engine/producer/writer.js';
+import { RoomMaker } from '../engine/room-maker.js';
 import type { DurableKind } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
@@ -38,6 +39,7 @@ export class RedisBroker extends Broker implements Services {
     delayed: DelayedDriver;
     channel: ChannelDriver;
   };
+  private readonly roomMaker: RoomMaker;
 
   constructor(
     readonly settings: BrokerSettings,
@@ -61,7 +63,7 @@ export class RedisBroker extends Broker implements Services {
       this.sendConnection,
       settings.sendTimeout,
       ({ kind, name }) => this.drivers[kind].writer(name),
-      (destination) => this.drivers.stream.makeRoom(destination),
+      (destination) => this.roomMaker.makeRoom(destination),
     );
     this.drivers = {
       stream: new StreamDriver(this, settings),
@@ -69,6 +71,7 @@ export class RedisBroker extends Broker implements Services {
       delayed: new DelayedDriver(this),
       channel: new ChannelDriver(this, settings.shardedPubSub),
     };
+    this.roomMaker = new RoomMaker(this, this.drivers);
   }
 
   check(): Promise<void> {
@@ -87,7 +90,7 @@ export class RedisBroker extends Broker implements Services {
     return this.drivers[subscription.mode.kind].sources(subscription);
   }
 
-  rateLimiter(subscription: Subscription): RateLimiter {
+  rateLimiter(subscription: Subscription): RateLimiter | undefined {
     return this.drivers[subscription.mode.kind as DurableKind].rateLimiter(subscription);
   }
 

@@ -1,6 +1,5 @@
 import * as rule from '../support/rules.js';
-import type { Retention } from '../message/contract.js';
-import { retentionRule } from '../queues/stream/stream-options.js';
+import { type Retention, retentionRule } from '../message/contract.js';
 import type { ConnectionOption } from '../redis/client-factory.js';
 
 /** How to reach Redis, and the limits that hold for every queue. Durations are milliseconds. */

@@ -11,7 +11,7 @@ import type { QueueAddress } from './ledger/queue.js';
 import { RedisQueue } from './ledger/redis-queue.js';
 import { workerName } from './ledger/registration.js';
 import { ScriptWriter, type Writable, type WriteServices } from './producer/script-writer.js';
-import type { BatchWriter } from './producer/send-buffer.js';
+import type { BatchWriter, Room } from './producer/send-buffer.js';
 import type { SendBuffers } from './producer/send-buffers.js';
 
 /** What a process shares among all its queues. */
@@ -62,7 +62,15 @@ export abstract class DurableDriver implements Driver {
     return Promise.resolve([new RedisQueue(this.ledger(name, group))]);
   }
 
-  rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter {
+  /** The name of each key of the queue. */
+  partsOf(name: string): Promise<string[]> {
+    return Promise.resolve([name]);
+  }
+
+  /** Drops all the default history of one key, which this app need not use. */
+  dropHistory?(part: string): Promise<Room>;
+
+  rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter | undefined {
     return this.ledger(contracts[0].name, identity.group).rateLimiter(settings.rateLimit!);
   }
 

@@ -12,8 +12,17 @@ export type DurableKind = (typeof DURABLE_KINDS)[number];
 /** The Redis structures that carry messages. */
 export type QueueKind = DurableKind | 'channel';
 
-/** How much acknowledged history a stream keeps. `false` keeps all of it. */
+/** How much a queue keeps of acknowledged entries or finished jobs. `false` keeps all of it. */
 export type Retention = { maxAge?: number; maxLength?: number; maxBytes?: number } | false;
+
+export const retentionRule: rule.Rule = rule.either(
+  rule.oneOf(false),
+  rule.shape({
+    maxAge: rule.milliseconds(0),
+    maxLength: rule.integer(0),
+    maxBytes: rule.integer(0),
+  }),
+);
 
 /** What every contract can declare. */
 export interface ContractOptions<Sent, Received> {

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import type { Delivery, Outcome, Settlement } from '../../engine/consumer/source.js';
+import { qualifiedId } from '../../engine/ledger/dead-names.js';
 import type { DeadCount, Queue, QueueStats, StoredDeadLetter } from '../../engine/ledger/queue.js';
 import { errorForStorage } from '../../message/error-text.js';
 import type { Content } from '../../message/message.js';
-import { qualifiedId } from '../../queues/delayed/dead-names.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';
 

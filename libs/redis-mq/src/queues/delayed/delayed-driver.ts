@@ -1,4 +1,5 @@
 import { DurableDriver, type Services } from '../../engine/driver.js';
+import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
 import {
   type Fetcher,
   fetchFromLedger,
@@ -9,7 +10,6 @@ import type { Structure } from '../../engine/ledger/ledger.js';
 import { toError } from '../../message/errors.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { within } from '../../support/clock.js';
-import { deadNames } from './dead-names.js';
 import { cancel, inspector, structure, target } from './lua.generated.js';
 
 /** Another program's ZADD wakes nobody, so the set is looked at this often. */
@@ -20,7 +20,7 @@ type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer];
 const delayedSet: Structure = {
   redisType: 'zset',
   parts: { structure, inspector, target },
-  idOf: (token) => token.slice(token.indexOf(' ') + 1),
+  idOf: idInToken,
   deadNames,
 };
 

@@ -6,13 +6,11 @@ import type { Structure } from '../../engine/ledger/ledger.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { RedisQueue } from '../../engine/ledger/redis-queue.js';
 import type { Room } from '../../engine/producer/send-buffer.js';
-import type { Destination } from '../../engine/producer/writer.js';
 import type { Retention } from '../../message/contract.js';
 import type { Bytes } from '../../message/message.js';
 import { unpack } from '../../redis/packed-fields.js';
 import { QueueKey } from '../../redis/queue-key.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import { monotonicTime } from '../../support/real-time.js';
 import { countUnread } from './backlog.js';
 import { BroadcastSource } from './broadcast-source.js';
 import { GroupFetcher } from './group-fetcher.js';
@@ -24,9 +22,6 @@ import { Partitions } from './partitions.js';
 import { StreamAdmin } from './stream-admin.js';
 import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
-
-/** While Redis stays full, refused sends do not each search every stream for history. */
-const ROOM_SEARCH_PAUSE = 100;
 
 const stream: Structure = {
   redisType: 'stream',
@@ -46,8 +41,6 @@ const stream: Structure = {
 export class StreamDriver extends DurableDriver {
   readonly partitions: Partitions;
   private readonly history: History;
-  /** By the address of a Cluster node. */
-  private readonly roomSearches = new Map<string, { room: Promise<Room>; staleAt: number }>();
 
   constructor(
     services: Services,
@@ -88,45 +81,12 @@ export class StreamDriver extends DurableDriver {
     );
   }
 
-  /** Drops default history on the server that has refused a send: its own stream's first, then that of every stream with a handler. */
-  async makeRoom({ kind, name }: Destination): Promise<Room> {
-    const own = kind === 'stream' ? await this.dropHistory(name) : 'none';
-    if (own === 'made') return own;
-    const server = this.serverOf(name);
-    let search = this.roomSearches.get(server);
-    if (!search || monotonicTime() > search.staleAt) {
-      const started = (search = {
-        room: this.dropAllHistory(server).catch((): Room => 'none'),
-        staleAt: Infinity,
-      });
-      this.roomSearches.set(server, search);
-      void search.room.then(
-        (room) => (started.staleAt = room === 'made' ? 0 : monotonicTime() + ROOM_SEARCH_PAUSE),
-      );
-    }
-    return better(own, await search.room);
+  override partsOf(name: string): Promise<string[]> {
+    return this.partitions.find(name);
   }
 
-  private async dropAllHistory(server: string): Promise<Room> {
-    const known = await this.services.catalog.list({ withHandler: true });
-    let room: Room = 'none';
-    for (const name of new Set(
-      known.flatMap((each) => (each.kind === 'stream' ? each.name : [])),
-    )) {
-      for (const part of await this.partitions.find(name)) {
-        if (this.serverOf(part) === server) room = better(room, await this.dropHistory(part));
-      }
-    }
-    return room;
-  }
-
-  private dropHistory(name: string): Promise<Room> {
-    return this.history.dropDefault(new QueueKey(this.services, stream, name)).catch(() => 'none');
-  }
-
-  private serverOf(name: string): string {
-    const { connections } = this.services;
-    return connections.main.addressOf(connections.key(name));
+  override dropHistory(name: string): Promise<Room> {
+    return this.history.dropDefault(new QueueKey(this.services, stream, name));
   }
 
   protected fetchers(subscription: Subscription): Fetcher[] {
@@ -144,10 +104,6 @@ export class StreamDriver extends DurableDriver {
         ),
     );
   }
-}
-
-function better(a: Room, b: Room): Room {
-  return a === 'made' || b === 'none' ? a : b;
 }
 
 function commandOf({ content, id, createStream, trim }: OutgoingEntry): Argument[] {

@@ -12,19 +12,11 @@ import {
   type Contract,
   defineContract,
   type Retention,
+  retentionRule,
   type StreamContractOptions,
 } from '../../message/contract.js';
 import * as rule from '../../support/rules.js';
 import { positionRule, type StreamPosition } from './terms.js';
-
-export const retentionRule: rule.Rule = rule.either(
-  rule.oneOf(false),
-  rule.shape({
-    maxAge: rule.milliseconds(0),
-    maxLength: rule.integer(0),
-    maxBytes: rule.integer(0),
-  }),
-);
 
 /** Declares a stream: `defineStream<Order>('orders')`, or `defineStream('orders', { schema })`. */
 export function defineStream<Sent = unknown, Received = Sent>(

@@ -3,13 +3,13 @@ import {
   type Contract,
   type QueueRef,
   type Retention,
+  retentionRule,
   toContract,
 } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { toEntry } from '../../message/wire.js';
 import * as rule from '../../support/rules.js';
 import { destinationOf } from './partitioning.js';
-import { retentionRule } from './stream-options.js';
 import { entryIdRule } from './terms.js';
 import {
   type Deduplication,

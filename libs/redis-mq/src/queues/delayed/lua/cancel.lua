@@ -4,10 +4,10 @@
 -- Gives 1 if it removed any and no worker holds one with this id.
 
 local keys = require('keys')
-local index = require('index')
+local dropWaiting = require('drop-waiting')
 
 local id = ARGV[3]
 local removed = redis.call('ZREM', keys.queue, id)
 redis.call('HDEL', keys.payloads, id)
-local dropped, isHeld = index.dropWaiting(id, true)
+local dropped, isHeld = dropWaiting(id, true)
 return (removed + dropped > 0 and not isHeld) and 1 or 0

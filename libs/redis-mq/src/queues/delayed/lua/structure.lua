@@ -1,13 +1,15 @@
 -- A sorted set scored by due time, as the ledger sees it. A member with an entry in `payloads` is
--- the id of a message of ours; any other is its own payload.
+-- the id of a message of ours; any other is its own payload. `taken` is the index of the unfinished.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
+local index = require('engine/ledger/index')
 local records = require('engine/ledger/records')
-local index = require('index')
+local dropWaiting = require('drop-waiting')
 local scores = require('scores')
 
 local set = setmetatable({ leftovers = { keys.payloads } }, { __index = base })
@@ -19,8 +21,7 @@ end
 function set.finish(token, record)
   index.remove(keys.taken, { token })
   if record then
-    index.add(keys.buried, { token })
-    records.count('indexed', 1)
+    index.addDead(token)
   end
 end
 
@@ -52,10 +53,10 @@ local function mayStart(id)
       return false
     end
   end
-  return #older == 0 or index.dropWaiting(id)
+  return #older == 0 or dropWaiting(id)
 end
 
--- Gives a flat list of (token, body), the ms until the next is due, and the last entry of `bell` (see target.lua).
+-- Gives a flat list of (token, body), the ms until the next is due, and the last entry of `bell`.
 function set.fetch(wanted)
   local members, bodies, isOurs, hasOlder = {}, {}, {}, redis.call('EXISTS', keys.taken) == 1
   local seen = 0
@@ -95,8 +96,7 @@ function set.fetch(wanted)
   if redis.call('EXISTS', keys.queue) == 0 then
     redis.call('UNLINK', keys.payloads)
   end
-  local ring = redis.call('XREVRANGE', keys.bell, '+', '-', 'COUNT', 1)[1]
-  return { found, math.ceil(math.max(scores.first() - clock.micros / 1000, 0)), ring and ring[1] or '0-0' }, #members
+  return { found, math.ceil(math.max(scores.first() - clock.micros / 1000, 0)), bell.last(keys.bell) }, #members
 end
 
 return set

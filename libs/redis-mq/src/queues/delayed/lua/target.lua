@@ -1,9 +1,9 @@
--- A delayed set is its own schedule. A batch that puts a new time first wakes the workers through
--- `bell`, a stream of one entry, since they can block on that with no right to any channel.
+-- A delayed set is its own schedule. A batch that puts a new time first wakes the workers.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local clock = require('redis/clock')
-local index = require('index')
+local dropWaiting = require('drop-waiting')
 
 -- Workers poll twice a second, so a time further off than this needs no wake-up.
 local WORTH_WAKING = 1000
@@ -15,13 +15,12 @@ end
 local before = firstTime()
 local target = { sizeCommand = 'ZCARD', schedule = keys.queue }
 -- The newest schedule of an id wins.
-target.onScheduled = redis.call('EXISTS', keys.due) == 1 and index.dropWaiting
+target.onScheduled = redis.call('EXISTS', keys.due) == 1 and dropWaiting
 
 function target.finish()
   local first = firstTime()
   if first and first ~= before and first - clock.now < WORTH_WAKING then
-    redis.call('XADD', keys.bell, 'MAXLEN', 1, '*', 'due', first)
-    redis.call('PEXPIRE', keys.bell, 60000)
+    bell.ring(keys.bell)
   end
 end
 

@@ -1,4 +1,4 @@
-import type { DeadNames, Ledger } from '../../engine/ledger/ledger.js';
+import type { DeadNames, Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 
 /** Dead letters that are given for one id. */
@@ -7,12 +7,17 @@ const SERIAL = String.raw`\d{16}-\d{4}`;
 const QUALIFIED = new RegExp(`^(.+)@(${SERIAL})$`, 's');
 const BARE = new RegExp(`^${SERIAL}$`);
 
-/** The id of a dead letter that shares its scheduled id with another. */
+/** The id in a token `<serial> <id>`, or the serial where the sender chose none. */
+export function idInToken(token: string): string {
+  return token.slice(token.indexOf(' ') + 1);
+}
+
+/** The id of a dead letter that shares its sender's id with another. */
 export function qualifiedId(id: string, serial: string): string {
   return `${id}@${serial}`;
 }
 
-/** A dead letter goes by its scheduled id, or by `<id>@<serial>` while another has the same. */
+/** A dead letter goes by the id that its sender chose, or by `<id>@<serial>` while another has the same. */
 export const deadNames: DeadNames = {
   async idsOf(ledger, tokens) {
     const ids = tokens.map((token) => ledger.idOf(token));

@@ -1,9 +1,8 @@
--- An index is a sorted set that finds tokens by their scheduled id: `taken` for the unfinished, and
--- `buried` for the dead. A token is '<serial> <id>', and its entry '<length of id>:<id><serial>'.
--- A bare member's token is its serial alone, and so is its entry.
+-- Where senders choose ids, an index is a sorted set that finds tokens by id. `buried` is that of the dead.
+-- A token is '<serial> <id>', and its entry '<length of id>:<id><serial>'. With no id, both are the serial.
 
 local keys = require('keys')
-local records = require('engine/ledger/records')
+local records = require('records')
 
 local index = {}
 
@@ -37,20 +36,9 @@ function index.tokensOf(key, id, limit)
   return tokens
 end
 
--- Drops the messages of an id that wait to run again. A redriven one was asked for, so only a cancel drops it.
--- Gives how many, and whether any is left.
-function index.dropWaiting(id, isCancel)
-  local dropped, isAnyLeft = 0, false
-  for _, token in ipairs(index.tokensOf(keys.taken, id)) do
-    if (isCancel or not records.read(token).redriven) and redis.call('ZREM', keys.due, token) == 1 then
-      records.delete(token)
-      index.remove(keys.taken, { token })
-      dropped = dropped + 1
-    else
-      isAnyLeft = true
-    end
-  end
-  return dropped, isAnyLeft
+function index.addDead(token)
+  index.add(keys.buried, { token })
+  records.count('indexed', 1)
 end
 
 return index

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Finds dead letters by their scheduled id.
+-- Finds dead letters by the id that their sender chose.
 -- ARGV: the most to give for one id, the ids
 -- Gives the tokens for each id, or nothing if the index is not complete.
 

@@ -1,0 +1,64 @@
+import type { DurableKind } from '../message/contract.js';
+import { monotonicTime } from '../support/real-time.js';
+import type { DurableDriver, Services } from './driver.js';
+import type { Room } from './producer/send-buffer.js';
+import type { Destination } from './producer/writer.js';
+
+/** While Redis stays full, refused sends do not each search every queue for history. */
+const SEARCH_PAUSE = 100;
+
+/** Gives up default history on a server that has refused a send for lack of memory. */
+export class RoomMaker {
+  /** By the address of a Cluster node. */
+  private readonly searches = new Map<string, { room: Promise<Room>; staleAt: number }>();
+
+  constructor(
+    private readonly services: Services,
+    private readonly drivers: Record<DurableKind, DurableDriver>,
+  ) {}
+
+  /** Drops the destination's own history first, then that of every queue with a handler. Never rejects. */
+  async makeRoom({ kind, name }: Destination): Promise<Room> {
+    const own = kind === 'channel' ? 'none' : await this.drop(kind, name);
+    if (own === 'made') return own;
+    const server = this.serverOf(name);
+    let search = this.searches.get(server);
+    if (!search || monotonicTime() > search.staleAt) {
+      const started = (search = {
+        room: this.dropAll(server).catch((): Room => 'none'),
+        staleAt: Infinity,
+      });
+      this.searches.set(server, search);
+      void search.room.then(
+        (room) => (started.staleAt = room === 'made' ? 0 : monotonicTime() + SEARCH_PAUSE),
+      );
+    }
+    return better(own, await search.room);
+  }
+
+  private async dropAll(server: string): Promise<Room> {
+    const known = await this.services.catalog.list({ withHandler: true });
+    let room: Room = 'none';
+    for (const { kind, name } of new Map(
+      known.map((each) => [each.kind + each.name, each]),
+    ).values()) {
+      for (const part of await this.drivers[kind].partsOf(name)) {
+        if (this.serverOf(part) === server) room = better(room, await this.drop(kind, part));
+      }
+    }
+    return room;
+  }
+
+  private async drop(kind: DurableKind, part: string): Promise<Room> {
+    return (await this.drivers[kind].dropHistory?.(part).catch(() => undefined)) ?? 'none';
+  }
+
+  private serverOf(name: string): string {
+    const { connections } = this.services;
+    return connections.main.addressOf(connections.key(name));
+  }
+}
+
+function better(a: Room, b: Room): Room {
+  return a === 'made' || b === 'none' ? a : b;
+}

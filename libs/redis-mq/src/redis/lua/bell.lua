@@ -1,0 +1,22 @@
+-- A bell is a stream of one entry. A process can block on it with no right to any channel.
+
+local LIFETIME = 60000
+
+local bell, isRung = {}, {}
+
+-- Those who wait are woken after the script, so once is enough.
+function bell.ring(key)
+  if not isRung[key] then
+    isRung[key] = true
+    redis.call('XADD', key, 'MAXLEN', 1, '*', 'rung', 1)
+    redis.call('PEXPIRE', key, LIFETIME)
+  end
+end
+
+-- The id after which to wait.
+function bell.last(key)
+  local entry = redis.call('XREVRANGE', key, '+', '-', 'COUNT', 1)[1]
+  return entry and entry[1] or '0-0'
+end
+
+return bell
