@@ -27,6 +27,9 @@ const HEADLINES = [
   ['Idle send to handler, median (ms)', 'latency.median', atMost(1, 'bullmq')],
   ['Idle send to handler, p99 (ms)', 'latency.p99', atMost(1, 'bullmq')],
   ['Pub/sub deliveries (/s)', 'pubsub.rate', atLeast(1, 'nest')],
+  ['Jobs with results: drain (/s)', 'jobs.drain', atLeast(3, 'bullmq')],
+  ['Jobs: add, 100 callers (/s)', 'jobs.send', atLeast(2, 'bullmq')],
+  ['Jobs: Redis memory a waiting job (B)', 'jobs.redisMemory', atMost(0.667, 'bullmq')],
 ];
 
 const OTHERS = [
@@ -49,6 +52,9 @@ const OTHERS = [
   ['1,000,000 scheduled: drain (/s)', 'scheduledMany.drain'],
   ['100,000 scheduled: peak worker memory (MiB)', 'scheduledFew.megabytes'],
   ['1,000,000 scheduled: peak worker memory (MiB)', 'scheduledMany.megabytes'],
+  ['1,000,000 jobs: drain (/s)', 'jobsMany.drain'],
+  ['100,000 jobs: peak worker memory (MiB)', 'jobs.megabytes'],
+  ['1,000,000 jobs: peak worker memory (MiB)', 'jobsMany.megabytes'],
   ['200 idle handlers: connections', 'idle.connections'],
   ['200 idle handlers: commands, those in scripts too (/s)', 'idle.commands'],
   ['200 idle handlers: Redis CPU (% of a core)', 'idle.redisCpu'],

@@ -58,9 +58,11 @@ const roles = {
 
   async drain() {
     const messages = tally();
-    const handle = setup.work
-      ? (payload) => sleep(setup.work).then(() => messages.count(payload))
-      : messages.count;
+    const finish =
+      setup.kind === 'job'
+        ? (payload) => (messages.count(payload), { n: payload.n })
+        : messages.count;
+    const handle = setup.work ? (payload) => sleep(setup.work).then(() => finish(payload)) : finish;
     const { close } = await consumer(setup, handle);
     await messages.complete;
     const rate = perSecond(count - 1, messages.firstAt);

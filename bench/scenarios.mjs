@@ -125,5 +125,11 @@ export const scenarios = {
   waitingMany: backlog('stream', 1_000_000),
   scheduledFew: backlog('delayed', 100_000),
   scheduledMany: backlog('delayed', 1_000_000),
+  jobs: {
+    run: fillAndDrain,
+    setup: { ...wide, kind: 'job' },
+    counts: { library: 100_000, bullmq: 100_000 },
+  },
+  jobsMany: backlog('job', 1_000_000),
   idle: { run: idle, setup: { concurrency: 1, handlers: 200 }, counts: { library: 0, bullmq: 0 } },
 };

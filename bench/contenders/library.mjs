@@ -13,17 +13,19 @@ function startApp(port, providers = []) {
 
 export async function producer({ port, queue, kind = 'stream', keys }) {
   const app = await startApp(port);
-  const [streams, lists, channels, delayed] = [
+  const [streams, lists, channels, delayed, jobs] = [
     mq.StreamProducer,
     mq.ListProducer,
     mq.ChannelProducer,
     mq.DelayedProducer,
+    mq.JobProducer,
   ].map((token) => app.get(token));
   const send = {
     stream: (message) => streams.add(queue, message, keys ? { key: message.n % keys } : undefined),
     list: (message) => lists.push(queue, message),
     channel: (message) => channels.publish(queue, message),
     delayed: (message) => delayed.schedule(queue, message, { delay: 0 }),
+    job: (message) => jobs.add(queue, message, keys ? { key: message.n % keys } : undefined),
   }[kind];
   return { send, close: () => app.close() };
 }
@@ -38,6 +40,7 @@ export async function consumer(
     list: (name) => mq.OnListItem(name, { concurrency, batch }),
     channel: (name) => mq.OnChannel(name, { concurrency }),
     delayed: (name) => mq.OnDelayedMessage(name, { concurrency }),
+    job: (name) => mq.OnJob(name, { concurrency }),
   }[kind];
   class Handlers {
     async handle(payload) {

@@ -2,10 +2,10 @@ import { Queue, Worker } from 'bullmq';
 
 const options = (port) => ({ connection: { host: '127.0.0.1', port } });
 
-export async function producer({ port, queue: name }) {
+export async function producer({ port, queue: name, kind }) {
   const queue = new Queue(name, {
     ...options(port),
-    defaultJobOptions: { removeOnComplete: true },
+    defaultJobOptions: { removeOnComplete: kind === 'job' ? 10_000 : true },
   });
   await queue.waitUntilReady();
   return { send: (message) => queue.add('m', message), close: () => queue.close() };

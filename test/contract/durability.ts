@@ -25,7 +25,7 @@ export function durabilityContract(start: StartApp, source: SourceUnderTest, tar
     await Promise.all(range(3).map(() => source.send(sender, 'same')));
     await untilStats(sender, target, { waiting: 3 });
     const ids = new Set<string>();
-    await start({ providers: [handler(source.on(), (_, ctx) => ids.add(ctx.id))] });
+    await start({ providers: [handler(source.on(), (_, ctx) => void ids.add(ctx.id))] });
     await untilStats(sender, target);
     expect(ids.size).toBe(3);
   });
@@ -168,7 +168,7 @@ export function durabilityContract(start: StartApp, source: SourceUnderTest, tar
     expect(signals[0]!.aborted).toBe(true);
 
     const attempts = new Set<number>();
-    const resume = (n, ctx) => (done.push(n), attempts.add(ctx.attempt));
+    const resume = (n, ctx) => void (done.push(n), attempts.add(ctx.attempt));
     await untilStats(await start({ providers: [handler(source.on(), resume)] }), target);
     expect(source.keepsOrder ? done : done.toSorted((a, b) => a - b)).toEqual(range(100));
     expect(attempts).toEqual(new Set([1]));

@@ -2,6 +2,7 @@ import {
   defineStream,
   OnChannel,
   OnDelayedMessage,
+  OnJob,
   OnListItem,
   OnPattern,
   OnStreamMessage,
@@ -72,6 +73,13 @@ export const sources: SourceUnderTest[] = [
     send: (app, payload, options) =>
       app.delayed.schedule('jobs', payload, { delay: 0, ...options }),
     target: { delayed: 'jobs' },
+  },
+  {
+    ...pubsub,
+    title: 'a job',
+    on: (options) => OnJob('jobs', options),
+    send: (app, payload, options) => app.jobs.add('jobs', payload, options),
+    target: { job: 'jobs' },
   },
   { ...pubsub, title: 'a channel', on: (options) => OnChannel('jobs', options), send: publish },
   { ...pubsub, title: 'a pattern', on: (options) => OnPattern('job?', options), send: publish },

@@ -4,6 +4,10 @@ import { batchContract } from './batches.js';
 import { deliveryContract } from './delivery.js';
 import { durabilityContract } from './durability.js';
 import { identityContract, rerunContract } from './identity.js';
+import { jobCancelContract } from './job-cancel.js';
+import { jobIdsContract } from './job-ids.js';
+import { jobOrderContract } from './job-order.js';
+import { jobResultsContract } from './job-results.js';
 import { streamKeysContract } from './keys.js';
 import { rescheduleContract } from './rescheduling.js';
 import { sources } from './sources.js';
@@ -23,5 +27,11 @@ export function describeContract(start: StartApp): void {
     if (source.target && source.batches) batchContract(start, source, source.target);
   });
   describe('an id of a delayed set', () => rescheduleContract(start));
+  describe('jobs', () => {
+    describe('and their results', () => jobResultsContract(start));
+    describe('in order', () => jobOrderContract(start));
+    describe('with their own ids', () => jobIdsContract(start));
+    describe('that are cancelled', () => jobCancelContract(start));
+  });
   describe('streams', () => streamKeysContract(start));
 }

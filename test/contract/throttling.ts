@@ -14,8 +14,8 @@ export function throttlingContract(start: StartApp, source: SourceUnderTest, tar
       range(2).map(() => start({ providers: [handler(source.on(options), () => started++)] })),
     );
     await Promise.all(range(20).map((n) => source.send(app!, n)));
-    // Each worker ends up with a message in hand for each slot, and no permit to start it.
-    await untilStats(app!, target, { waiting: 13, active: 4 });
+    // Each worker ends up with a message in hand for each slot, and no permit to start it. A job is not fetched without one.
+    await untilStats(app!, target, 'job' in target ? { waiting: 17 } : { waiting: 13, active: 4 });
     expect(started).toBe(3);
   });
 

@@ -83,5 +83,5 @@ it('pauses a partitioned stream that nobody has used yet', async () => {
 it('refuses a name that is unknown, or whose messages cannot wait', async () => {
   const { admin } = await start({ providers: [handler(OnChannel('news'), () => {})] });
   await expect(admin.pause({ handler: 'Nobody.handle' })).rejects.toThrow('"Nobody.handle"');
-  await expect(admin.pause({ handler: 'Handlers.handle' })).rejects.toThrow('No group, list or');
+  await expect(admin.pause({ handler: 'Handlers.handle' })).rejects.toThrow('No group, list,');
 });

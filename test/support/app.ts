@@ -4,6 +4,7 @@ import { Test, type TestingModule } from '@nestjs/testing';
 import {
   ChannelProducer,
   DelayedProducer,
+  JobProducer,
   ListProducer,
   RedisMqAdmin,
   type RedisMqEvent,
@@ -74,6 +75,7 @@ async function startApp(metadata: ModuleMetadata) {
     lists: module.get(ListProducer),
     channels: module.get(ChannelProducer),
     delayed: module.get(DelayedProducer),
+    jobs: module.get(JobProducer),
     admin: module.get(RedisMqAdmin),
     close: () => (closing ??= module.close()),
   };

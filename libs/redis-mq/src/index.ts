@@ -6,6 +6,7 @@ export type { ConnectionOption } from './redis/client-factory.js';
 export {
   OnChannel,
   OnDelayedMessage,
+  OnJob,
   OnListItem,
   OnPattern,
   OnStreamMessage,
@@ -31,6 +32,21 @@ export {
 export { ChannelProducer } from './queues/pubsub/channel-producer.js';
 export { DelayedProducer, type ScheduleOptions } from './queues/delayed/delayed-producer.js';
 export type { SendOptions } from './engine/producer/send-options.js';
+
+export { defineJob, type JobContract, type JobHandlerOptions } from './queues/job/job-options.js';
+export { JobContext } from './queues/job/job-context.js';
+export {
+  type AddedJob,
+  type AddJobOptions,
+  type AddJobsOptions,
+  type JobId,
+  type JobPage,
+  JobProducer,
+  type ListJobsOptions,
+  type ResultOptions,
+} from './queues/job/job-producer.js';
+export type { Job, JobState } from './queues/job/job.js';
+export { JobFailedError, JobNotFoundError, JobWaitError } from './queues/job/job-errors.js';
 
 export { type ObserveStreamOptions, StreamReader } from './queues/stream/stream-reader.js';
 export { ChannelSubscriber, type SubscribeOptions } from './queues/pubsub/channel-subscriber.js';

@@ -14,7 +14,7 @@ export type Figures = Pick<
   'throughput' | 'backlog' | 'oldestAge' | 'active' | 'retrying' | 'scheduled' | 'dead'
 > & { workerCount: number };
 
-export const KIND_NAMES = { stream: 'Stream', list: 'List', delayed: 'Delayed set' };
+export const KIND_NAMES = { stream: 'Stream', list: 'List', delayed: 'Delayed set', job: 'Job' };
 
 const STATUSES: Record<QueueState, Status> = {
   'wrong type': { label: 'Wrong type', tone: 'bad' },

@@ -3,7 +3,7 @@ import type { Listing, QueueName } from '../../src/addons/dashboard/protocol.js'
 
 export type Tab = Listing | 'workers' | 'groups';
 
-const KINDS = ['stream', 'list', 'delayed'] as const;
+const KINDS = ['stream', 'list', 'delayed', 'job'] as const;
 
 export function paramsOf({ kind, name, group }: QueueName): [string, string][] {
   const params: [string, string][] = [[kind, name]];

@@ -14,6 +14,7 @@ const FILTERS = {
   Streams: ({ kind }) => kind === 'stream',
   Lists: ({ kind }) => kind === 'list',
   Delayed: ({ kind }) => kind === 'delayed',
+  Jobs: ({ kind }) => kind === 'job',
 } satisfies Record<string, (queue: QueueReport) => boolean>;
 
 type Filter = keyof typeof FILTERS;

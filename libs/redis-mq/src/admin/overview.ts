@@ -7,7 +7,7 @@ import { ConfigurationError } from '../message/errors.js';
 export interface QueueReport {
   kind: QueueAddress['kind'];
   name: string;
-  /** Unset for a list, a delayed set, and a stream that no group reads. */
+  /** Set only for a stream that a group reads. */
   group?: string;
   /** Messages that are due and that no worker has yet. */
   backlog: number;

@@ -190,7 +190,7 @@ export class RedisMqAdmin extends StreamOperations {
       : this.broker.queuesOfHandler(handler));
     if (queues.length === 0) {
       throw new ConfigurationError(
-        `No group, list or delayed set is read by a handler named "${handler}".`,
+        `No group, list, delayed set or job is read by a handler named "${handler}".`,
       );
     }
     if (handler === undefined && paused) await refuseMisspelt(target as Target, queues);

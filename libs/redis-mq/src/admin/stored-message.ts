@@ -1,4 +1,4 @@
-import { type CodecOption, decode } from '../message/codec.js';
+import { type CodecOption, decodeOrRaw } from '../message/codec.js';
 import type { Content, MessageHeaders } from '../message/message.js';
 import { open } from '../message/wire.js';
 
@@ -31,17 +31,13 @@ export interface DeadLetter<Payload = unknown> extends StoredMessage<Payload> {
   failedAt: Date;
 }
 
-/** Never throws: the messages most worth looking at are those that do not decode. */
+/** Never throws. */
 export function present<Payload>(
   id: string,
   content: Content,
   codec: CodecOption | undefined,
 ): StoredMessage<Payload> {
   const { body, metadata } = open(content);
-  const shown = { id, headers: metadata?.headers ?? {}, raw: body.data };
-  try {
-    return { ...shown, payload: decode(body, codec) as Payload };
-  } catch {
-    return { ...shown, payload: body.data as Payload };
-  }
+  const payload = decodeOrRaw(body, codec) as Payload;
+  return { id, headers: metadata?.headers ?? {}, raw: body.data, payload };
 }

@@ -9,11 +9,12 @@ export interface GroupTarget<Payload = unknown> {
   group: string;
 }
 
-/** A durable queue: one group of a stream, a list, or a delayed set. */
+/** A durable queue: one group of a stream, a list, a delayed set, or the jobs of one name. */
 export type Target<Payload = unknown> =
   | GroupTarget<Payload>
   | { list: QueueRef<'list', Payload> }
-  | { delayed: QueueRef<'delayed', Payload> };
+  | { delayed: QueueRef<'delayed', Payload> }
+  | { job: QueueRef<'job', Payload> };
 
 /** A target, or a stream apart from any group, for calls that only look. */
 export type ViewTarget<Payload = unknown> =
@@ -32,7 +33,9 @@ export function readTarget(
   const isGroup = kind === 'stream' && typeof group === 'string' && group !== '';
   const isPlain = (kind !== 'stream' || !needsGroup) && group === undefined;
   if (!kind || others.length > 0 || !(isGroup || isPlain)) {
-    throw new ConfigurationError('A target is { stream, group }, { list } or { delayed }.');
+    throw new ConfigurationError(
+      'A target is { stream, group }, { list }, { delayed } or { job }.',
+    );
   }
   const contract = toContract(kind, queue);
   return {

@@ -12,6 +12,8 @@ import type { DurableKind } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
 import { DelayedDriver } from '../queues/delayed/delayed-driver.js';
+import { JobDriver } from '../queues/job/job-driver.js';
+import type { JobStore } from '../queues/job/job.js';
 import { ListDriver } from '../queues/list/list-driver.js';
 import { ChannelDriver } from '../queues/pubsub/channel-driver.js';
 import { explainPartitioned } from '../queues/stream/partitions.js';
@@ -37,6 +39,7 @@ export class RedisBroker extends Broker implements Services {
     stream: StreamDriver;
     list: ListDriver;
     delayed: DelayedDriver;
+    job: JobDriver;
     channel: ChannelDriver;
   };
   private readonly roomMaker: RoomMaker;
@@ -69,9 +72,14 @@ export class RedisBroker extends Broker implements Services {
       stream: new StreamDriver(this, settings),
       list: new ListDriver(this),
       delayed: new DelayedDriver(this),
+      job: new JobDriver(this),
       channel: new ChannelDriver(this, settings.shardedPubSub),
     };
     this.roomMaker = new RoomMaker(this, this.drivers);
+  }
+
+  get jobs(): JobStore {
+    return this.drivers.job.store;
   }
 
   check(): Promise<void> {

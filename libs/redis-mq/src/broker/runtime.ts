@@ -79,7 +79,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
     this.consumers.delete(consumer);
   }
 
-  /** Stops every consumer. Sends still work. A second call waits for the same stops. */
+  /** Stops every consumer, and then every wait on a job. Sends still work. A second call waits for the same stops. */
   async drain(): Promise<void> {
     const limit = this.timeLeft();
     await Promise.all(
@@ -88,6 +88,8 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
         onStop?.();
       }),
     );
+    // Now and not at the close, since an HTTP server waits for the requests that wait on jobs.
+    await this.broker.jobs.endWatches(this.timeLeft());
   }
 
   /** Drains, if that is still to do, and closes the broker, all within the one shutdown timeout. */

@@ -36,7 +36,7 @@ export const entryCodecRule: rule.Rule = rule.either(
 export type DeclaredType = 'string' | 'buffer' | 'other';
 
 /** The `'json'` codec, which loses no digit, for your own codecs to build on. */
-export const jsonCodec: Codec = { encode: writeJson, decode: parseJson };
+export const jsonCodec: Codec = { encode: (payload) => writeJson(payload), decode: parseJson };
 
 /** The codec of a send that names none. */
 export function defaultCodec(payload: unknown): CodecOption {
@@ -94,6 +94,15 @@ export function decode(
   }
   const value = readJson(text);
   return value === undefined ? text : value;
+}
+
+/** For showing a message. Never throws: those most worth looking at are the ones that do not decode. */
+export function decodeOrRaw(body: StoredBody, codec: CodecOption | undefined): unknown {
+  try {
+    return decode(body, codec);
+  } catch {
+    return body.data;
+  }
 }
 
 function decodeWith(codec: CodecOption, data: Buffer): unknown {

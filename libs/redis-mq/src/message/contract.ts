@@ -4,7 +4,7 @@ import { type CodecOption, codecRule } from './codec.js';
 import { ConfigurationError, InvalidPayloadError } from './errors.js';
 import { schemaRule } from './schema.js';
 
-export const DURABLE_KINDS = ['stream', 'list', 'delayed'] as const;
+export const DURABLE_KINDS = ['stream', 'list', 'delayed', 'job'] as const;
 
 /** The kinds of queue that keep a message until it is handled. */
 export type DurableKind = (typeof DURABLE_KINDS)[number];

@@ -1,7 +1,7 @@
 /** Which handler an event is about. */
 export interface HandlerIdentity {
   readonly handler: string;
-  /** The stream, list, set, channel or pattern as the handler names it, so a bounded label. */
+  /** The stream, list, set, job, channel or pattern as the handler names it, so a bounded label. */
   readonly source: string;
   readonly group: string | undefined;
 }
@@ -17,11 +17,18 @@ export interface RunFacts extends HandlerIdentity {
 /**
  * Why messages will never be handled: their handler `failed` where there are no dead letters, a
  * subscriber's buffer hit `overflow` or outlasted `shutdown`, they were `trimmed` unread,
- * their `ttl` `expired`, a newer schedule of their id `superseded` their retry, or they were dead
- * letters `discarded` by `deadLetterRetention`.
+ * their `ttl` `expired`, a newer schedule of their id `superseded` their retry, they were dead
+ * letters `discarded` by `deadLetterRetention`, or they were jobs `cancelled` while they ran.
  */
 export type DropReason =
-  'failed' | 'overflow' | 'shutdown' | 'trimmed' | 'expired' | 'superseded' | 'discarded';
+  | 'failed'
+  | 'overflow'
+  | 'shutdown'
+  | 'trimmed'
+  | 'expired'
+  | 'superseded'
+  | 'discarded'
+  | 'cancelled';
 
 /** Everything that the library reports. No event holds a payload. */
 export type RedisMqEvent =

@@ -9,9 +9,9 @@ export class JsonText {
 }
 
 /** Writes JSON, with a `bigint` as a string of digits. Refuses what JSON would silently change. */
-export function writeJson(value: unknown): string {
+export function writeJson(value: unknown, subject: string = 'The payload'): string {
   if (value instanceof JsonText) return value.text;
-  return replaceUnsafeIntegers(stringify(value), withExponent);
+  return replaceUnsafeIntegers(stringify(value, subject), withExponent);
 }
 
 /** The exponent tells a reader that this was a number. Digits from `JSON.rawJSON` are not rounded. */
@@ -20,7 +20,7 @@ function withExponent(digits: string): string {
   return String(number) === digits ? number.toExponential() : digits;
 }
 
-function stringify(value: unknown): string {
+function stringify(value: unknown, subject: string): string {
   try {
     // A replacer is slow, and every value that it would refuse shows as `null` or `{}`.
     const text = JSON.stringify(value);
@@ -32,7 +32,7 @@ function stringify(value: unknown): string {
     // In an array, the payload cannot pass for an optional property.
     return JSON.stringify([value], faithfully).slice(1, -1);
   } catch (error) {
-    throw new InvalidPayloadError('The payload cannot be written as JSON', reasonOf(error));
+    throw new InvalidPayloadError(`${subject} cannot be written as JSON`, reasonOf(error));
   }
 }
 

@@ -19,14 +19,14 @@ const QUIET_PERIOD = 30_000;
 const LONGEST_LINE = 1_000;
 const LONGEST_STACK = 16_000;
 
-const DROP_CAUSES: Record<DropReason, string> = {
+const DROP_CAUSES: Record<Exclude<DropReason, 'cancelled'>, string> = {
   failed: 'it failed, and this source has no retries',
   overflow: 'the buffer is full; raise "concurrency" or "buffer", or use a stream',
   shutdown: 'shutdown could not wait',
   trimmed: 'trimmed from the stream before it could be handled',
   expired: 'past the ttl',
   discarded: 'dead letters past "deadLetterRetention"',
-  superseded: 'its id was scheduled again, so it does not run again',
+  superseded: 'its id was sent again, so it does not run again',
 };
 
 /** Writes events to Nest's Logger: no payloads, no control characters, and no floods. */
@@ -95,6 +95,7 @@ export class EventLogger {
       }
       case 'dropped': {
         const { reason, count, error } = event;
+        if (reason === 'cancelled') return undefined;
         const text = `${about}: dropped ${messages(count)}: ${DROP_CAUSES[reason]}. ${error ? summarize(error) : ''}`;
         return {
           level: error ? 'error' : 'warn',

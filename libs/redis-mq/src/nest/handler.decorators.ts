@@ -1,5 +1,6 @@
 import 'reflect-metadata';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
+import type { Observable } from 'rxjs';
 import type { AnyHandlerOptions } from '../broker/handler-options.js';
 import type { BatchOptions, DurableHandlerOptions } from '../engine/consumer/handler-options.js';
 import type { HandlerDeclaration } from '../engine/consumer/subscription.js';
@@ -7,6 +8,7 @@ import type { BatchContext, MessageContext } from '../message/context.js';
 import type { Contract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import { delayedMode } from '../queues/delayed/delayed-options.js';
+import { type JobContract, type JobHandlerOptions, jobMode } from '../queues/job/job-options.js';
 import { type ListHandlerOptions, listMode } from '../queues/list/list-options.js';
 import {
   type ChannelHandlerOptions,
@@ -26,9 +28,9 @@ export interface HandlerMetadata {
   readonly options: AnyHandlerOptions;
 }
 
-/** Decorates only a method that takes `Payload` first, and not `WrongContext` second. */
-export type HandlerDecorator<Payload, WrongContext = BatchContext> = <
-  Method extends (payload: Payload, ...rest: never[]) => unknown,
+/** Decorates only a method that takes `Payload` first, not `WrongContext` second, and gives `Returned`. */
+export type HandlerDecorator<Payload, WrongContext = BatchContext, Returned = unknown> = <
+  Method extends (payload: Payload, ...rest: never[]) => Returned,
 >(
   target: object,
   key: string | symbol,
@@ -41,6 +43,7 @@ type OwnSchema<Received> = { schema?: StandardSchemaV1<unknown, NoInfer<Received
 type Batched<Received> = OwnSchema<Received> & { batch: BatchOptions };
 type Single<Received> = OwnSchema<Received> & { batch?: undefined };
 type OneOrMany<Item> = Item | readonly Item[];
+type Eventually<Value> = Value | PromiseLike<Value>;
 
 const HANDLERS = 'nestjs-redis-mq:handlers';
 
@@ -80,6 +83,16 @@ export function OnDelayedMessage<Received>(
 ): HandlerDecorator<Received>;
 export function OnDelayedMessage(set: unknown, options?: AnyHandlerOptions): MethodDecorator {
   return handlerOf(delayedMode, set, options);
+}
+
+/** Runs the jobs of one name, at least once. What the method returns is the job's result. */
+export function OnJob(job: string, options?: JobHandlerOptions): MethodDecorator;
+export function OnJob<Result, Received>(
+  job: JobContract<unknown, Result, Received>,
+  options?: JobHandlerOptions & OwnSchema<Received>,
+): HandlerDecorator<Received, BatchContext, Eventually<Result | Observable<Result>>>;
+export function OnJob(job: unknown, options?: AnyHandlerOptions): MethodDecorator {
+  return handlerOf(jobMode, job, options);
 }
 
 /** Handles what is published to a channel while the app runs, at most once. The name is literal. */

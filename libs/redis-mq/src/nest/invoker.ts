@@ -73,7 +73,7 @@ export class Invoker implements Handler {
       try {
         let result = (instance as Instance)[methodName]!(payload, context);
         if (isThenable(result)) result = await result;
-        if (isObservable(result)) await lastValueOf(result, context);
+        return isObservable(result) ? await lastValueOf(result, context) : result;
       } catch (error) {
         await showToFilters(enhancers, error, [payload, context]);
         throw error;
@@ -81,7 +81,11 @@ export class Invoker implements Handler {
     };
   }
 
-  private async enhanced(enhancers: Enhancers, payload: unknown, context: Context): Promise<void> {
+  private async enhanced(
+    enhancers: Enhancers,
+    payload: unknown,
+    context: Context,
+  ): Promise<unknown> {
     const args: Args = [payload, context];
     const execution = enhancers.contextOf(args);
     // Interceptors and filters see the error as it was thrown; the consumer sees it classified.
@@ -104,7 +108,7 @@ export class Invoker implements Handler {
           throw error;
         }
       }
-      await lastValueOf(await enhancers.intercept(args, next), context);
+      return await lastValueOf(await enhancers.intercept(args, next), context);
     } catch (error) {
       await showToFilters(enhancers, error, args);
       throw classified ?? error;

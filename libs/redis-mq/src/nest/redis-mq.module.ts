@@ -14,6 +14,7 @@ import { Broker } from '../broker/broker.js';
 import { RedisBroker, requireRedis } from '../broker/redis-broker.js';
 import { Runtime } from '../broker/runtime.js';
 import { DelayedProducer } from '../queues/delayed/delayed-producer.js';
+import { JobProducer } from '../queues/job/job-producer.js';
 import { ListProducer } from '../queues/list/list-producer.js';
 import { ConfigurationError } from '../message/errors.js';
 import { EventBus } from '../message/events.js';
@@ -70,6 +71,10 @@ const providers: FactoryProvider[] = [
   onRuntime(ListProducer, ({ sender }) => new ListProducer(sender)),
   onRuntime(ChannelProducer, ({ sender }) => new ChannelProducer(sender)),
   onRuntime(DelayedProducer, ({ sender, broker }) => new DelayedProducer(sender, broker)),
+  onRuntime(
+    JobProducer,
+    ({ sender, broker, clock }) => new JobProducer(sender, broker.jobs, clock),
+  ),
   onRuntime(StreamReader, (runtime) => new StreamReader(runtime)),
   onRuntime(ChannelSubscriber, (runtime) => new ChannelSubscriber(runtime)),
   onRuntime(RedisMqAdmin, ({ broker }) => new RedisMqAdmin(broker)),

@@ -2,6 +2,7 @@ import { type Target, targetOf } from '../../admin/target.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { DURABLE_KINDS } from '../../message/contract.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
+import { sidecarPrefix } from '../../redis/keys.js';
 import { isGroupless } from '../dashboard/queue-state.js';
 import type { Client } from './client.js';
 import { EXIT, Failure, UsageError } from './failure.js';
@@ -25,7 +26,7 @@ export async function locate(
   client: Client,
   name: string,
   kind: Kind | undefined,
-  ifUnknown = 'For a list or delayed set that is empty, add --kind.',
+  ifUnknown = 'For a queue that is empty, add --kind.',
 ): Promise<{ kind: Kind; partitions?: number }> {
   const { connections } = client.redis;
   const key = connections.key(name);
@@ -37,7 +38,10 @@ export async function locate(
   const found = DURABLE_KINDS.find(
     (each) => client.redis.drivers[each].structure.redisType === type,
   );
-  if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
+  // Apps keep hashes of their own, which must not be taken for jobs.
+  const isForeign = found === 'job' && !kind && !(await hasJobKeys(client, key));
+  if (!found || isForeign)
+    throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
   if (kind && kind !== found) {
     throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);
   }
@@ -77,7 +81,7 @@ export async function locateOne(
   throw new UsageError(`The stream "${name}" has ${all.length} groups. Choose one:`, choices);
 }
 
-/** One queue that handlers read: a list, a delayed set or a group. */
+/** One queue that handlers read: any but a stream with no group. */
 export async function locateTarget(
   client: Client,
   name: string,
@@ -106,7 +110,12 @@ export function prefixHint({ address, redis }: Client): string {
     : `Looked at ${address}. If the module has a prefix, add --prefix.`;
 }
 
-/** Redis drops an empty list or sorted set, so only the catalog remembers what it was. */
+async function hasJobKeys({ redis }: Client, key: string): Promise<boolean> {
+  const keys = ['state', 'waiting', 'facts'].map((name) => sidecarPrefix(key) + name);
+  return (await redis.connections.main.call<number>('exists', keys)) > 0;
+}
+
+/** Redis drops an empty key, so only the catalog remembers what it was. */
 async function kindInCatalog(client: Client, name: string, ifUnknown: string): Promise<Kind> {
   const known = await client.redis.catalog.list();
   const kinds = [...new Set(known.filter((each) => each.name === name).map((each) => each.kind))];

@@ -62,8 +62,8 @@ export function breaches(report: QueueReport, limits: QueueLimits): string[] {
 }
 
 function readQueue(owner: string, queue: Record<string, unknown>): WatchedQueue {
-  const { stream, group, list, delayed, ...rest } = queue;
-  const target = { stream, group, list, delayed } as Target;
+  const { stream, group, list, delayed, job, ...rest } = queue;
+  const target = { stream, group, list, delayed, job } as Target;
   const { name } = readTarget(target);
   const limits = rule.readOptions(`${owner}, for "${name}"`, rest, limitRules);
   if (Object.keys(limits).length > 0) return { target, limits };

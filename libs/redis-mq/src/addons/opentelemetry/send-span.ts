@@ -9,7 +9,7 @@ export function traceSends(
   mayWrap: (queue: { kind: QueueKind; name: string }) => boolean,
 ): Middleware<SendCall> {
   return ({ kind, name, codec, count, isBatch, headers }, send) => {
-    // Other stream entries, and the payloads of a delayed set, are in the library's layout anyway.
+    // Other stream entries, and the payloads of delayed sets and jobs, are in the library's layout anyway.
     const isBare = kind === 'list' || kind === 'channel' || codec === 'fields';
     const carriesContext = !isBare || mayWrap({ kind, name });
     const options = {
@@ -25,7 +25,7 @@ export function traceSends(
       runInSpan(span, async () => {
         if (carriesContext) propagation.inject(context.active(), headers);
         const result = await send();
-        const hasId = (kind === 'stream' || kind === 'delayed') && typeof result === 'string';
+        const hasId = kind !== 'list' && kind !== 'channel' && typeof result === 'string';
         if (hasId) span.setAttribute('messaging.message.id', result);
         return result;
       }),

@@ -11,13 +11,16 @@ import { laneFinder } from '../../queues/stream/ordering-key.js';
 import { partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
 import type { Clock } from '../../support/clock.js';
-import { broadcastSource, queueSource } from './memory-sources.js';
+import { MemoryJobStore } from './memory-job-store.js';
+import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
 import type { MemoryStore, StoredSend } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
+import type { RateWindow } from './rate-window.js';
 
 /** The broker of one app, on the store that a kit's apps share. */
 export class MemoryBroker extends Broker {
   readonly clock: Clock;
+  readonly jobs: MemoryJobStore;
   private readonly subscriber: MemorySubscriber;
 
   constructor(
@@ -28,6 +31,7 @@ export class MemoryBroker extends Broker {
   ) {
     super();
     this.clock = store.clock;
+    this.jobs = new MemoryJobStore(store);
     this.subscriber = new MemorySubscriber(store.clock, settings.shardedPubSub);
     store.subscribers.add(this.subscriber);
   }
@@ -51,6 +55,10 @@ export class MemoryBroker extends Broker {
     const { contracts, identity, settings } = subscription;
     if (identity.kind === 'channel')
       return [new ChannelSource(subscription as Subscription, this.subscriber, events)];
+    if (identity.kind === 'job')
+      return [
+        jobSource(store.jobs(contracts[0].name), subscription, events, this.windowOf(subscription)),
+      ];
     if (identity.kind !== 'stream') {
       return contracts
         .flatMap((each) => store.queues(each as QueueAddress))
@@ -76,17 +84,14 @@ export class MemoryBroker extends Broker {
     });
   }
 
-  /** A sliding window, so no span of `per` ms holds more than `max` grants. */
-  rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter {
-    const grants = this.store.grantsOf({ ...identity, name: contracts[0].name } as QueueAddress);
-    const { max, per } = settings.rateLimit!;
+  rateLimiter(subscription: Subscription): RateLimiter | undefined {
+    if (subscription.identity.kind === 'job') return undefined;
+    const window = this.windowOf(subscription);
     return {
-      acquire: async (count) => {
-        const now = this.clock.now();
-        grants.splice(0, grants.findLastIndex((at) => at + per <= now) + 1);
-        const granted = Math.max(Math.min(count, max - grants.length), 0);
-        for (let i = 0; i < granted; i++) grants.push(now);
-        return [granted, granted > 0 ? 0 : grants[0]! + per - now];
+      async acquire(count) {
+        const [room, retryIn] = window.room(subscription.settings.rateLimit!);
+        window.grant(Math.min(count, room));
+        return [Math.min(count, room), retryIn];
       },
     };
   }
@@ -102,5 +107,9 @@ export class MemoryBroker extends Broker {
 
   async close(): Promise<void> {
     this.store.subscribers.delete(this.subscriber);
+  }
+
+  private windowOf({ identity, contracts }: Subscription): RateWindow {
+    return this.store.windowOf({ ...identity, name: contracts[0].name } as QueueAddress);
   }
 }

@@ -10,6 +10,7 @@ import { Watchers } from './watchers.js';
 /** One message of a queue, from its arrival to its end. */
 export interface Item extends Delivery {
   attempt: number;
+  progress?: string;
   /** Its place in the order of first fetching, which it keeps when it is released. */
   rank?: number;
   lane?: string;
@@ -25,7 +26,7 @@ export interface Reading {
   readonly isHeld: boolean;
 }
 
-/** The ledger of one list, delayed set or group. An unfinished item is in exactly one state. */
+/** The ledger of one durable queue. An unfinished item is in exactly one state. */
 export class MemoryQueue implements Queue {
   readonly watchers: Watchers;
   /** The names of the handlers that have read it. */
@@ -102,13 +103,7 @@ export class MemoryQueue implements Queue {
     };
     const share = 2 * this.due.length > count ? (count + (++this.turn % 2)) >> 1 : this.due.length;
     this.ready.splice(0, count - share).forEach(hold);
-    while (items.length < count - share) {
-      const at = this.unread[popFrom === 'left' ? 'findLastIndex' : 'findIndex']((item) =>
-        this.mayStart(item),
-      );
-      if (at < 0) break;
-      this.unread.splice(at, 1).forEach(hold);
-    }
+    for (let item; items.length < count - share && (item = this.takeUnread(popFrom));) hold(item);
     this.due.splice(0, count - items.length).forEach(hold);
     return items;
   }
@@ -175,7 +170,8 @@ export class MemoryQueue implements Queue {
       .filter(({ serial }) => serial <= upTo);
     for (const { item } of cleared) {
       this.dead.delete(item.token);
-      if (action === 'redrive') this.enter({ ...item, attempt: 1, isRedriven: true }, item.lane);
+      if (action === 'redrive') this.redrive({ ...item, attempt: 1, isRedriven: true });
+      else this.forgetDead(item);
     }
     return cleared.length;
   }
@@ -183,9 +179,10 @@ export class MemoryQueue implements Queue {
   /** Deletes the oldest dead letters, as far as they are past a retention. Gives how many. */
   discardDead({ maxAge = Infinity, maxLength = Infinity }): number {
     const before = this.dead.size;
-    for (const [token, { letter }] of this.dead) {
-      if (this.dead.size > maxLength || this.clock.now() - letter.failedAt.getTime() >= maxAge)
-        this.dead.delete(token);
+    for (const [token, { item, letter }] of this.dead) {
+      const isPast =
+        this.dead.size > maxLength || this.clock.now() - letter.failedAt.getTime() >= maxAge;
+      if (isPast && this.dead.delete(token)) this.forgetDead(item);
     }
     return before - this.dead.size;
   }
@@ -201,6 +198,19 @@ export class MemoryQueue implements Queue {
   protected mayStart(_: Item): boolean {
     return true;
   }
+
+  protected takeUnread(popFrom: Reading['popFrom']): Item | undefined {
+    const at = this.unread[popFrom === 'left' ? 'findLastIndex' : 'findIndex']((item) =>
+      this.mayStart(item),
+    );
+    return at < 0 ? undefined : this.unread.splice(at, 1)[0];
+  }
+
+  protected redrive(item: Item): void {
+    this.enter(item, item.lane);
+  }
+
+  protected forgetDead(_: Item): void {}
 
   private deadNamed(name: string): string[] {
     const items = Array.from(this.dead.values(), ({ item }) => item);

@@ -8,13 +8,16 @@ import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { EventBus } from '../../message/events.js';
 import type { Content } from '../../message/message.js';
 import { compareIds } from '../../queues/stream/terms.js';
+import { Timer } from '../../support/clock.js';
+import type { MemoryJobs } from './memory-jobs.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 import type { MemoryStream } from './memory-stream.js';
+import type { RateWindow } from './rate-window.js';
 import type { Watchers } from './watchers.js';
 
 type Copy = Delivery & { readonly item: Item };
 
-/** Reads a group, list or delayed set in memory. No worker dies here, so no delivery is ever lost. */
+/** Reads a durable queue in memory. No worker dies here, so no delivery is ever lost. */
 export function queueSource(
   queue: MemoryQueue,
   { identity, settings }: Subscription<{ atMostOnce: boolean; popFrom: Reading['popFrom'] }>,
@@ -52,11 +55,54 @@ export function queueSource(
         content: copy(item.content),
         item,
       })),
-    ack: ({ item }: Copy) => void queue.settle(item, { type: 'ack' }),
+    ack: ({ item, result }: Copy) =>
+      void queue.settle(Object.assign(item, { result }), { type: 'ack' }),
     async settle({ item }: Copy, outcome) {
       const settlement = queue.settle(item, outcome);
       if (outcome.type === 'dead-letter') expectDiscards();
       return settlement;
+    },
+  };
+}
+
+/** Reads jobs in memory. As in Redis, a fetch is the start of a job, and so keeps the rate limit. */
+export function jobSource(
+  queue: MemoryJobs,
+  subscription: Subscription,
+  events: EventBus,
+  window: RateWindow,
+): Source {
+  const { identity, settings, contracts } = subscription;
+  const source = queueSource(queue, subscription, events);
+  const limited = new Timer(() => listener.changed(), queue.clock);
+  let listener: SourceListener;
+  queue.retain(contracts[0].retention);
+  return {
+    ...source,
+    guarantees: { ...source.guarantees, prefetch: false },
+    get ready() {
+      return queue.hasWork && !limited.isSet;
+    },
+    get paused() {
+      return queue.paused;
+    },
+    open: (given) => source.open((listener = given)),
+    close: (limit) => (limited.clear(), source.close(limit)),
+    async fetch(count) {
+      for (const id of queue.unreported.splice(0))
+        events.emit({ type: 'dropped', ...identity, reason: 'expired', count: 1, id });
+      const [room, retryIn] = settings.rateLimit ? window.room(settings.rateLimit) : [count, 0];
+      if (room === 0) limited.fireWithin(retryIn);
+      const before = queue.heldCount;
+      const fetching = source.fetch(Math.min(count, room));
+      if (settings.rateLimit) window.grant(queue.heldCount - before);
+      const copies = (await fetching) as Copy[];
+      for (const each of copies) {
+        const job = queue.jobOf(each.item);
+        job.abort = () => queue.clock.after(0, () => listener.cancelled(new Set([each])));
+        if (job.isCancelled) job.abort();
+      }
+      return copies;
     },
   };
 }

@@ -1,17 +1,20 @@
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { type Content, toBuffer } from '../../message/message.js';
+import type { OutgoingJob } from '../../queues/job/job-format.js';
 import type { OutgoingItem } from '../../queues/list/list-producer.js';
 import { partitionsOf } from '../../queues/stream/partitioning.js';
 import type { OutgoingEntry } from '../../queues/stream/stream-producer.js';
 import type { Destination } from '../../engine/producer/writer.js';
 import { MemoryDelayedSet } from './memory-delayed-set.js';
+import { MemoryJobs } from './memory-jobs.js';
 import { MemoryQueue } from './memory-queue.js';
 import { MemoryStream } from './memory-stream.js';
 import type { MemorySubscriber } from './memory-subscriber.js';
 import type { MovableClock } from './movable-clock.js';
+import { RateWindow } from './rate-window.js';
 
-type Outgoing = OutgoingEntry & OutgoingItem;
+type Outgoing = OutgoingEntry & OutgoingItem & OutgoingJob;
 
 /** What became of a send that was stored. */
 export interface StoredSend {
@@ -22,7 +25,10 @@ export interface StoredSend {
   /** What the producer is told: that id, or the count of receivers. */
   readonly reply: string;
   readonly dueAt: number | undefined;
+  readonly key: string | undefined;
 }
+
+const REDIS_TYPES = { stream: 'stream', list: 'list', delayed: 'zset', job: 'hash' };
 
 /** What Redis would hold. All the apps of one kit share it. */
 export class MemoryStore {
@@ -30,9 +36,10 @@ export class MemoryStore {
   private readonly streams = new Map<string, MemoryStream>();
   private readonly lists = new Map<string, MemoryQueue>();
   private readonly sets = new Map<string, MemoryDelayedSet>();
+  private readonly jobQueues = new Map<string, MemoryJobs>();
   private readonly kinds = new Map<string, QueueAddress['kind']>();
   private readonly partitionCounts = new Map<string, number | undefined>();
-  private readonly grants = new Map<string, number[]>();
+  private readonly windows = new Map<string, RateWindow>();
   /** When the window of each deduplication id ends. */
   private readonly seenUntil = new Map<string, number>();
   private lastItemId = 0;
@@ -54,8 +61,14 @@ export class MemoryStore {
     return obtain(this.sets, name, () => new MemoryDelayedSet(name, this.clock));
   }
 
+  jobs(name: string): MemoryJobs {
+    this.claimName(name, 'job');
+    return obtain(this.jobQueues, name, () => new MemoryJobs(name, this.clock));
+  }
+
   /** One, or one for each partition. */
   queues({ kind, name, group }: QueueAddress): MemoryQueue[] {
+    if (kind === 'job') return [this.jobs(name)];
     if (kind !== 'stream') return [kind === 'list' ? this.list(name) : this.delayedSet(name)];
     const partitions = partitionsOf(name, this.partitionCounts.get(name));
     return partitions.map((partition) => this.stream(partition.name).group(group!));
@@ -63,13 +76,22 @@ export class MemoryStore {
 
   queuesOfHandler(handler: string): MemoryQueue[] {
     const groups = [...this.streams.values()].flatMap((stream) => stream.queues);
-    const all = [...groups, ...this.lists.values(), ...this.sets.values()];
+    const all = [
+      ...groups,
+      ...this.lists.values(),
+      ...this.sets.values(),
+      ...this.jobQueues.values(),
+    ];
     return all.filter((queue) => queue.handlers.has(handler));
   }
 
   /** The starts in the window of a queue's rate limit. */
-  grantsOf({ kind, name, group }: QueueAddress): number[] {
-    return obtain(this.grants, JSON.stringify([kind, name, group]), () => []);
+  windowOf({ kind, name, group }: QueueAddress): RateWindow {
+    return obtain(
+      this.windows,
+      JSON.stringify([kind, name, group]),
+      () => new RateWindow(this.clock),
+    );
   }
 
   /** The first to use a stream decides its partitions, and all others must agree. */
@@ -87,7 +109,7 @@ export class MemoryStore {
     const { kind, name, partOf } = destination;
     const { deduplicate, due, createStream = true, trim } = message;
     if (kind !== 'channel') this.claimName(name, kind);
-    if (kind === 'list' || kind === 'delayed') this.queues({ kind, name })[0]!.isUsed = true;
+    if (kind !== 'stream' && kind !== 'channel') this.queues({ kind, name })[0]!.isUsed = true;
     if (kind === 'stream') {
       this.claimPartitions(partOf?.name ?? name, partOf?.parts);
       if (!createStream && !this.stream(name).exists) return undefined;
@@ -103,9 +125,12 @@ export class MemoryStore {
       : toBuffer(message.content);
     const dueAt = due && ('at' in due ? due.at : now + due.delay);
     const stored =
-      dueAt === undefined
-        ? this.store(destination, content, message)
-        : this.schedule(destination, content, message, dueAt);
+      kind === 'job'
+        ? this.jobs(name).addJob(content, message, dueAt)
+        : dueAt === undefined
+          ? this.store(destination, content, message)
+          : this.schedule(destination, content, message, dueAt);
+    if (stored === undefined) return undefined;
     if (deduplicate) this.seenUntil.set(seenKey, now + deduplicate.window);
     const id = (partOf?.idPrefix ?? '') + stored;
     const counts =
@@ -117,6 +142,7 @@ export class MemoryStore {
       id,
       reply: counts ? String(counts.reduce((sum, count) => sum + count, 0)) : id,
       dueAt,
+      key: message.key,
     };
   }
 
@@ -124,7 +150,7 @@ export class MemoryStore {
   private claimName(name: string, kind: QueueAddress['kind']): void {
     const actual = obtain(this.kinds, name, () => kind);
     if (actual === kind) return;
-    const [is, wanted] = [actual, kind].map((each) => (each === 'delayed' ? 'zset' : each));
+    const [is, wanted] = [actual, kind].map((each) => REDIS_TYPES[each]);
     throw new ConfigurationError(
       `The key "${name}" holds a ${is}, not a ${wanted}. Use another name.`,
     );

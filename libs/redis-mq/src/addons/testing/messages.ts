@@ -8,7 +8,6 @@ import {
 } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { isObject } from '../../support/rules.js';
-import { open } from '../../message/wire.js';
 import type { EventOf } from '../../nest/redis-mq-events.js';
 import type { StoredSend } from './memory-store.js';
 
@@ -17,11 +16,12 @@ export type SendTarget<Payload = unknown> =
   | { stream: QueueRef<'stream', Payload> }
   | { list: QueueRef<'list', Payload> }
   | { delayed: QueueRef<'delayed', Payload> }
+  | { job: QueueRef<'job', Payload> }
   | { channel: QueueRef<'channel', Payload> };
 
 /** A message as an app sent it. On a channel its `id` is `''`. */
 export interface SentMessage<Payload = unknown> extends StoredMessage<Payload> {
-  /** The ordering key. */
+  /** The ordering key, or the key of a job. */
   key: string | undefined;
   /** For a send with `delay` or `at`. */
   dueAt: Date | undefined;
@@ -36,8 +36,10 @@ export function contractOf(target: unknown): Contract {
   const [[kind, queue] = ['', undefined], ...others] = Object.entries(
     isObject(target) ? target : {},
   );
-  if (others.length > 0 || !/^(stream|list|delayed|channel)$/.test(kind)) {
-    throw new ConfigurationError('Name one { stream }, { list }, { delayed } or { channel }.');
+  if (others.length > 0 || !/^(stream|list|delayed|job|channel)$/.test(kind)) {
+    throw new ConfigurationError(
+      'Name one { stream }, { list }, { delayed }, { job } or { channel }.',
+    );
   }
   return toContract(kind as QueueKind, queue);
 }
@@ -47,12 +49,12 @@ export function isSentTo({ destination }: StoredSend, { kind, name }: Contract):
 }
 
 export function presentSent<Payload>(
-  { destination, content, reply, dueAt }: StoredSend,
+  { destination, content, reply, dueAt, key }: StoredSend,
   codec: CodecOption | undefined,
 ): SentMessage<Payload> {
   return {
     ...present<Payload>(destination.kind === 'channel' ? '' : reply, content, codec),
-    key: open(content).metadata?.key,
+    key,
     dueAt: dueAt === undefined ? undefined : new Date(dueAt),
   };
 }

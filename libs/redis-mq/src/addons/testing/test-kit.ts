@@ -7,6 +7,7 @@ import { needsRedis } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import { type CodecOption, codecRule, entryCodecRule } from '../../message/codec.js';
 import { EventBus } from '../../message/events.js';
+import { JOB, labelRule } from '../../queues/job/job-format.js';
 import { ENTRY } from '../../queues/stream/stream-producer.js';
 import * as rule from '../../support/rules.js';
 import {
@@ -44,7 +45,7 @@ export interface TestKitOptions {
 export interface DeliverOptions extends Pick<SendOptions, 'headers'> {
   /** `'fields'` is for streams only. */
   codec?: CodecOption;
-  /** The ordering key, for a stream. */
+  /** For a stream or a job. */
   key?: string | number | bigint;
 }
 
@@ -67,6 +68,7 @@ const kitRules: rule.Rules<TestKitOptions> = {
 };
 const advanceRules: rule.Rules<AdvanceOptions> = { waitForHandlers: rule.flag };
 const valueRules = { headers: sendRules.headers, codec: codecRule };
+const jobRules = { ...valueRules, key: labelRule };
 const streamRules = { ...valueRules, codec: entryCodecRule, key: rule.identifier };
 
 /**
@@ -138,7 +140,7 @@ export class RedisMqTestKit {
     const { schema, ...contract } = contractOf(target);
     const { kind, name } = contract;
     const owner = `Delivering to "${name}"`;
-    const rules = kind === 'stream' ? streamRules : valueRules;
+    const rules = kind === 'stream' ? streamRules : kind === 'job' ? jobRules : valueRules;
     const plan: SendPlan = {
       retention: contract.retention,
       ...rule.readOptions<object>(owner, options, rules),
@@ -155,7 +157,7 @@ export class RedisMqTestKit {
       contract,
       payload,
       plan,
-      kind === 'stream' ? ENTRY : undefined,
+      kind === 'stream' ? ENTRY : kind === 'job' ? JOB : undefined,
     );
     if (outcomes.length > 0) return outcomes;
     throw new Error(

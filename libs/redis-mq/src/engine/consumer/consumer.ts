@@ -1,7 +1,7 @@
 import { Bag } from '../../support/bag.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
-import { setImmediate, monotonicTime } from '../../support/real-time.js';
+import { monotonicTime, nextTick, setImmediate } from '../../support/real-time.js';
 import { Outcomes } from './outcomes.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { Intake } from './intake.js';
@@ -50,6 +50,7 @@ export class Consumer {
   private readonly hasLeases: boolean;
   private state: 'new' | 'running' | 'draining' | 'stopped' = 'new';
   private stopping: Promise<void> | undefined;
+  private isFillDeferred = false;
   private slotFreedAt = -Infinity;
   private nextSuspectAt = -Infinity;
   private turnStartedAt: number | undefined;
@@ -92,6 +93,7 @@ export class Consumer {
     const listener = {
       changed: () => this.review(),
       lost: (deliveries: ReadonlySet<Delivery>) => this.abandon(deliveries),
+      cancelled: (deliveries: ReadonlySet<Delivery>) => this.cancel(deliveries),
     };
     await Promise.all(this.sources.map((source) => source.open(listener)));
   }
@@ -177,13 +179,26 @@ export class Consumer {
       if (this.slots.size < concurrency) now = monotonicTime();
     }
     if (this.state === 'running') {
-      const ahead = this.mayPrefetch ? this.prefetch.count : 0;
-      const free = (concurrency - this.slots.size) * this.batchSize;
-      // With a free slot, any fetch is worth its round trip; otherwise only a large one.
-      this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
+      if (this.mayPrefetch) this.fill(this.prefetch.count);
+      else if (!this.isFillDeferred) this.deferFill();
     } else if (this.slots.size + this.intake.size === 0 && !this.intake.isFetching) {
       this.onIdle?.();
     }
+  }
+
+  private fill(ahead: number): void {
+    const free = (this.subscription.settings.concurrency - this.slots.size) * this.batchSize;
+    // With a free slot, any fetch is worth its round trip; otherwise only a large one.
+    this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
+  }
+
+  /** With no prefetch, the slots that come free in one tick share a fetch. */
+  private deferFill(): void {
+    this.isFillDeferred = true;
+    nextTick(() => {
+      this.isFillDeferred = false;
+      if (this.state === 'running') this.fill(0);
+    });
   }
 
   /** Whether a suspect may start now. */
@@ -270,6 +285,14 @@ export class Consumer {
   private release(matches: (message: InFlight) => boolean): void {
     const messages = this.intake.remove((message) => message.canReturn && matches(message));
     for (const message of messages) this.outcomes.release(message);
+  }
+
+  private cancel(deliveries: ReadonlySet<Delivery>): void {
+    const isCancelled = (message: InFlight): boolean => deliveries.has(message.delivery);
+    this.release(isCancelled);
+    for (const message of this.running.filter(isCancelled))
+      if (!message.isOver) message.abort(new Error('The job was cancelled'));
+    this.pump();
   }
 
   private abandon(deliveries: ReadonlySet<Delivery>): void {

@@ -16,6 +16,8 @@ export class InFlight {
   isOver = false;
   /** Made on demand, since most handlers never look at the signal. A batch shares one. */
   controller: AbortController | undefined;
+  /** Stores what the handler's context still holds back, ahead of the outcome. */
+  beforeSettling: (() => void) | undefined;
 
   constructor(
     readonly delivery: Delivery,

@@ -1,3 +1,4 @@
+import { toError } from '../../message/errors.js';
 import type { DropReason, RunFacts } from '../../message/events.js';
 import { countedAttempt, decide } from './decide.js';
 import type { Dependencies } from './dependencies.js';
@@ -12,8 +13,17 @@ export class Outcomes {
     private readonly dependencies: Dependencies,
   ) {}
 
-  succeed(message: InFlight, duration: number): void {
+  succeed(message: InFlight, duration: number, result: unknown): void {
     if (message.isOver) return;
+    const { mode } = this.subscription;
+    if (mode.encodeResult) {
+      try {
+        message.delivery.result = mode.encodeResult(result, this.dependencies.maxMessageSize);
+      } catch (error) {
+        return this.fail(message, toError(error), duration);
+      }
+    }
+    message.beforeSettling?.();
     message.isOver = true;
     message.source.ack?.(message.delivery);
     const { events } = this.dependencies;
@@ -64,11 +74,13 @@ export class Outcomes {
 
   private settle(message: InFlight, outcome: Outcome, report?: () => void): void {
     if (message.isOver) return;
+    message.beforeSettling?.();
     message.isOver = true;
     const settling =
       message.source.settle?.(message.delivery, outcome) ?? Promise.resolve('stored');
     void settling.then((settlement) => {
       if (settlement === 'stored') report?.();
+      if (settlement === 'cancelled') this.reportDrop(message, 'cancelled');
       if (settlement === 'superseded') {
         this.reportDrop(message, 'superseded', 'error' in outcome ? outcome.error : undefined);
       }

@@ -88,9 +88,10 @@ export class Pipeline {
     const failures = batch && new Map<InFlight, Error>();
     const call: Call = { messages, failures, isTimedOut: false };
     const startedAt = monotonicTime();
+    let result: unknown;
     try {
-      const result = schema ? this.validateAndInvoke(call) : this.invoke(messages, failures);
-      if (isThenable(result)) await this.limitTime(result, call);
+      result = schema ? this.validateAndInvoke(call) : this.invoke(messages, failures);
+      if (isThenable(result)) result = await this.limitTime(result, call);
     } catch (thrown) {
       const duration = monotonicTime() - startedAt;
       await onFailure({ messages: unsettled(messages), error: toError(thrown), duration });
@@ -101,7 +102,7 @@ export class Pipeline {
     for (const message of messages) {
       const failure = failures?.get(message);
       if (failure) this.outcomes.fail(message, failure, duration);
-      else this.outcomes.succeed(message, duration);
+      else this.outcomes.succeed(message, duration, result);
     }
   }
 
@@ -135,7 +136,7 @@ export class Pipeline {
   }
 
   /** The schema runs inside the call, so that `timeout` covers it too. */
-  private async validateAndInvoke(call: Call): Promise<void> {
+  private async validateAndInvoke(call: Call): Promise<unknown> {
     const schema = this.subscription.settings.schema!;
     for (const message of call.messages) {
       try {
@@ -148,11 +149,12 @@ export class Pipeline {
       }
     }
     const valid = unsettled(call.messages);
-    if (valid.length > 0) await this.invoke(valid, call.failures);
+    return valid.length > 0 ? await this.invoke(valid, call.failures) : undefined;
   }
 
   private invoke(messages: InFlight[], failures: Map<InFlight, Error> | undefined): unknown {
-    const contexts = messages.map((message) => new DeliveryContext(message));
+    const { mode } = this.subscription;
+    const contexts = messages.map((each) => mode.contextOf?.(each) ?? new DeliveryContext(each));
     const payload = failures ? messages.map((message) => message.payload) : messages[0]!.payload;
     const context = failures ? batchContext(messages, contexts, failures) : contexts[0]!;
     const invoke = (): unknown => this.handler.invoke(payload, context);

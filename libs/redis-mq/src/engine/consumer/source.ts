@@ -19,6 +19,10 @@ export interface Delivery {
   readonly crash?: Crash;
   /** A redrive was asked for, so it ignores the message's `ttl`. */
   readonly isRedriven?: boolean;
+  /** What an earlier attempt stored as its progress. */
+  readonly progress?: string;
+  /** What its handler returned, where that is kept. */
+  result?: string;
   /** Set when Redis has lost its data, so that this is the only copy and no outcome can be stored. */
   isOrphan?: boolean;
 }
@@ -44,17 +48,19 @@ export type Outcome =
   | { type: 'postpone'; delay: number }
   | { type: 'dead-letter'; attempts: number; error: Error }
   /** Keep it, and note whether a crash from now on counts against this message. */
-  | { type: 'begin-isolation' | 'end-isolation' };
+  | { type: 'begin-isolation' | 'end-isolation' }
+  /** Keep it, and store how far its handler has come. */
+  | { type: 'progress'; value: string };
 
-/** Whether an outcome was stored, or the message is `lost` to another worker or `superseded` by a newer one. */
-export type Settlement = 'stored' | 'lost' | 'superseded';
+/** Whether an outcome was stored, or the message is `lost` to another worker, `superseded` by a newer one or `cancelled`. */
+export type Settlement = 'stored' | 'lost' | 'superseded' | 'cancelled';
 
 /** What a source can promise. The consumer asks for no outcome beyond it. */
 export interface Guarantees {
   /** A message that is not acknowledged comes again. */
   readonly redelivery: boolean;
   readonly deadLetters: boolean;
-  /** Fetching a message early does not put it at risk. */
+  /** Fetching a message early neither puts it at risk nor counts as its start. */
   readonly prefetch: boolean;
 }
 
@@ -67,6 +73,8 @@ export interface SourceListener {
   changed(): void;
   /** These deliveries belong to another worker now. */
   lost(deliveries: ReadonlySet<Delivery>): void;
+  /** These deliveries are to stop. They are still this worker's to settle. */
+  cancelled(deliveries: ReadonlySet<Delivery>): void;
 }
 
 /** While it is in doubt, no message may start. Once it is over, the source reports them all lost. */

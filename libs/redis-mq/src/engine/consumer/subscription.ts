@@ -1,9 +1,11 @@
 import type { CodecOption } from '../../message/codec.js';
+import type { MessageContext } from '../../message/context.js';
 import { type Contract, type QueueKind, toContract } from '../../message/contract.js';
 import { ConfigurationError, toError } from '../../message/errors.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import * as rule from '../../support/rules.js';
 import type { BatchOptions, DurableHandlerOptions } from './handler-options.js';
+import type { InFlight } from './in-flight.js';
 
 const BUILT_IN = { concurrency: 1, attempts: 10, backoff: 1_000, lease: 30_000 };
 
@@ -24,6 +26,10 @@ export interface ReadMode<Options = object> {
   readonly rules: Record<string, rule.Rule>;
   /** Whether a handler may name several queues, of which earlier ones go first. */
   readonly hasPriorities?: boolean;
+  /** Set where a handler gets more than a `MessageContext`. */
+  contextOf?(message: InFlight): MessageContext;
+  /** Set where what a handler returns is kept. Throws an `UnrecoverableError` if it cannot be. */
+  encodeResult?(result: unknown, maxSize: number): string | undefined;
   /** Adjusts the merged settings, and throws for options that make no sense together. */
   complete?(settings: HandlerSettings & Options, own: Options, contract: Contract): void;
 }

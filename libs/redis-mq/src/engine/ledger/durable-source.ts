@@ -1,4 +1,4 @@
-import type { EventBus } from '../../message/events.js';
+import type { DropReason, EventBus } from '../../message/events.js';
 import type { Presence } from '../../redis/presence.js';
 import { Timer, within } from '../../support/clock.js';
 import type {
@@ -27,6 +27,8 @@ export class DurableSource extends RedisSource implements Source {
   readonly guarantees: Guarantees;
   readonly lease: Lease | undefined;
 
+  /** Unlike `lease`, also set where only some messages are exclusive. */
+  private readonly exclusion: Lease | undefined;
   private readonly registration: Registration;
   private readonly settler: Settler;
   private readonly housekeeper: Housekeeper;
@@ -47,7 +49,7 @@ export class DurableSource extends RedisSource implements Source {
     worker: string,
     onJoin: () => void,
   ) {
-    const { ledger, isAtMostOnce, isExclusive = false } = fetcher;
+    const { ledger, isAtMostOnce, isExclusive = false, startsMessages } = fetcher;
     const { identity, settings } = subscription;
     super(ledger.queue, identity.handler);
     const { lease } = settings;
@@ -59,13 +61,19 @@ export class DurableSource extends RedisSource implements Source {
       due: (dueIn: number) => this.expectDue(dueIn),
       beat: this.onBeat.bind(this),
       scheduled: (dueIn: number) => services.scheduler.expect(ledger.queue, dueIn),
+      cancelled: (tokens: string[]) => this.onCancelled(new Set(tokens)),
       recovered: (count: number) => this.onRecovered(count),
       discarded: (count: number) => this.reportDrops('discarded', count),
       failed: (error: unknown) => void (this.isClosed || this.report(error)),
     };
     this.scope = ledger.prefix;
-    this.guarantees = { redelivery: !isAtMostOnce, deadLetters: true, prefetch: !isAtMostOnce };
-    this.lease = isExclusive ? new Lease(lease, () => this.interrupt()) : undefined;
+    this.guarantees = {
+      redelivery: !isAtMostOnce,
+      deadLetters: true,
+      prefetch: !isAtMostOnce && !startsMessages,
+    };
+    if (isExclusive || startsMessages) this.exclusion = new Lease(lease, () => this.interrupt());
+    this.lease = isExclusive ? this.exclusion : undefined;
     this.registration = new Registration(
       worker,
       fetcher,
@@ -109,7 +117,7 @@ export class DurableSource extends RedisSource implements Source {
     this.stop();
     this.dueTimer.clear();
     this.heartbeat.stop();
-    this.lease?.close();
+    this.exclusion?.close();
     const timeout = registration.deliveries.size > 0 ? limit : Math.min(limit, IDLE_CLOSE_TIMEOUT);
     // If this fails, the others find the worker gone and recover what it held.
     if (registration.hasJoined) {
@@ -140,14 +148,19 @@ export class DurableSource extends RedisSource implements Source {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
     const { registration, isAnyDue } = this;
     this.isAnyDue = false;
-    const { deliveries, paused, dueIn, trimmed, wait, notice } = await this.fetcher.fetch(
-      registration.name,
-      count,
-      isAnyDue,
-    );
+    const {
+      deliveries,
+      paused,
+      dueIn,
+      trimmed,
+      expired = 0,
+      wait,
+      notice,
+    } = await this.fetcher.fetch(registration.name, count, isAnyDue);
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     this.housekeeper.hasWorked ||= deliveries.length > 0;
     this.reportDrops('trimmed', trimmed);
+    this.reportDrops('expired', expired);
     if (notice && notice !== this.notice)
       this.services.events.warn(`${this.subscription.identity.handler}: ${notice}`);
     this.notice = notice;
@@ -157,7 +170,8 @@ export class DurableSource extends RedisSource implements Source {
     else this.waiter.wait(wait);
     if (dueIn > 0) this.expectDue(dueIn);
     this.isAnyDue ||= dueIn === 0;
-    return this.lease?.check() === 'over' ? [] : deliveries;
+    if (this.exclusion?.check() !== 'over') return deliveries;
+    return deliveries.filter((each) => !this.interrupted.has(each));
   }
 
   private onBeat(sentAt: number, paused: boolean, dueIn: number): void {
@@ -166,22 +180,27 @@ export class DurableSource extends RedisSource implements Source {
     const wasStopped = this.paused || (this.lease && this.lease.check() !== 'held');
     const isNewPause = paused && !this.paused;
     this.paused = paused;
-    this.lease?.renew(sentAt);
+    this.exclusion?.renew(sentAt);
     if (paused) this.ready = false;
     if (isNewPause) this.listener?.changed();
     this.expectDue(wasStopped ? 0 : dueIn);
   }
 
-  /** Stops all that this worker holds, since another may take it over at any moment. */
+  /** Stops the exclusive messages that this worker holds, since another may take them over at any moment. */
   private interrupt(): void {
     const held = this.registration.deliveries
       .toArray()
-      .filter((each) => !this.interrupted.has(each));
+      .filter((each) => (this.lease ?? each.isExclusive) && !this.interrupted.has(each));
     for (const delivery of held) {
       this.interrupted.add(delivery);
       void this.settler.settle(delivery, { type: 'interrupt' });
     }
     if (held.length > 0) this.listener?.lost(new Set(held));
+  }
+
+  private onCancelled(tokens: ReadonlySet<string>): void {
+    const held = this.registration.deliveries.toArray();
+    this.listener?.cancelled(new Set(held.filter(({ token }) => tokens.has(token))));
   }
 
   private onRecovered(count: number): void {
@@ -190,7 +209,7 @@ export class DurableSource extends RedisSource implements Source {
     this.expectDue(0);
   }
 
-  private reportDrops(reason: 'trimmed' | 'discarded', count: number): void {
+  private reportDrops(reason: DropReason, count: number): void {
     if (count > 0)
       this.services.events.emit({ type: 'dropped', ...this.subscription.identity, reason, count });
   }

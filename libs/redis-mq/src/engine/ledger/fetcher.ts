@@ -10,6 +10,8 @@ import * as lua from './lua.generated.js';
 export interface LedgerDelivery extends Delivery, Bagged {
   /** `new` from the structure, `again` from the ledger, or `unheld`: Redis does not follow it. */
   readonly origin: 'new' | 'again' | 'unheld';
+  /** Set where this message, unlike others of its queue, must never run in two places at once. */
+  readonly isExclusive?: boolean;
 }
 
 /** What one fetch brought. */
@@ -20,6 +22,8 @@ export interface FetchResult {
   dueIn: number;
   /** Messages that were due again but had been deleted from their queue. */
   trimmed: number;
+  /** Messages that Redis has dropped for their `ttl`. */
+  expired?: number;
   /** How to learn of new messages. Unset if there may be some now. */
   wait?: Wait;
   /** Why the queue is held up, for the log. */
@@ -33,6 +37,8 @@ export interface Fetcher {
   readonly isAtMostOnce?: boolean;
   /** Set where a message must never run in two places at once. */
   readonly isExclusive?: boolean;
+  /** Set where a fetch is the start of a message, which can then be exclusive by itself, or be cancelled. */
+  readonly startsMessages?: boolean;
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
   /** @param mustAskLedger Whether a message is known to be due again. */
@@ -85,16 +91,26 @@ export async function fetchFromLedger<Fresh>(
     wait: undefined,
     notice: undefined,
   };
-  for (let at = 0; at < again.length; at += 3) {
-    const delivery = firstDelivery(
-      ledger,
-      String(again[at]),
-      ledger.contentOf(again[at + 2]!),
-      'again',
-    );
-    result.deliveries.push(again[at + 1] ? withRecord(delivery, String(again[at + 1])) : delivery);
-  }
+  for (let at = 0; at < again.length; at += 3)
+    result.deliveries.push(deliveryAt(ledger, again, at, 'again'));
   return [state === 'full' ? { ...result, ...FULL } : result, fresh, state === 'more'];
+}
+
+/** Reads one of a flat list of (token, record or nothing, message). */
+export function deliveryAt(
+  ledger: Ledger,
+  list: (Content | null)[],
+  at: number,
+  origin: LedgerDelivery['origin'],
+): LedgerDelivery {
+  const [token, record, content] = [
+    String(list[at]),
+    list[at + 1],
+    ledger.contentOf(list[at + 2]!),
+  ];
+  return record
+    ? withRecord(firstDelivery(ledger, token, content, 'again'), String(record))
+    : firstDelivery(ledger, token, content, origin);
 }
 
 function withRecord(delivery: LedgerDelivery, record: string): LedgerDelivery {

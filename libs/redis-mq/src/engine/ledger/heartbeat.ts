@@ -11,6 +11,8 @@ import type { Registration } from './registration.js';
 
 /** With the grace period of the failure detector, this bounds the takeover from a killed worker to 2.5 s. */
 const BEAT_INTERVAL = 750;
+/** A heartbeat is also how a worker learns that a message it runs is cancelled. */
+const CANCEL_INTERVAL = 250;
 const SHORTEST_INTERVAL = 20;
 
 type BeatReply = [
@@ -20,6 +22,7 @@ type BeatReply = [
   dueIn: number,
   scheduledIn: number,
   suspects: [name: Buffer, seen: number, wasOnOtherServer: number][],
+  cancelled?: Buffer[],
 ];
 
 /** What a heartbeat tells its source. */
@@ -27,6 +30,7 @@ export interface HeartbeatListener {
   beat(sentAt: number, paused: boolean, dueIn: number): void;
   /** A delayed send into the queue is due in this many ms. */
   scheduled(dueIn: number): void;
+  cancelled(tokens: string[]): void;
   recovered(count: number): void;
   failed(error: unknown): void;
 }
@@ -37,6 +41,7 @@ export class Heartbeat {
   private readonly detector: FailureDetector;
   private isBetweenRounds = false;
   private isStopped = false;
+  private mayBeCancelled = false;
   private readonly unwatch: () => void;
 
   constructor(
@@ -62,6 +67,7 @@ export class Heartbeat {
     const startedAt = monotonicTime();
     try {
       const now = await this.registration.act(() => this.beat());
+      if (this.mayBeCancelled) interval = Math.min(interval, CANCEL_INTERVAL);
       if (!this.isStopped)
         await within(interval / 3, this.housekeeper.run(this.detector.isSettled(now)));
       // Counted from the start, so that the round after a stall comes at once.
@@ -88,15 +94,14 @@ export class Heartbeat {
     const { ledger, presence, listener } = this;
     const channel = presence?.channel ?? '';
     const sentAt = monotonicTime();
-    const [now, paused, present, dueIn, scheduledIn, found] = await ledger.run<BeatReply>(
-      lua.heartbeat,
-      [channel],
-      this.registration.name,
-    );
+    const [now, paused, present, dueIn, scheduledIn, found, cancelled] =
+      await ledger.run<BeatReply>(lua.heartbeat, [channel], this.registration.name);
     if (this.isStopped) return now;
     if (!present) presence?.restore(ledger.queue.key);
     if (scheduledIn >= 0) listener.scheduled(scheduledIn);
     listener.beat(sentAt, paused === 1, dueIn);
+    this.mayBeCancelled = cancelled !== undefined && this.registration.deliveries.size > 0;
+    if (cancelled?.length) listener.cancelled(cancelled.map(String));
 
     const suspects = found.map(([name, seen, other]) => ({
       name: String(name),

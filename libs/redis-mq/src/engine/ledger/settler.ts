@@ -27,6 +27,8 @@ const WEIGHT = LIMIT.bytes / 500;
 /** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
 const LONGEST_DELAY = 1e15;
 
+const KEEP_HOLD = new Set<Outcome['type']>(['begin-isolation', 'end-isolation', 'progress']);
+
 /** Stores outcomes in batches, and repeats a batch until Redis has it. */
 export class Settler {
   private readonly batcher: Batcher<LedgerDelivery | Pending>;
@@ -49,9 +51,7 @@ export class Settler {
       sizeOf: (item) =>
         'outcome' in item
           ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
-          : item.origin === 'again'
-            ? WEIGHT / 4
-            : 0,
+          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0),
       defer: setImmediate,
       send: (batch) => registration.act(() => this.store(batch)),
       onFailure: (error) => {
@@ -115,16 +115,18 @@ export class Settler {
     const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
     const ours: Pending[] = [];
     let bytes = 0;
+    let returned: Record<string, string> | undefined;
     for (const item of batch) {
       if (!('outcome' in item)) {
         bytes += sizeOf(item.content);
+        if (item.result !== undefined) (returned ??= {})[item.token] = item.result;
         if (item.origin === 'unheld' || deliveries.has(item)) tokens[item.origin].push(item.token);
       } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
         ours.push(item);
     }
     // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
     const args = [
-      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes]),
+      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes, returned ?? false]),
       ...ours.flatMap((item) => item.args),
     ];
     const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
@@ -134,13 +136,15 @@ export class Settler {
     );
 
     const unknown = this.mayBeStored ? 'stored' : 'lost';
-    ours.forEach(({ resolve }, at) =>
-      resolve?.(([unknown, 'stored', 'superseded'] as const)[results[at]!]!),
-    );
+    ours.forEach(({ delivery, resolve }, at) => {
+      const settlement = ([unknown, 'stored', 'superseded', 'cancelled'] as const)[results[at]!]!;
+      if (settlement === 'cancelled') deliveries.delete(delivery);
+      resolve?.(settlement);
+    });
     for (const item of batch) {
       if ('outcome' in item) item.resolve?.(unknown);
       if (!('outcome' in item)) deliveries.delete(item);
-      else if (!item.outcome.type.endsWith('-isolation')) deliveries.delete(item.delivery);
+      else if (!KEEP_HOLD.has(item.outcome.type)) deliveries.delete(item.delivery);
     }
     this.mayBeStored = false;
     this.stored += batch.length;
@@ -170,6 +174,7 @@ function splitStack(stack: string, message: string): string {
 
 /** An outcome as the six arguments that lua/settle.lua reads. */
 function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcome): Argument[] {
+  if (outcome.type === 'progress') return [outcome.type, token, 0, outcome.value, '', ''];
   if (outcome.type !== 'dead-letter') {
     // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
     const asked: unknown = 'delay' in outcome && outcome.delay;

@@ -16,6 +16,10 @@ import type { Outgoing } from './writer.js';
 export interface Writable extends Pick<BatchWriter, 'check'> {
   /** The command that stores a message now, without its key; its last argument is a value. Unset where all are scheduled. */
   command?(message: Outgoing): Argument[];
+  /** Set where `command` takes the due time too, and the structure keeps its own schedule. */
+  readonly keepsSchedule?: boolean;
+  /** The id to give for a stored message, where that is not what Redis gave. */
+  idOf?(message: Outgoing): string | undefined;
   /** One argument for the whole batch. */
   setting?(batch: readonly Addressed[]): Bytes;
 }
@@ -79,7 +83,9 @@ export class ScriptWriter implements BatchWriter {
           new SendError(`Redis refused a send to "${queue.name}": ${line.slice(1)}.`, false)
         );
       }
-      const { due, id } = batch[index]!.message;
+      const { message } = batch[index]!;
+      const { due, id } = message;
+      if (writable.keepsSchedule) return writable.idOf?.(message) ?? line;
       if (!due) return line;
       // The reader may be another program, so the sender too moves what it has delayed.
       if (writable.command)
@@ -105,7 +111,7 @@ export class ScriptWriter implements BatchWriter {
         countAt = args.length;
         args.push(1, deduplicate?.window ?? 0, command.length, ...command);
         if (deduplicate) keys.push(this.queue.keyOf(`seen:${deduplicate.id}`));
-        head = deduplicate || message.due ? undefined : command;
+        head = deduplicate || command[0] === 'SCHEDULE' ? undefined : command;
       }
       args.push(value);
     }
@@ -113,7 +119,7 @@ export class ScriptWriter implements BatchWriter {
 
   private commandOf(message: Outgoing): Argument[] {
     const { due, id, content } = message;
-    if (!due) return this.writable.command!(message);
+    if (!due || this.writable.keepsSchedule) return this.writable.command!(message);
     const command = this.writable.command?.({ ...message, id: undefined });
     const value = command
       ? pack(command.map((each) => (typeof each === 'number' ? String(each) : each)))

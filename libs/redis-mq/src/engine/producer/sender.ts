@@ -23,8 +23,6 @@ import type { Destination, Outgoing, Writer } from './writer.js';
 export interface SendPlan extends Omit<Outgoing, 'content' | 'size'> {
   codec?: CodecOption;
   headers?: MessageHeaders;
-  ttl?: number;
-  key?: string;
 }
 
 /** Where a kind of queue puts a message, and in what form. */
@@ -148,6 +146,7 @@ export class Sender {
       );
     }
     const message: Outgoing = { content, size, ...plan };
+    if (key !== undefined) message.key = key;
     if (plan.due) message.id ??= this.nextId();
     return { destination: format.destinationOf(contract, key ?? plan.deduplicate?.id), message };
   }

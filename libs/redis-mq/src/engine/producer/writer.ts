@@ -20,6 +20,8 @@ export interface Outgoing {
   /** The id that the caller gave, or that of a message with a due time. */
   id?: string;
   due?: Due;
+  ttl?: number;
+  key?: string;
   /** By `monotonicTime`, where part of `sendTimeout` was spent before the write. */
   deadline?: number;
   deduplicate?: { readonly id: string; readonly window: number };

@@ -1,4 +1,5 @@
 import { DelayedProducer, type ScheduleOptions } from '../../../queues/delayed/delayed-producer.js';
+import { JobProducer } from '../../../queues/job/job-producer.js';
 import { ListProducer } from '../../../queues/list/list-producer.js';
 import { DURABLE_KINDS, type QueueKind } from '../../../message/contract.js';
 import type { SendOptions } from '../../../engine/producer/send-options.js';
@@ -44,8 +45,8 @@ const options = {
   delay: value('duration', 'Due this long from now', duration),
   at: value('time', 'Due at this ISO time', instant),
   ttl: value('duration', 'Drop it if not started this long after it is due', duration),
-  key: value('key', "A stream's ordering key, which picks the partition", text),
-  id: value('id', 'For a delayed set. The same id reschedules', text),
+  key: value('key', "A stream's ordering key, or a job's key", text),
+  id: value('id', 'For a delayed set or a job. The same id replaces', text),
   pushTo: choice(['left', 'right'], 'For a list. Default: left'),
   kind: choice([...DURABLE_KINDS, 'channel'], KIND_HELP),
 };
@@ -98,9 +99,10 @@ export const send = command({
 
 function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
   const { key, id, delay, at, codec, lines, pushTo } = values;
-  if (kind !== 'stream') refuse({ key, 'codec fields': codec === 'fields' }, 'is for streams');
+  if (kind !== 'stream') refuse({ 'codec fields': codec === 'fields' }, 'is for streams');
+  if (kind !== 'stream' && kind !== 'job') refuse({ key }, 'is for streams and jobs');
   if (kind !== 'list') refuse({ pushTo }, 'is for lists');
-  if (kind !== 'delayed') refuse({ id }, 'is for delayed sets');
+  if (kind !== 'delayed' && kind !== 'job') refuse({ id }, 'is for delayed sets and jobs');
   if (kind === 'channel') refuse({ delay, at }, 'is not for channels, which store nothing');
   if (lines) refuse({ id }, 'would make each line replace the one before');
   if (at) refuse({ delay }, 'and --at both say when. Give one');
@@ -112,7 +114,7 @@ function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
 function senderTo(
   name: string,
   { kind, partitions }: Destination,
-  { sender, broker }: Runtime,
+  { sender, broker, clock }: Runtime,
   values: Values<typeof options>,
 ): Send {
   const { codec = 'json', header, ttl, delay, at, key, id, pushTo } = values;
@@ -129,6 +131,12 @@ function senderTo(
       const producer = new DelayedProducer(sender, broker);
       const plan = { ...timed, id } as ScheduleOptions;
       return (all) => Promise.all(all.map((payload) => producer.schedule(name, payload, plan)));
+    }
+    case 'job': {
+      const producer = new JobProducer(sender, broker.jobs, clock);
+      const plan = { ...timed, key, id, ifPending: id === undefined ? id : ('replace' as const) };
+      return (all) =>
+        Promise.all(all.map(async (each) => (await producer.add(name, each, plan)).id));
     }
     case 'channel': {
       const producer = new ChannelProducer(sender);

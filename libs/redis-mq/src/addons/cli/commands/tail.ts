@@ -115,7 +115,7 @@ async function* follow(
   onOpen: () => void,
 ): AsyncGenerator<Delivery[]> {
   let wake = (): void => {};
-  const listener = { changed: () => wake(), lost() {} };
+  const listener = { changed: () => wake(), lost() {}, cancelled() {} };
   signal.addEventListener('abort', listener.changed);
   try {
     await Promise.all(sources.map((source) => source.open(listener)));

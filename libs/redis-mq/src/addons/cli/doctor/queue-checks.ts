@@ -83,8 +83,9 @@ async function progress(
   // Another program sends no heartbeat, so only time can tell whether it is reading.
   const advice = `Start whatever should read it.${retentionNote}`;
   if (isLate) return result('problem', `Nothing keeps up with it: ${waiting}.`, advice);
-  if (kind === 'list') return result('warning', `No handler has ever read it: ${waiting}.`, advice);
-  if (kind === 'delayed') return undefined;
+  if (kind === 'list' || (kind === 'job' && backlog > 0))
+    return result('warning', `No handler has ever read it: ${waiting}.`, advice);
+  if (kind !== 'stream') return undefined;
   const [stale] = (
     await Promise.all(parts.map(({ ledger }) => pendingFor(ledger, stuckAfter)))
   ).flat();

@@ -1,5 +1,12 @@
 -- What the ledger needs of a structure, written for one whose messages leave it when fetched.
 -- A kind of queue adds `assertReadable()` and `fetch(count, argument)`, and replaces what differs.
+-- It may also add:
+--   `renew(tokens)`: the caller still holds these.
+--   `limit(count, argument)`: how many may be fetched and, if none, the ms until one may.
+--   `fetched(count)`: a fetch is over.
+--   `cancelled()`: the tokens that the caller holds and is to abort.
+--   `restartAt(token, owner)`: when a message of a crashed worker may run again, if not at once.
+--   `trim()`: one step of dropping history.
 
 local keys = require('keys')
 local budget = require('redis/budget')
@@ -33,7 +40,8 @@ function base.withdraw(owner, token)
   return body ~= false
 end
 
--- Ends messages that succeeded at the first try. Gives how many there were.
+-- (tokens, results): ends messages that succeeded at the first try. Gives how many there were and, if the
+-- structure keeps them, the bytes that this freed.
 function base.acknowledge(tokens)
   local fields, prefix = {}, caller.worker .. ' '
   for i = 1, #tokens do
@@ -67,9 +75,20 @@ function base.isSuperseded()
   return false
 end
 
--- (token, record): a message that went through the ledger is over. If it is dead it has a record,
--- in which the structure may keep what `clearDead` will need.
+-- (token, value): keeps what the handler of a held message reports. Gives true.
+function base.progress() end
+
+-- (token): whether its sender has called a message off, so that it must neither run again nor die.
+function base.isCancelled()
+  return false
+end
+
+-- (token, cause, result): a message that went through the ledger is over, and is not dead. The cause, if
+-- the ledger knows one, is 'completed', 'expired', 'cancelled' or 'superseded'.
 function base.finish() end
+
+-- (token, record): a message is dead. The structure may keep in the record what `clearDead` will need.
+function base.bury() end
 
 -- (token, record, isRedriven): a dead letter is cleared. Gives true if the structure will make it ready.
 function base.clearDead() end

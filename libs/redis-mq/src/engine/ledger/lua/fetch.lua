@@ -19,6 +19,12 @@ local isPaused, spent = unpack(redis.call('HMGET', keys.state, 'paused', 'overdr
 local due, wanted = keys.due, isPaused and 0 or overdraft.limit(tonumber(ARGV[3]), spent)
 if wanted == 0 then
   return { isPaused and 'paused' or 'full', -1, 0, {} }
+elseif structure.limit then
+  local retryIn
+  wanted, retryIn = structure.limit(wanted, ARGV[4])
+  if wanted == 0 then
+    return { '', retryIn, 0, {} }
+  end
 end
 
 local again, trimmed = {}, 0
@@ -65,5 +71,8 @@ if dueIn == 0 then
   budget.renew()
   fetchDue('(0', clock.now, wanted - ready - freshCount)
   dueIn = clock.dueIn(due)
+end
+if structure.fetched then
+  structure.fetched(#again / 3 + freshCount)
 end
 return { hasMore and 'more' or '', dueIn, trimmed, again, fresh }

@@ -2,8 +2,8 @@
 -- Renews the lease on all that a worker holds, looks at the other workers, and samples the throughput.
 -- ARGV: presence channel or ''
 -- Gives Redis's time, paused, whether this server sees the worker's presence, ms until a message is due
---   again, ms until a delayed send is due, and of each worker that looks dead its name, its last
---   heartbeat, and 1 if that was before a restart or failover.
+--   again, ms until a delayed send is due, of each worker that looks dead its name, its last heartbeat
+--   and 1 if that was before a restart or failover, and any tokens that this worker is to abort.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -45,4 +45,5 @@ for name, json in pairs(workers) do
 end
 
 local scheduledIn = structure.schedule and clock.dueIn(structure.schedule) or -1
-return { now, paused and 1 or 0, isPresent and 1 or 0, clock.dueIn(keys.due), scheduledIn, suspects }
+local cancelled = structure.cancelled and structure.cancelled()
+return { now, paused and 1 or 0, isPresent and 1 or 0, clock.dueIn(keys.due), scheduledIn, suspects, cancelled }

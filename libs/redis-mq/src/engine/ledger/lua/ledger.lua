@@ -25,17 +25,18 @@ function ledger.holdings(owner, limit)
   return tokens
 end
 
-function ledger.forget(token)
+function ledger.forget(token, cause)
+  structure.finish(token, cause)
   records.delete(token)
-  structure.finish(token)
 end
 
 -- Lets a message that has left a worker run again: at `time`, or else ahead of new ones.
--- Gives false if it is dropped for a newer one.
+-- Gives true, or why it is dropped instead.
 function ledger.requeue(token, time)
-  if structure.isSuperseded(token) then
-    ledger.forget(token)
-    return false
+  local cause = structure.isCancelled(token) and 'cancelled' or structure.isSuperseded(token) and 'superseded'
+  if cause then
+    ledger.forget(token, cause)
+    return cause
   end
   redis.call('ZADD', keys.due, time or structure.rank(token), token)
   return true
@@ -62,8 +63,7 @@ function ledger.release(owner, token, cause)
     record.trial = nil
     records.write(token, record)
   end
-  ledger.requeue(token)
-  return true
+  return ledger.requeue(token, cause == 'crashed' and structure.restartAt and structure.restartAt(token, owner))
 end
 
 -- One step of taking a worker's messages. Gives how many, and 1 once the worker is deregistered.

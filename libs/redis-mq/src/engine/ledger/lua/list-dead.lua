@@ -5,6 +5,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local structure = require('$structure')
 
 local letters, done = {}, 0
 while not budget.isSpent() and ARGV[3 + done] do
@@ -13,7 +14,7 @@ while not budget.isSpent() and ARGV[3 + done] do
   if failedAt then
     local record = redis.call('HGET', keys.records, token) or '{}'
     local stack = redis.call('HGET', keys.stacks, cjson.decode(record).trace or '') or ''
-    letters[#letters + 1] = { token, failedAt, record, redis.call('HGET', keys.bodies, token) or '', stack }
+    letters[#letters + 1] = { token, failedAt, record, structure.read(token) or '', stack }
     budget.spend(letters[#letters])
   end
   done = done + 1

@@ -24,10 +24,13 @@ function overdraft.charge(records, bytes)
   end
 end
 
+-- The bytes are negative where a success stores more than it frees.
 function overdraft.refund(records, bytes)
   if memory.isFull then
     add(-records * WEIGHT - bytes)
-    redis.call('HDEL', keys.state, 'probedAt')
+    if bytes >= 0 then
+      redis.call('HDEL', keys.state, 'probedAt')
+    end
   end
 end
 

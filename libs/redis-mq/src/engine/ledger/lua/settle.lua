@@ -2,9 +2,10 @@
 -- Stores a batch of outcomes. One for a message that the worker no longer holds changes nothing,
 -- which also makes the batch safe to repeat.
 -- ARGV: the successes as JSON: the tokens of new messages, those of messages from the ledger, how many were
---   never held, and the bytes of all. Then for each other outcome: verb, token, delay or attempts, error, stack, body
+--   never held, the bytes of all, and any results by token. Then for each other outcome: verb, token,
+--   delay or attempts, error or progress, stack, body
 -- Gives the ms until the next message is due again or -1, then for each other outcome 1 if it is
---   stored, 0 if the message was not this worker's, or 2 if a newer one has replaced it.
+--   stored, 0 if the message was not this worker's, 2 if a newer one has replaced it, or 3 if it is cancelled.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -16,7 +17,7 @@ local records = require('records')
 local stacks = require('stacks')
 local structure = require('$structure')
 
-local SUPERSEDED = 2
+local CODES = { [true] = 1, superseded = 2, cancelled = 3 }
 local worker = caller.worker
 
 -- Messages that were fetched before Redis filled still fail, so what they store must be small.
@@ -41,11 +42,13 @@ local function rerun(attemptsSpent, token, delay, reason)
     mark = tonumber(mark),
   })
   overdraft.charge(earlier.attempts == 0 and 1 or 0, #reason - #(earlier.error or ''))
-  return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay) or SUPERSEDED
+  return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay)
 end
 
 local function deadLetter(isHeld, token, attempts, reason, stack, body)
-  if isHeld and not structure.withdraw(worker, token) then
+  if structure.isCancelled(token) then
+    return rerun(1, token, 0, reason)
+  elseif isHeld and not structure.withdraw(worker, token) then
     return false
   end
   if body ~= '' then
@@ -55,7 +58,7 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
   local trace, stackSize = stacks.add(stack, memory.isFull)
   local record = { attempts = attempts, error = reason, trace = trace }
   redis.call('ZADD', keys.dead, clock.micros / 1000, token)
-  structure.finish(token, record)
+  structure.bury(token, record)
   records.write(token, record)
   records.count('deadLettered', 1)
   overdraft.charge(1, #reason + stackSize + #body)
@@ -66,7 +69,7 @@ local function expire(_, token)
   if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 0 and not structure.withdraw(worker, token) then
     return false
   end
-  ledger.forget(token)
+  ledger.forget(token, 'expired')
   records.count('expired', 1)
   overdraft.refund(0, 0)
   return true
@@ -79,6 +82,8 @@ end
 local function setIsolated(isIsolated, token)
   if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 0 then
     return false
+  elseif isIsolated and structure.isCancelled(token) then
+    return ledger.release(worker, token)
   end
   local record = records.read(token)
   record.trial = isIsolated
@@ -86,13 +91,20 @@ local function setIsolated(isIsolated, token)
   return true
 end
 
-local function acknowledge(new, again, handled, bytes)
-  handled = handled + (#new > 0 and structure.acknowledge(new) or 0)
+local function progress(_, token, _, value)
+  return redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1 and structure.progress(token, value)
+end
+
+local function acknowledge(new, again, handled, bytes, results)
+  if #new > 0 then
+    local count, freed = structure.acknowledge(new, results)
+    handled, bytes = handled + count, freed or bytes
+  end
   local held = {}
   for _, token in ipairs(again) do
     if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 1 then
       held[#held + 1] = token
-      structure.finish(token)
+      structure.finish(token, 'completed', results and results[token])
     end
   end
   local recordsGone = #held > 0 and records.delete(unpack(held)) or 0
@@ -101,9 +113,6 @@ local function acknowledge(new, again, handled, bytes)
     overdraft.refund(recordsGone, bytes)
   end
 end
-
-caller.assertRegistered()
-acknowledge(unpack(cjson.decode(ARGV[3])))
 
 -- Each verb's function, and its first argument.
 local verbs = ARGV[4] and {
@@ -116,12 +125,23 @@ local verbs = ARGV[4] and {
   ['dead-letter-unheld'] = { deadLetter, false },
   ['begin-isolation'] = { setIsolated, true },
   ['end-isolation'] = { setIsolated, nil },
+  progress = { progress },
 }
-local results = { 0 }
-for at = 4, #ARGV, 6 do
-  local verb = verbs[ARGV[at]]
-  local done = verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))
-  results[#results + 1] = done == true and 1 or done or 0
+local codes = { 0 }
+
+local function apply(isProgress)
+  for at = 4, #ARGV, 6 do
+    if (ARGV[at] == 'progress') == isProgress then
+      local verb = verbs[ARGV[at]]
+      codes[(at + 8) / 6] = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))] or 0
+    end
+  end
 end
-results[1] = clock.dueIn(keys.due)
-return results
+
+caller.assertRegistered()
+-- Progress goes first, since the end of its message may be in the same batch.
+apply(true)
+acknowledge(unpack(cjson.decode(ARGV[3])))
+apply(false)
+codes[1] = clock.dueIn(keys.due)
+return codes

@@ -7,6 +7,9 @@ local updateExpiry = require('expiry')
 local liveness = require('liveness')
 local structure = require('$structure')
 
+if structure.trim then
+  structure.trim()
+end
 if redis.call('EXISTS', keys.queue, keys.held, keys.due, keys.dead, structure.schedule or keys.queue) > 0 then
   return 0
 end

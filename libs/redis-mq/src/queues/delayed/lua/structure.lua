@@ -18,11 +18,13 @@ function set.assertReadable()
   redis.call('ZCARD', keys.queue)
 end
 
-function set.finish(token, record)
+function set.finish(token)
   index.remove(keys.taken, { token })
-  if record then
-    index.addDead(token)
-  end
+end
+
+function set.bury(token)
+  set.finish(token)
+  index.addDead(token)
 end
 
 function set.clearDead(token, _, isRedriven)

@@ -58,12 +58,14 @@ function structure.acknowledge(tokens)
   return count < #tokens and count + base.acknowledge(tokens) or count
 end
 
-function structure.finish(token, record)
+-- Gives the lane that the entry was in.
+function structure.finish(token)
   redis.call('XACK', keys.queue, group.name, token)
-  local lane = lanes.leave(token)
-  if record then
-    record.lane = lane
-  end
+  return lanes.leave(token)
+end
+
+function structure.bury(token, record)
+  record.lane = structure.finish(token)
 end
 
 function structure.clearDead(token, record, isRedriven)

@@ -1,0 +1,86 @@
+import { ConfigurationError } from '../../message/errors.js';
+import {
+  hasEnded,
+  type JobObserver,
+  type JobState,
+  type JobStore,
+  type StoredJob,
+} from '../../queues/job/job.js';
+import { nextTurn } from '../../support/real-time.js';
+import type { MemoryJob } from './memory-jobs.js';
+import type { MemoryStore } from './memory-store.js';
+
+/** One app's view of the jobs of a kit. */
+export class MemoryJobStore implements JobStore {
+  private readonly observers = new Set<JobObserver>();
+  private isClosing = false;
+
+  constructor(private readonly store: MemoryStore) {}
+
+  async get(name: string, id: string): Promise<StoredJob | undefined> {
+    const job = this.store.jobs(name).find(id);
+    return job && snapshotOf(job);
+  }
+
+  async list(
+    name: string,
+    state: JobState,
+    limit: number,
+    cursor: string | undefined,
+  ): ReturnType<JobStore['list']> {
+    const [itsState, ...after] = (cursor ?? `${state} -Infinity 0`).split(' ');
+    if (itsState !== state || after.length !== 2)
+      throw new ConfigurationError(
+        `Listing "${name}": "cursor" is not from a page of ${state} jobs.`,
+      );
+    const rest = this.store
+      .jobs(name)
+      .all()
+      .filter((job) => job.state === state && compare(placeOf(job), after.map(Number)) > 0)
+      .sort((a, b) => compare(placeOf(a), placeOf(b)));
+    return {
+      jobs: rest.slice(0, limit).map(snapshotOf),
+      cursor: rest[limit] && [state, ...placeOf(rest[limit - 1]!)].join(' '),
+    };
+  }
+
+  async cancel(name: string, id: string): Promise<boolean> {
+    return this.store.jobs(name).cancel(id);
+  }
+
+  watch(name: string, id: string, observer: JobObserver): () => void {
+    const { observers } = this;
+    let watched: MemoryJob | undefined;
+    const follow = (job: MemoryJob | undefined): void => {
+      if (job !== watched) watched?.watchers.delete(follow);
+      (watched = job)?.watchers.add(follow);
+      const snapshot = job && snapshotOf(job);
+      queueMicrotask(() => observers.has(observer) && observer.next(snapshot));
+    };
+    follow(this.store.jobs(name).find(id));
+    observers.add(observer);
+    if (this.isClosing) void this.endWatches();
+    return () => void (observers.delete(observer), watched?.watchers.delete(follow));
+  }
+
+  async endWatches(): Promise<void> {
+    this.isClosing = true;
+    if (this.observers.size > 0) await nextTurn();
+    for (const observer of this.observers) observer.closed();
+  }
+}
+
+/** With a copy of the payload, so that a caller which changes its bytes changes nothing that is stored. */
+function snapshotOf(job: MemoryJob): StoredJob {
+  return { ...job, content: Buffer.from(job.content as Buffer) };
+}
+
+function placeOf(job: MemoryJob): number[] {
+  if (hasEnded(job)) return [-job.endedAt!, -job.serial];
+  const isTimed = job.state === 'scheduled' || job.state === 'retrying';
+  return [isTimed ? job.dueAt! : job.state === 'waiting' ? (job.priority ?? 0) : 0, job.serial];
+}
+
+function compare(a: number[], b: number[]): number {
+  return a[0]! - b[0]! || a[1]! - b[1]!;
+}

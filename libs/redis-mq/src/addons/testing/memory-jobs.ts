@@ -1,0 +1,262 @@
+import { randomUUID } from 'node:crypto';
+import type { Outcome, Settlement } from '../../engine/consumer/source.js';
+import type { QueueStats } from '../../engine/ledger/queue.js';
+import type { Retention } from '../../message/contract.js';
+import { type Content, sizeOf } from '../../message/message.js';
+import type { OutgoingJob } from '../../queues/job/job-format.js';
+import { hasEnded, type JobState, type StoredJob } from '../../queues/job/job.js';
+import { reasonOf } from '../../support/reason.js';
+import { MemoryLines } from './memory-lines.js';
+import { type Item, MemoryQueue, type Reading } from './memory-queue.js';
+
+/** As in Redis: the default, how long a finished job is kept in any case, and what it weighs. */
+const DEFAULT_RETENTION = { maxLength: 10_000, maxAge: 86_400_000, maxBytes: 64 * 1024 * 1024 };
+const GRACE = 5_000;
+const OVERHEAD = 400;
+
+/** A job, with all that the kit keeps about it. */
+export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field] } & {
+  item: Item;
+  /** Its place in the order of adding. */
+  readonly serial: number;
+  readonly scheduledFor: number | undefined;
+  /** Each is called with the job that it is to follow from now on. */
+  readonly watchers: Set<(job: MemoryJob) => void>;
+  readonly stopTimers: (() => void)[];
+  isCancelled?: boolean;
+  isSuperseded?: boolean;
+  /** Tells its handler that it is cancelled. */
+  abort?: () => void;
+};
+
+/** The jobs of one name. */
+export class MemoryJobs extends MemoryQueue {
+  /** The ids of jobs that have expired and that no handler has reported. */
+  readonly unreported: string[] = [];
+  private retention: Retention = DEFAULT_RETENTION;
+  private readonly byToken = new Map<string, MemoryJob>();
+  private readonly byId = new Map<string, MemoryJob>();
+  /** The unfinished jobs of each id that are due. Only the first may run. */
+  private readonly dueById = new Map<string, MemoryJob[]>();
+  private readonly lines = new MemoryLines<MemoryJob>((job) => job.scheduledFor ?? job.addedAt);
+  /** Oldest first, each with its weight. */
+  private readonly history = new Map<MemoryJob, number>();
+  private historyBytes = 0;
+  private lastSerial = 0;
+
+  override get hasWork(): boolean {
+    return super.hasWork || (!this.paused && this.lines.size + this.unreported.length > 0);
+  }
+
+  get heldCount(): number {
+    return this.held.size;
+  }
+
+  retain(retention: Retention | undefined): void {
+    this.retention = retention ?? this.retention;
+  }
+
+  /** Gives the id, or nothing if it is pending and is to be kept. */
+  addJob(content: Content, message: OutgoingJob, dueAt: number | undefined): string | undefined {
+    const { jobId, ifPending, priority, key, ttl } = message;
+    const now = this.clock.now();
+    this.retain(message.retention);
+    const older = jobId === undefined ? undefined : this.byId.get(jobId);
+    if (older && !hasEnded(older) && ifPending !== 'replace') return undefined;
+
+    const serial = ++this.lastSerial;
+    const id = jobId ?? `${Math.floor(now * 1_000)}-${999 + serial}`;
+    const token = randomUUID();
+    const scheduledFor = dueAt !== undefined && dueAt > now ? dueAt : undefined;
+    const job: MemoryJob = {
+      ...{ token, id, content, key, priority, serial, scheduledFor },
+      item: { id, token, source: this.name, content, attempt: 1 },
+      state: 'scheduled',
+      attempts: 0,
+      addedAt: now,
+      dueAt: scheduledFor,
+      watchers: new Set(),
+      stopTimers: [],
+    };
+    this.byToken.set(token, job);
+    this.byId.set(id, job);
+    if (older?.state === 'active') older.isSuperseded = true;
+    else if (older && !hasEnded(older)) this.discard(older);
+    if (scheduledFor === undefined) this.admit(job);
+    else job.stopTimers.push(this.clock.at(scheduledFor, () => this.admit(job)));
+    if (ttl)
+      job.stopTimers.push(this.clock.at((scheduledFor ?? now) + ttl, () => this.expire(job)));
+    return id;
+  }
+
+  find(id: string): MemoryJob | undefined {
+    this.trim();
+    return this.byId.get(id);
+  }
+
+  all(): MemoryJob[] {
+    this.trim();
+    return [...this.byToken.values()];
+  }
+
+  jobOf({ token }: Item): MemoryJob {
+    return this.byToken.get(token)!;
+  }
+
+  cancel(id: string): boolean {
+    const unfinished = [...new Set([...(this.dueById.get(id) ?? []), this.byId.get(id)])].filter(
+      (job): job is MemoryJob => job !== undefined && !hasEnded(job),
+    );
+    for (const job of unfinished.toReversed()) {
+      job.isCancelled = true;
+      if (job.state === 'active') job.abort?.();
+      else this.finish(job, 'cancelled');
+    }
+    return unfinished.length > 0;
+  }
+
+  override fetch(count: number, reading: Reading): Item[] {
+    const items = super.fetch(count, reading);
+    for (const item of items) {
+      const job = this.jobOf(item);
+      stopTimers(job);
+      const { scheduledFor: dueAt } = job;
+      this.change(job, {
+        state: 'active',
+        attempts: item.attempt,
+        startedAt: this.clock.now(),
+        dueAt,
+      });
+    }
+    return items;
+  }
+
+  override settle(item: Item, outcome: Outcome): Settlement {
+    const job = this.jobOf(item);
+    if (outcome.type === 'progress') {
+      this.change(job, { progress: (item.progress = outcome.value) });
+      return 'stored';
+    }
+    const ends = { ack: 'completed', expire: 'expired', 'dead-letter': 'dead' } as const;
+    const end = ends[outcome.type as keyof typeof ends] as JobState | undefined;
+    if (end && !(end === 'dead' && job.isCancelled)) {
+      super.settle(item, outcome);
+      job.result = item.result;
+      this.finish(job, end, 'error' in outcome ? reasonOf(outcome.error) : undefined);
+      return 'stored';
+    }
+    if (job.isCancelled || job.isSuperseded) {
+      const settlement = job.isCancelled ? 'cancelled' : 'superseded';
+      super.settle(item, { type: 'ack' });
+      if (!('error' in outcome)) job.attempts--;
+      if (settlement === 'cancelled') this.finish(job, 'cancelled');
+      else this.discard(job);
+      return settlement;
+    }
+    super.settle(item, outcome);
+    this.change(job, {
+      state: 'delay' in outcome ? 'retrying' : 'waiting',
+      attempts: item.attempt - 1,
+      error: 'error' in outcome ? reasonOf(outcome.error) : undefined,
+      dueAt: 'delay' in outcome ? this.clock.now() + outcome.delay : job.scheduledFor,
+    });
+    return 'stored';
+  }
+
+  override async stats(): Promise<QueueStats> {
+    const waiting = this.all().filter(({ state }) => state === 'waiting' || state === 'scheduled');
+    return { ...(await super.stats()), waiting: waiting.length };
+  }
+
+  protected override takeUnread(): Item | undefined {
+    return this.lines.take()?.item;
+  }
+
+  protected override redrive(item: Item): void {
+    const job = Object.assign(this.jobOf(item), { item, attempts: 0 });
+    job.endedAt = job.error = undefined;
+    this.admit(job);
+  }
+
+  protected override forgetDead(item: Item): void {
+    this.forget(this.jobOf(item));
+  }
+
+  private admit(job: MemoryJob): void {
+    const due = this.dueById.get(job.id) ?? [];
+    this.dueById.set(job.id, due);
+    this.change(job, { state: 'waiting' });
+    if (due.push(job) === 1) this.enterLine(job);
+  }
+
+  private enterLine(job: MemoryJob): void {
+    const newest = this.byId.get(job.id);
+    if (!newest || hasEnded(newest)) this.byId.set(job.id, job);
+    this.lines.join(job);
+    this.watchers.wake();
+  }
+
+  /** Takes an unfinished job from wherever it waits, and lets the next of its id run. */
+  private unqueue(job: MemoryJob): void {
+    stopTimers(job);
+    job.isCancelled = job.isSuperseded = false;
+    if (job.state !== 'active') {
+      this.lines.leave(job);
+      this.dropWaiting((item) => item === job.item);
+    }
+    const due = this.dueById.get(job.id) ?? [];
+    const rest = due.filter((each) => each !== job);
+    if (rest.length > 0) this.dueById.set(job.id, rest);
+    else this.dueById.delete(job.id);
+    if (due[0] === job && rest[0]) this.enterLine(rest[0]);
+  }
+
+  private expire(job: MemoryJob): void {
+    this.finish(job, 'expired');
+    this.unreported.push(job.id);
+    this.watchers.wake();
+  }
+
+  private finish(job: MemoryJob, state: JobState, error?: string): void {
+    job.endedAt = this.clock.now();
+    this.unqueue(job);
+    this.change(job, { state, error, dueAt: job.scheduledFor });
+    if (state === 'dead') return;
+    const weight = OVERHEAD + sizeOf(job.content) + sizeOf([job.result ?? '', job.progress ?? '']);
+    this.history.set(job, weight);
+    this.historyBytes += weight;
+  }
+
+  /** Deletes a job that a newer one of its id has replaced. */
+  private discard(job: MemoryJob): void {
+    this.unqueue(job);
+    this.forget(job);
+    for (const watcher of job.watchers) watcher(this.byId.get(job.id)!);
+  }
+
+  private forget(job: MemoryJob): void {
+    this.byToken.delete(job.token);
+    if (this.byId.get(job.id) === job) this.byId.delete(job.id);
+  }
+
+  private change(job: MemoryJob, changes: Partial<StoredJob>): void {
+    Object.assign(job, changes);
+    for (const watcher of job.watchers) watcher(job);
+  }
+
+  private trim(): void {
+    const { maxLength = Infinity, maxAge = Infinity, maxBytes = Infinity } = this.retention || {};
+    for (const [job, weight] of this.history) {
+      const age = this.clock.now() - job.endedAt!;
+      const isPast = age >= GRACE && (this.history.size > maxLength || age >= maxAge);
+      if (!isPast && this.historyBytes <= maxBytes) return;
+      this.history.delete(job);
+      this.historyBytes -= weight;
+      this.forget(job);
+    }
+  }
+}
+
+function stopTimers(job: MemoryJob): void {
+  for (const stop of job.stopTimers.splice(0)) stop();
+}

@@ -1,0 +1,37 @@
+import { DeliveryContext, type InFlight } from '../../engine/consumer/in-flight.js';
+import { MessageContext } from '../../message/context.js';
+import { decodeValue, encodeValue } from './job-value.js';
+import { ProgressWriter } from './progress-writer.js';
+
+const LARGEST_PROGRESS = 64 * 1024;
+
+/** What a handler knows about its job. `signal` also aborts when the job is cancelled. */
+export abstract class JobContext<Progress = unknown> extends MessageContext {
+  /** The last progress that an earlier attempt stored, from which to resume. */
+  abstract readonly lastProgress: Progress | undefined;
+  /**
+   * Reports how far the job has come, in up to 64 KiB of JSON, and throws at once for any other value.
+   * The promise never rejects. It waits for Redis to store the value, unless Redis is slow or the calls
+   * come faster than 20 a second; the newest value is then stored as soon as it can be.
+   */
+  abstract progress(value: Progress): Promise<void>;
+}
+
+/** The context of one run of a job. */
+export class RunningJob extends DeliveryContext implements JobContext {
+  readonly lastProgress: unknown;
+  readonly #message: InFlight;
+  #writer: ProgressWriter | undefined;
+
+  constructor(message: InFlight) {
+    super(message);
+    this.lastProgress = decodeValue(message.delivery.progress);
+    this.#message = message;
+  }
+
+  /** An arrow, so that a handler can destructure its context. */
+  readonly progress = (value: unknown): Promise<void> => {
+    const stored = encodeValue('The progress', value, LARGEST_PROGRESS);
+    return (this.#writer ??= new ProgressWriter(this.#message)).report(stored);
+  };
+}

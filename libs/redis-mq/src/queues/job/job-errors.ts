@@ -1,0 +1,37 @@
+import type { Job } from './job.js';
+
+/** A job has ended with no result: `job.state` is `dead`, `cancelled` or `expired`. */
+export class JobFailedError extends Error {
+  override name: string = 'JobFailedError';
+  /** Not enumerable, so that a logger which prints the error does not print the payload. */
+  declare readonly job: Job;
+
+  constructor(jobName: string, job: Job) {
+    const reason = job.state === 'dead' ? `: ${job.error}` : '.';
+    super(`The job "${job.id}" of "${jobName}" is ${job.state}${reason}`);
+    Object.defineProperty(this, 'job', { value: job });
+  }
+}
+
+/** No job has this id: it was never added, has left the history, or was deleted. */
+export class JobNotFoundError extends Error {
+  override name: string = 'JobNotFoundError';
+
+  constructor(jobName: string, id: string) {
+    super(`There is no job "${id}" of "${jobName}". It may have left the history.`);
+  }
+}
+
+/** `result` has stopped waiting, for its `timeout` or because the app is closing. The job goes on. */
+export class JobWaitError extends Error {
+  override name: string = 'JobWaitError';
+
+  constructor(
+    jobName: string,
+    id: string,
+    readonly reason: 'timeout' | 'shutdown',
+  ) {
+    const when = reason === 'timeout' ? 'within the timeout' : 'before the application shut down';
+    super(`The job "${id}" of "${jobName}" did not end ${when}. It is not cancelled.`);
+  }
+}

@@ -1,0 +1,47 @@
+import type { Format, SendPlan } from '../../engine/producer/sender.js';
+import type { Outgoing } from '../../engine/producer/writer.js';
+import type { Retention } from '../../message/contract.js';
+import { InvalidPayloadError } from '../../message/errors.js';
+import type { Bytes } from '../../message/message.js';
+import { toItem } from '../../message/wire.js';
+import * as rule from '../../support/rules.js';
+
+/** What a job adds to a send. */
+export interface JobPlacement {
+  /** The sender's own id. */
+  jobId?: string;
+  ifPending?: 'keep' | 'replace';
+  priority?: number;
+  retention?: Retention;
+}
+
+export type JobPlan = SendPlan & JobPlacement;
+export type OutgoingJob = Outgoing & JobPlacement;
+
+/** Redis keeps an id or a key in several places. */
+const LONGEST_LABEL = 512;
+
+function isLabel(text: string): boolean {
+  return text.isWellFormed() && Buffer.byteLength(text) <= LONGEST_LABEL;
+}
+
+/** For the id and the key of a job. */
+export const labelRule: rule.Rule = {
+  expects: `an integer, or well-formed text of 1 to ${LONGEST_LABEL} bytes`,
+  read(value, owner) {
+    const text = rule.identifier.read(value, owner) as string | undefined;
+    return text !== undefined && isLabel(text) ? text : undefined;
+  },
+};
+
+/** One value, as for a list. The key is not in it, since Redis keeps that with the job. */
+export const JOB: Format = {
+  layOut(body, { headers, expiresAt } = {}) {
+    const isBare = headers === undefined && expiresAt === undefined;
+    return toItem(body.data as Bytes, isBare ? undefined : { headers, expiresAt });
+  },
+  destinationOf(contract, key) {
+    if (key === undefined || isLabel(key)) return contract;
+    throw new InvalidPayloadError(`The key function must give ${labelRule.expects}`);
+  },
+};

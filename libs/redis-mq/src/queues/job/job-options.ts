@@ -1,0 +1,53 @@
+import { type DurableHandlerOptions, durableRules } from '../../engine/consumer/handler-options.js';
+import type { ReadMode } from '../../engine/consumer/subscription.js';
+import {
+  type Contract,
+  type ContractOptions,
+  defineContract,
+  type Retention,
+  retentionRule,
+} from '../../message/contract.js';
+import * as rule from '../../support/rules.js';
+import { RunningJob } from './job-context.js';
+import { encodeValue } from './job-value.js';
+
+/** What the contract of a job can declare. */
+export interface JobContractOptions<Sent, Received> extends ContractOptions<Sent, Received> {
+  /** The key of a payload whose `add` names none. Among equal priorities, keys take turns. */
+  key?(this: void, payload: Sent): string | number | bigint;
+  /** How many finished jobs are kept. Default: the newest 10,000, for 24 hours, in 64 MiB. */
+  retention?: Retention;
+}
+
+/** A job declared once, for its producers, its handlers and the admin. */
+export interface JobContract<Sent = unknown, Result = unknown, Received = Sent> extends Contract<
+  'job',
+  Sent,
+  Received
+> {
+  /** Never set. It carries the type of the result. */
+  readonly '~result'?: Result;
+}
+
+/** A job by its name or its contract. */
+export type JobRef<Sent = unknown, Result = unknown> = string | JobContract<Sent, Result, unknown>;
+
+/** Options of `@OnJob`. */
+export type JobHandlerOptions = DurableHandlerOptions;
+
+/** Declares a job: `defineJob<Payload, Result>('export-csv')`. Each name is a queue of its own. */
+export function defineJob<Sent = unknown, Result = unknown, Received = Sent>(
+  name: string,
+  options: JobContractOptions<Sent, Received> = {},
+): JobContract<Sent, Result, Received> {
+  return defineContract('job', name, options, { key: rule.callback, retention: retentionRule });
+}
+
+export const jobMode: ReadMode = {
+  kind: 'job',
+  name: 'job',
+  rules: durableRules,
+  contextOf: (message) => new RunningJob(message),
+  encodeResult: (result, maxSize) =>
+    result === undefined ? undefined : encodeValue('The result', result, maxSize),
+};

@@ -1,0 +1,91 @@
+-- What is known of a job. Its payload is in the queue's own hash, and its failures are in the ledger.
+-- A job that only waits, with no option set, has no facts. docs/format.md lists them.
+
+local keys = require('keys')
+local bell = require('redis/bell')
+
+local SERIAL_LENGTH = 21
+
+local facts = {}
+
+local function decode(json)
+  return json and cjson.decode(json) or {}
+end
+
+function facts.read(token)
+  return decode(redis.call('HGET', keys.facts, token))
+end
+
+function facts.readAll(tokens)
+  local jobs = redis.call('HMGET', keys.facts, unpack(tokens))
+  for i = 1, #tokens do
+    jobs[i] = decode(jobs[i])
+  end
+  return jobs
+end
+
+function facts.hasEnded(job)
+  return job.endedAt ~= nil
+end
+
+-- The id, if a sender has used it. Only then can other jobs have it too.
+function facts.sharedId(token, job)
+  return #token > SERIAL_LENGTH and string.sub(token, SERIAL_LENGTH + 2) or job.named and token or nil
+end
+
+-- The job that an id means now.
+function facts.tokenOf(id)
+  local isSerial = #id == SERIAL_LENGTH and redis.call('HEXISTS', keys.queue, id) == 1
+  return redis.call('HGET', keys.ids, id) or isSerial and id or nil
+end
+
+-- Tells the processes that watch a job to read it again, and forgets those that have gone.
+function facts.announce(token, job)
+  for watcher in pairs(job.watchers) do
+    if redis.call('HEXISTS', keys.watchers, watcher) == 1 then
+      redis.call('ZADD', keys.changed, 0, watcher .. token)
+      bell.ring(keys.news)
+    else
+      job.watchers[watcher] = nil
+    end
+  end
+  job.watchers = next(job.watchers) and job.watchers
+end
+
+-- For a change that no watcher would see.
+function facts.writeQuietly(token, job)
+  redis.call('HSET', keys.facts, token, cjson.encode(job))
+end
+
+function facts.writeAll(tokens, jobs)
+  local fields = {}
+  for i = 1, #tokens do
+    if jobs[i].watchers then
+      facts.announce(tokens[i], jobs[i])
+    end
+    fields[2 * i - 1], fields[2 * i] = tokens[i], cjson.encode(jobs[i])
+  end
+  redis.call('HSET', keys.facts, unpack(fields))
+end
+
+function facts.write(token, job)
+  facts.writeAll({ token }, { job })
+end
+
+-- Deletes jobs that are in no state any more.
+function facts.deleteAll(tokens, jobs)
+  for i = 1, #tokens do
+    local id = facts.sharedId(tokens[i], jobs[i])
+    if id and redis.call('HGET', keys.ids, id) == tokens[i] then
+      redis.call('HDEL', keys.ids, id)
+    end
+    if jobs[i].watchers then
+      facts.announce(tokens[i], jobs[i])
+    end
+  end
+  for _, key in ipairs(#tokens > 0 and { keys.queue, keys.facts, keys.results, keys.progress } or {}) do
+    redis.call('HDEL', key, unpack(tokens))
+  end
+end
+
+return facts

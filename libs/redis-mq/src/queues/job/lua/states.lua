@@ -1,0 +1,118 @@
+-- Moves a job from one state to the next.
+--
+-- Of the unfinished jobs of one id, `admitted` names the one that may run. The others are scheduled, or
+-- blocked until it ends. `ids` names the one that the id means to users.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local records = require('engine/ledger/records')
+local facts = require('facts')
+local history = require('history')
+local lines = require('lines')
+
+local states = {}
+
+-- Lets a job that is due wait for a worker.
+function states.admit(token, job)
+  local id = facts.sharedId(token, job)
+  if id and redis.call('HSETNX', keys.admitted, id, token) == 0 then
+    lines.block(token, id)
+  else
+    lines.join({ token }, job)
+  end
+end
+
+-- Makes its id mean an unfinished job, unless it means another such.
+function states.claimId(token, job)
+  local id = facts.sharedId(token, job)
+  local newest = id and facts.tokenOf(id)
+  if id and (not newest or facts.hasEnded(facts.read(newest))) then
+    redis.call('HSET', keys.ids, id, token)
+  end
+end
+
+local function admitNext(token, job)
+  local id = facts.sharedId(token, job)
+  if not id or redis.call('HGET', keys.admitted, id) ~= token then
+    return
+  end
+  redis.call('HDEL', keys.admitted, id)
+  local follower = lines.firstBlocked(id)
+  if follower then
+    local its = facts.read(follower)
+    lines.leave(follower, its, id)
+    states.claimId(follower, its)
+    states.admit(follower, its)
+  end
+end
+
+function states.stopExpiry(token, job)
+  if job.expiresAt then
+    job.expiresAt = nil
+    redis.call('ZREM', keys.expiring, token)
+  end
+end
+
+local function clearUnfinished(token, job)
+  states.stopExpiry(token, job)
+  if job.cancel then
+    redis.call('HDEL', keys.cancelling, token)
+  end
+  job.cancel, job.superseded, job.heldUntil = nil, nil, nil
+end
+
+-- Takes a job that no worker holds from wherever it waits.
+function states.unqueue(token, job)
+  if redis.call('ZREM', keys.due, token) + redis.call('ZREM', keys.schedule, token) == 0 then
+    lines.leave(token, job, facts.sharedId(token, job))
+  end
+end
+
+-- Ends jobs that have left their last state. Gives the weight of the history that made way for them.
+function states.finishAll(tokens, jobs, state, attempts, results, isFull)
+  local stored = {}
+  for i = 1, #tokens do
+    local token, job = tokens[i], jobs[i]
+    local result = results and results[token]
+    clearUnfinished(token, job)
+    job.state, job.endedAt, job.attempts, job.resultSize = state, clock.now, attempts, result and #result or nil
+    job.size = job.size or redis.call('HSTRLEN', keys.queue, token)
+    if result then
+      stored[#stored + 1], stored[#stored + 2] = token, result
+    end
+  end
+  if #stored > 0 then
+    redis.call('HSET', keys.results, unpack(stored))
+  end
+  facts.writeAll(tokens, jobs)
+  for i = 1, #tokens do
+    admitNext(tokens[i], jobs[i])
+  end
+  return state ~= 'dead' and history.add(state, tokens, jobs, isFull) or 0
+end
+
+-- Cancels or expires a job that no worker holds.
+function states.finishWaiting(token, job, state)
+  states.unqueue(token, job)
+  states.finishAll({ token }, { job }, state, records.read(token).attempts)
+  records.delete(token)
+end
+
+-- Deletes a job that has left its last state and will have no end. Its watchers pass to the newest of its id.
+function states.discard(token, job)
+  clearUnfinished(token, job)
+  records.delete(token)
+  facts.deleteAll({ token }, { job })
+  local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)
+  if newest then
+    local its = facts.read(newest)
+    its.watchers = its.watchers or {}
+    for watcher in pairs(job.watchers) do
+      its.watchers[watcher] = true
+    end
+    facts.write(newest, its)
+  end
+  admitNext(token, job)
+end
+
+return states

@@ -1,0 +1,46 @@
+-- What happens to jobs as time passes. Every script that fetches or shows jobs runs it first.
+
+local keys = require('keys')
+local clock = require('redis/clock')
+local records = require('engine/ledger/records')
+local facts = require('facts')
+local states = require('states')
+
+local STEP = 250
+
+local timers = {}
+
+local function due(set)
+  return redis.call('ZRANGE', set, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP)
+end
+
+-- One step of admitting scheduled jobs that are due, and of expiring those past their ttl.
+function timers.run()
+  if redis.call('EXISTS', keys.schedule, keys.expiring) == 0 then
+    return
+  end
+  for _, token in ipairs(due(keys.schedule)) do
+    local job = facts.read(token)
+    redis.call('ZREM', keys.schedule, token)
+    states.admit(token, job)
+    if job.watchers then
+      facts.announce(token, job)
+    end
+  end
+  local expired = due(keys.expiring)
+  for _, token in ipairs(expired) do
+    redis.call('ZREM', keys.expiring, token)
+    states.finishWaiting(token, facts.read(token), 'expired')
+  end
+  records.count('expired', #expired)
+  -- For the next worker that fetches to report.
+  records.count('unreported', #expired)
+end
+
+-- Milliseconds until there is more to do, or -1.
+function timers.dueIn()
+  local scheduled, expiring = clock.dueIn(keys.schedule), clock.dueIn(keys.expiring)
+  return (scheduled < 0 or expiring < 0) and math.max(scheduled, expiring) or math.min(scheduled, expiring)
+end
+
+return timers

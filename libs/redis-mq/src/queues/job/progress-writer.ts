@@ -1,0 +1,54 @@
+import type { InFlight } from '../../engine/consumer/in-flight.js';
+import { Timer, within } from '../../support/clock.js';
+import { monotonicTime, nextTurn } from '../../support/real-time.js';
+
+/** A run may write this many values at once, and then one in each interval. */
+const BURST = 10;
+const INTERVAL = 50;
+/** The longest that an outage holds up a handler which awaits its progress. */
+const LONGEST_WAIT = 1_000;
+
+const DONE = Promise.resolve();
+
+/** Stores the newest progress of one run, with one write in flight at most. */
+export class ProgressWriter {
+  private readonly timer = new Timer(() => void this.writeIfAllowed());
+  private unwritten: string | undefined;
+  private isWriting = false;
+  /** When the allowance of writes is whole again. */
+  private restedAt = -Infinity;
+  private yieldedAt = -Infinity;
+
+  constructor(private readonly message: InFlight) {
+    message.beforeSettling = () => void this.write();
+  }
+
+  report(value: string): Promise<void> {
+    this.unwritten = value;
+    const now = monotonicTime();
+    const writing = this.writeIfAllowed(now);
+    if (!writing && now - this.yieldedAt < INTERVAL) return DONE;
+    // A loop that awaits nothing else must let replies and heartbeats through.
+    this.yieldedAt = now;
+    return writing ? within(LONGEST_WAIT, writing) : nextTurn();
+  }
+
+  private writeIfAllowed(now: number = monotonicTime()): Promise<void> | undefined {
+    if (this.isWriting || this.unwritten === undefined) return undefined;
+    const early = this.restedAt - (BURST - 1) * INTERVAL - now;
+    if (early > 0) return void (this.timer.isSet || this.timer.fireWithin(early));
+    this.restedAt = Math.max(this.restedAt, now) + INTERVAL;
+    return this.write();
+  }
+
+  private async write(): Promise<void> {
+    const { message, unwritten: value } = this;
+    this.unwritten = undefined;
+    this.timer.clear();
+    if (value === undefined || message.isOver) return;
+    this.isWriting = true;
+    await message.source.settle!(message.delivery, { type: 'progress', value });
+    this.isWriting = false;
+    void this.writeIfAllowed();
+  }
+}

@@ -1,0 +1,109 @@
+import type { Services } from '../../engine/driver.js';
+import type { Ledger } from '../../engine/ledger/ledger.js';
+import { ConfigurationError } from '../../message/errors.js';
+import { readJson } from '../../message/json.js';
+import { isTransient, mayHaveRun } from '../../redis/errors.js';
+import type { Lua } from '../../redis/script.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { within } from '../../support/clock.js';
+import { RetryLoop } from '../../support/retry-loop.js';
+import { JobWatcher } from './job-watcher.js';
+import type { JobObserver, JobState, JobStore, StoredJob } from './job.js';
+import * as lua from './lua.generated.js';
+import { readSnapshot, type Snapshot } from './snapshot.js';
+
+/** How long a closing app waits for Redis to say which of the watched jobs have ended. */
+const LAST_LOOK = 1_000;
+
+/** Reads, watches and cancels jobs in Redis. Each call comes after the adds that this process has made. */
+export class RedisJobStore implements JobStore {
+  private readonly watchers = new Map<string, JobWatcher>();
+  private isClosing = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly ledgerOf: (name: string) => Ledger,
+  ) {}
+
+  async get(name: string, id: string): Promise<StoredJob | undefined> {
+    const snapshot = await this.run<Snapshot | null>('Reading', name, lua.get, [id]);
+    return snapshot ? readSnapshot(snapshot) : undefined;
+  }
+
+  async list(
+    name: string,
+    state: JobState,
+    limit: number,
+    cursor: string | undefined,
+  ): ReturnType<JobStore['list']> {
+    const args = [state, limit, ...(cursor ? readCursor(name, state, cursor) : ['', ''])];
+    const [page, last] = await this.run<[Snapshot[], Buffer[]?]>('Listing', name, lua.list, args);
+    return {
+      jobs: page.map((snapshot) => readSnapshot(snapshot)),
+      cursor:
+        last && Buffer.from(JSON.stringify([state, ...last.map(String)])).toString('base64url'),
+    };
+  }
+
+  async cancel(name: string, id: string): Promise<boolean> {
+    return (await this.run<number>('Cancelling in', name, lua.cancel, [id])) === 1;
+  }
+
+  watch(name: string, id: string, observer: JobObserver): () => void {
+    let watcher = this.watchers.get(name);
+    if (!watcher) {
+      const forget = (): unknown =>
+        this.watchers.get(name) === watcher && this.watchers.delete(name);
+      this.watchers.set(name, (watcher = new JobWatcher(this.ledgerOf(name), forget)));
+    }
+    const stop = watcher.add(id, observer, this.flush(name));
+    if (this.isClosing) void watcher.close(LAST_LOOK);
+    return stop;
+  }
+
+  async endWatches(limit: number): Promise<void> {
+    this.isClosing = true;
+    const watchers = [...this.watchers.values()];
+    await Promise.all(watchers.map((watcher) => watcher.close(Math.min(limit, LAST_LOOK))));
+  }
+
+  private flush(name: string): Promise<void> {
+    return this.services.buffers.flush({ kind: 'job', name });
+  }
+
+  /** Waits out an outage as a send does. A cancel that may have run is not repeated: the id may be in new use. */
+  private async run<Reply>(
+    verb: string,
+    name: string,
+    script: Lua,
+    args: Argument[],
+  ): Promise<Reply> {
+    const { sendTimeout } = this.services.settings;
+    const ledger = this.ledgerOf(name);
+    let failure: Error | undefined;
+    let isLate = false;
+    const mayRetry = (error: unknown): boolean =>
+      isTransient((failure = error as Error)) &&
+      !isLate &&
+      !(script === lua.cancel && mayHaveRun(error));
+    const attempt = async (): Promise<[Reply] | undefined> =>
+      isLate ? undefined : [await ledger.run<Reply>(script, args)];
+    const running = this.flush(name).then(() => RetryLoop.until(attempt, mayRetry));
+    const reply = await within(sendTimeout, running).catch(async (error: unknown) => {
+      if (!isTransient(error)) throw await ledger.queue.explain(error);
+    });
+    isLate = true;
+    if (reply) return reply[0];
+    const cause = failure?.message ?? `no answer within ${sendTimeout} ms`;
+    throw new Error(`${verb} "${name}" was not confirmed: ${cause}.`);
+  }
+}
+
+function readCursor(name: string, state: JobState, cursor: string): string[] {
+  const parts = readJson(Buffer.from(cursor, 'base64url').toString());
+  const [itsState, score, member] = Array.isArray(parts) ? (parts as unknown[]) : [];
+  const scores = state === 'waiting' ? /^(0|line)$/ : /^\d+(\.\d+)?$/;
+  if (itsState === state && scores.test(String(score)) && typeof member === 'string')
+    return [String(score), member];
+  throw new ConfigurationError(`Listing "${name}": "cursor" is not from a page of ${state} jobs.`);
+}
