@@ -40,7 +40,7 @@ function base.withdraw(owner, token)
   return body ~= false
 end
 
--- (tokens, results): ends messages that succeeded at the first try. Gives how many there were and, if the
+-- (tokens, results, bytes): ends messages that succeeded at the first try. Gives how many there were and, if the
 -- structure keeps them, the bytes that this freed.
 function base.acknowledge(tokens)
   local fields, prefix = {}, caller.worker .. ' '
@@ -83,7 +83,7 @@ function base.isCancelled()
   return false
 end
 
--- (token, cause, result): a message that went through the ledger is over, and is not dead. The cause, if
+-- (token, cause, results): a message that went through the ledger is over, and is not dead. The cause, if
 -- the ledger knows one, is 'completed', 'expired', 'cancelled' or 'superseded'.
 function base.finish() end
 

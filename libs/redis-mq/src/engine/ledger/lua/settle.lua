@@ -97,14 +97,14 @@ end
 
 local function acknowledge(new, again, handled, bytes, results)
   if #new > 0 then
-    local count, freed = structure.acknowledge(new, results)
+    local count, freed = structure.acknowledge(new, results, bytes)
     handled, bytes = handled + count, freed or bytes
   end
   local held = {}
   for _, token in ipairs(again) do
     if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 1 then
       held[#held + 1] = token
-      structure.finish(token, 'completed', results and results[token])
+      structure.finish(token, 'completed', results)
     end
   end
   local recordsGone = #held > 0 and records.delete(unpack(held)) or 0

@@ -16,10 +16,13 @@ function facts.read(token)
   return decode(redis.call('HGET', keys.facts, token))
 end
 
+-- Jobs with equal facts, as most of a batch have, share one table. So change them all alike.
 function facts.readAll(tokens)
-  local jobs = redis.call('HMGET', keys.facts, unpack(tokens))
+  local jobs, decoded = redis.call('HMGET', keys.facts, unpack(tokens)), {}
   for i = 1, #tokens do
-    jobs[i] = decode(jobs[i])
+    local json = jobs[i]
+    jobs[i] = decoded[json] or decode(json)
+    decoded[json] = jobs[i]
   end
   return jobs
 end
@@ -58,12 +61,14 @@ function facts.writeQuietly(token, job)
 end
 
 function facts.writeAll(tokens, jobs)
-  local fields = {}
+  local fields, encoded = {}, {}
   for i = 1, #tokens do
-    if jobs[i].watchers then
-      facts.announce(tokens[i], jobs[i])
+    local job = jobs[i]
+    if job.watchers then
+      facts.announce(tokens[i], job)
     end
-    fields[2 * i - 1], fields[2 * i] = tokens[i], cjson.encode(jobs[i])
+    encoded[job] = encoded[job] or cjson.encode(job)
+    fields[2 * i - 1], fields[2 * i] = tokens[i], encoded[job]
   end
   redis.call('HSET', keys.facts, unpack(fields))
 end

@@ -30,7 +30,7 @@ return function(token, job, withPayload)
     endedAt = job.endedAt,
   })
   local progress = job.progressSize and redis.call('HGET', keys.progress, token) or false
-  local result = job.resultSize and redis.call('HGET', keys.results, token) or false
+  local result = state == 'completed' and redis.call('HGET', keys.results, token) or false
   local payload = withPayload and redis.call('HGET', keys.queue, token) or false
   budget.spend({ json, progress or '', result or '', payload or '' })
   return { token, json, progress, result, payload }

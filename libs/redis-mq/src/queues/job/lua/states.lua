@@ -10,6 +10,9 @@ local facts = require('facts')
 local history = require('history')
 local lines = require('lines')
 
+-- About what the end of a job adds to Redis, besides its result.
+local END_WEIGHT = 150
+
 local states = {}
 
 -- Lets a job that is due wait for a worker.
@@ -46,19 +49,14 @@ local function admitNext(token, job)
   end
 end
 
-function states.stopExpiry(token, job)
+-- Call before the facts change.
+local function dropTimerAndMark(token, job)
   if job.expiresAt then
-    job.expiresAt = nil
     redis.call('ZREM', keys.expiring, token)
   end
-end
-
-local function clearUnfinished(token, job)
-  states.stopExpiry(token, job)
   if job.cancel then
     redis.call('HDEL', keys.cancelling, token)
   end
-  job.cancel, job.superseded, job.heldUntil = nil, nil, nil
 end
 
 -- Takes a job that no worker holds from wherever it waits.
@@ -68,39 +66,44 @@ function states.unqueue(token, job)
   end
 end
 
--- Ends jobs that have left their last state. Gives the weight of the history that made way for them.
-function states.finishAll(tokens, jobs, state, attempts, results, isFull)
-  local stored = {}
-  for i = 1, #tokens do
-    local token, job = tokens[i], jobs[i]
-    local result = results and results[token]
-    clearUnfinished(token, job)
-    job.state, job.endedAt, job.attempts, job.resultSize = state, clock.now, attempts, result and #result or nil
-    job.size = job.size or redis.call('HSTRLEN', keys.queue, token)
-    if result then
-      stored[#stored + 1], stored[#stored + 2] = token, result
+-- Ends jobs that have left their last state. `ending` has the `state` and `attempts` of all, and may have
+-- their `results` by token, the `bytes` of their payloads and whether Redis `isFull`.
+-- Gives the bytes that this freed: those of the history that made way, less what it stored.
+function states.finishAll(tokens, jobs, ending)
+  local results, stored, resultBytes = ending.results or {}, {}, 0
+  for i, token in ipairs(tokens) do
+    dropTimerAndMark(token, jobs[i])
+    if results[token] then
+      stored[#stored + 1], stored[#stored + 2], resultBytes = token, results[token], resultBytes + #results[token]
     end
   end
   if #stored > 0 then
     redis.call('HSET', keys.results, unpack(stored))
   end
-  facts.writeAll(tokens, jobs)
-  for i = 1, #tokens do
-    admitNext(tokens[i], jobs[i])
+  -- The jobs of a batch leave the history together, so their average size will do.
+  local size = math.ceil(((ending.bytes or redis.call('HSTRLEN', keys.queue, tokens[1])) + resultBytes) / #tokens)
+  for _, job in ipairs(jobs) do
+    job.state, job.endedAt, job.attempts, job.size = ending.state, clock.now, ending.attempts, size
+    job.expiresAt, job.cancel, job.superseded, job.heldUntil = nil, nil, nil, nil
   end
-  return state ~= 'dead' and history.add(state, tokens, jobs, isFull) or 0
+  facts.writeAll(tokens, jobs)
+  for i, token in ipairs(tokens) do
+    admitNext(token, jobs[i])
+  end
+  local freed = ending.state ~= 'dead' and history.add(ending.state, tokens, jobs, ending.isFull) or 0
+  return freed - resultBytes - #tokens * END_WEIGHT
 end
 
 -- Cancels or expires a job that no worker holds.
 function states.finishWaiting(token, job, state)
   states.unqueue(token, job)
-  states.finishAll({ token }, { job }, state, records.read(token).attempts)
+  states.finishAll({ token }, { job }, { state = state, attempts = records.read(token).attempts })
   records.delete(token)
 end
 
 -- Deletes a job that has left its last state and will have no end. Its watchers pass to the newest of its id.
 function states.discard(token, job)
-  clearUnfinished(token, job)
+  dropTimerAndMark(token, job)
   records.delete(token)
   facts.deleteAll({ token }, { job })
   local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)

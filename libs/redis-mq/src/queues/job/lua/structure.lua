@@ -17,14 +17,12 @@ local lines = require('lines')
 local states = require('states')
 local timers = require('timers')
 
--- About what the end of a job adds to Redis, besides its result.
-local END_WEIGHT = 150
-
 local jobs = setmetatable({ leftovers = { keys.history } }, { __index = base })
 local rateLimit
+local heldPrefix = caller.worker .. ' '
 
 local function heldField(token)
-  return caller.worker .. ' ' .. token
+  return heldPrefix .. token
 end
 
 function jobs.assertReadable()
@@ -55,42 +53,53 @@ function jobs.fetched(count)
   end
 end
 
--- Marks a job as active. Gives its payload, or a list of that, its progress and 1 if it is exclusive.
-local function start(token, job, payload)
-  states.stopExpiry(token, job)
-  job.state, job.startedAt, job.size, job.heldUntil = 'active', clock.now, #payload, nil
-  local progress = job.progressSize and redis.call('HGET', keys.progress, token)
-  return (progress or job.exclusive) and { payload, progress or '', job.exclusive and '1' or '' } or payload
+-- Marks jobs as active. Gives for each its payload, or a list of that, its progress and 1 if it is exclusive.
+local function start(tokens, known, payloads)
+  for i, job in ipairs(known) do
+    if job.expiresAt then
+      redis.call('ZREM', keys.expiring, tokens[i])
+    end
+    if job.progressSize or job.exclusive then
+      payloads[i] = { payloads[i], redis.call('HGET', keys.progress, tokens[i]) or '', job.exclusive and '1' or '' }
+    end
+  end
+  for _, job in ipairs(known) do
+    job.state, job.startedAt, job.expiresAt, job.heldUntil = 'active', clock.now, nil, nil
+  end
+  facts.writeAll(tokens, known)
+  return payloads
+end
+
+local function take(wanted)
+  local tokens, payloads = {}, {}
+  budget.inSteps(wanted, function(step)
+    local some = lines.take(step)
+    for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.queue, unpack(some)) or {}) do
+      if payload then
+        budget.spend(payload)
+        tokens[#tokens + 1], payloads[#tokens + 1] = some[i], payload
+      else
+        states.discard(some[i], facts.read(some[i]))
+      end
+    end
+    return #some
+  end)
+  return tokens, payloads
 end
 
 -- Gives a flat list of (token, record or nothing, message), and how many jobs have expired since the last
 -- fetch. If it ran short, also the ms until the next timer or -1, and the last entry of `bell`.
 function jobs.fetch(wanted)
   timers.run()
-  local found, tokens, started, held = {}, {}, {}, {}
-  local hasRecords = redis.call('EXISTS', keys.records) == 1
-  budget.inSteps(wanted, function(step)
-    local some = lines.take(step)
-    if #some == 0 then
-      return 0
-    end
-    local payloads, known = redis.call('HMGET', keys.queue, unpack(some)), facts.readAll(some)
-    local failures = hasRecords and redis.call('HMGET', keys.records, unpack(some)) or {}
-    for i, token in ipairs(some) do
-      if payloads[i] then
-        local n, message = #tokens + 1, start(token, known[i], payloads[i])
-        budget.spend(message)
-        tokens[n], started[n], held[2 * n - 1], held[2 * n] = token, known[i], heldField(token), ''
-        found[3 * n - 2], found[3 * n - 1], found[3 * n] = token, failures[i] or false, message
-      else
-        states.discard(token, known[i])
-      end
-    end
-    return #some
-  end)
+  local found, tokens, payloads = {}, take(wanted)
   if #tokens > 0 then
+    local messages, held = start(tokens, facts.readAll(tokens), payloads), {}
+    local failures = redis.call('EXISTS', keys.records) == 1 and redis.call('HMGET', keys.records, unpack(tokens)) or {}
+    for i, token in ipairs(tokens) do
+      held[2 * i - 1], held[2 * i] = heldField(token), ''
+      found[3 * i - 2], found[3 * i - 1], found[3 * i] = token, failures[i] or false, messages[i]
+    end
     redis.call('HSET', keys.held, unpack(held))
-    facts.writeAll(tokens, started)
   end
   local expired = tonumber(redis.call('HGET', keys.state, 'unreported')) or 0
   if expired > 0 then
@@ -104,13 +113,13 @@ end
 
 function jobs.reclaim(token)
   local job, payload = facts.read(token), jobs.read(token)
-  if job.superseded or not payload then
-    states.discard(token, job)
-    return payload and false or nil
+  if payload and not job.superseded then
+    return start({ token }, { job }, { payload })[1]
   end
-  local message = start(token, job, payload)
-  facts.write(token, job)
-  return message
+  states.discard(token, job)
+  if payload then
+    return false
+  end
 end
 
 function jobs.withdraw(owner, token)
@@ -131,34 +140,26 @@ function jobs.progress(token, value)
   return true
 end
 
-function jobs.acknowledge(tokens, results)
-  local fields, ours, weight = {}, {}, 0
-  for i = 1, #tokens do
-    fields[i] = heldField(tokens[i])
+function jobs.acknowledge(tokens, results, bytes)
+  local ours = {}
+  for _, token in ipairs(tokens) do
+    ours[#ours + 1] = redis.call('HDEL', keys.held, heldField(token)) == 1 and token or nil
   end
-  for i, isHeld in ipairs(redis.call('HMGET', keys.held, unpack(fields))) do
-    if isHeld then
-      ours[#ours + 1], weight = tokens[i], weight + END_WEIGHT + #(results and results[tokens[i]] or '')
-    end
-  end
-  if #ours == 0 then
-    return 0, 0
-  end
-  redis.call('HDEL', keys.held, unpack(fields))
-  return #ours, states.finishAll(ours, facts.readAll(ours), 'completed', 1, results, memory.isFull) - weight
+  local ending = { state = 'completed', attempts = 1, results = results, bytes = bytes, isFull = memory.isFull }
+  return #ours, #ours > 0 and states.finishAll(ours, facts.readAll(ours), ending) or 0
 end
 
-function jobs.finish(token, cause, result)
+function jobs.finish(token, cause, results)
   local job = facts.read(token)
   if cause == 'superseded' then
     return states.discard(token, job)
   end
   local attempts = records.read(token).attempts + (cause == 'completed' and 1 or 0)
-  states.finishAll({ token }, { job }, cause, attempts, { [token] = result or nil }, memory.isFull)
+  states.finishAll({ token }, { job }, { state = cause, attempts = attempts, results = results, isFull = memory.isFull })
 end
 
 function jobs.bury(token, record)
-  states.finishAll({ token }, { facts.read(token) }, 'dead', record.attempts)
+  states.finishAll({ token }, { facts.read(token) }, { state = 'dead', attempts = record.attempts })
   index.addDead(token)
 end
 
