@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import {
   OnDelayedMessage,
+  OnJob,
   OnListItem,
   OnStreamMessage,
   StreamReader,
@@ -49,6 +50,12 @@ const kinds = [
     on: (options) => OnDelayedMessage('q', options),
     send: (app: TestApp, payloads: unknown[]) =>
       Promise.all(payloads.map((each) => app.delayed.schedule('q', each, { delay: 0 }))),
+  },
+  {
+    kind: 'job',
+    target: { job: 'q' },
+    on: (options) => OnJob('q', options),
+    send: (app: TestApp, payloads: unknown[]) => app.jobs.addMany('q', payloads),
   },
 ];
 

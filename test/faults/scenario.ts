@@ -4,6 +4,7 @@ import { Redis } from 'ioredis';
 import {
   ChannelProducer,
   DelayedProducer,
+  JobProducer,
   ListProducer,
   RedisMqAdmin,
   RedisMqModule,
@@ -24,11 +25,11 @@ import {
 
 /** A kind of source. Its handler and its key have the same name, except for the pattern's. */
 export type Kind = Durable | 'broadcast' | 'channel' | 'pattern';
-export type Durable = 'stream' | 'list' | 'delayed';
+export type Durable = 'stream' | 'list' | 'delayed' | 'job';
 
 type Build = Pick<WorkerConfig, 'released'>;
 
-export const DURABLE: Durable[] = ['stream', 'list', 'delayed'];
+export const DURABLE: Durable[] = ['stream', 'list', 'delayed', 'job'];
 export const STORED: Kind[] = [...DURABLE, 'broadcast'];
 export const EVERY: Kind[] = [...STORED, 'channel', 'pattern'];
 
@@ -38,6 +39,7 @@ export const targets: Record<Durable, Target> = {
   stream: { stream: 'stream', group: 'workers' },
   list: { list: 'list' },
   delayed: { delayed: 'delayed' },
+  job: { job: 'job' },
 };
 
 /** One handler for each of `kinds`, so that one process meets a fault on all of them at once. */
@@ -57,6 +59,7 @@ export function handlers(kinds: Kind[], shared: Partial<WorkerHandler> = {}): Wo
 
 /** Sends from the worker's own process, and so over its connection. */
 export function sendFrom(worker: Worker, kind: Kind, payload: unknown) {
+  if (kind === 'job') return worker.call('JobProducer', 'add', kind, payload);
   if (kind === 'list') return worker.call('ListProducer', 'push', kind, payload);
   if (kind === 'delayed')
     return worker.call('DelayedProducer', 'schedule', kind, payload, { delay: 0 });
@@ -116,6 +119,7 @@ async function setStage(cleanups: (() => unknown)[], args?: string[]) {
   const admin = app.get(RedisMqAdmin);
 
   function sendOne(kind: Kind, payload: unknown, options?: object) {
+    if (kind === 'job') return app.get(JobProducer).add(kind, payload, options);
     if (kind === 'list') return app.get(ListProducer).push(kind, payload, options);
     if (kind === 'delayed')
       return app.get(DelayedProducer).schedule(kind, payload, { delay: 0, ...options });
@@ -143,6 +147,7 @@ async function setStage(cleanups: (() => unknown)[], args?: string[]) {
     server,
     client,
     admin,
+    jobs: app.get(JobProducer),
     spawn,
 
     async start(handlers: WorkerHandler[], options?: RedisMqModuleOptions, build?: Build) {

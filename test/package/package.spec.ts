@@ -62,7 +62,7 @@ const lowestNest: AppSetup = {
 
 const checks = readdirSync(join(template, 'checks')).map((file) => basename(file, '.ts'));
 const entryPoints = Object.keys(manifest.exports)
-  .filter((path) => path !== './package.json')
+  .filter((path) => !/\.(json|lua)$/.test(path))
   .map((path) => posix.join(manifest.name, path));
 
 const redis = useRedis();

@@ -1,6 +1,7 @@
 import { expect } from '@jest/globals';
 import {
   OnDelayedMessage,
+  OnJob,
   OnListItem,
   OnStreamMessage,
   type RedisMqModuleOptions,
@@ -11,7 +12,7 @@ import { until } from './until.js';
 
 const retrying = { attempts: 2, backoff: 10, rateLimit: { max: 100, per: 1_000 } };
 
-/** The three kinds of durable queue, under any name. */
+/** The kinds of durable queue, under any name. */
 export const durableKinds = {
   stream: (stream: string) => ({
     on: OnStreamMessage(stream, { group: 'workers', ...retrying }),
@@ -28,6 +29,15 @@ export const durableKinds = {
     send: (app, payload, options?) =>
       app.delayed.schedule(delayed, payload, { delay: 0, ...options }),
     target: { delayed },
+  }),
+  job: (job: string) => ({
+    on: OnJob(job, retrying),
+    async send(app, payload, options?) {
+      await app.jobs.result(job, (await app.jobs.add(job, payload, options)).id).catch((error) => {
+        if (payload !== 'redriven') throw error;
+      });
+    },
+    target: { job },
   }),
 };
 

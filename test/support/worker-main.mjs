@@ -20,7 +20,8 @@ const block = (time) => void Atomics.wait(new Int32Array(new SharedArrayBuffer(4
 let release;
 const released = new Promise((resolve) => (release = resolve));
 
-async function perform(act) {
+async function perform(act, ctx) {
+  if (act.progress) await ctx.progress(act.progress);
   if (act.block) block(act.block);
   if (act.sleep) await sleep(act.sleep);
   if (act.hold) await released;
@@ -33,6 +34,7 @@ const decorators = {
   stream: mq.OnStreamMessage,
   list: mq.OnListItem,
   delayed: mq.OnDelayedMessage,
+  job: mq.OnJob,
   channel: mq.OnChannel,
   pattern: mq.OnPattern,
 };
@@ -41,14 +43,15 @@ function provider({ on, source, name = on, options, act = {}, actOn = {}, journa
   class Handlers {
     async handle(payload, ctx) {
       if (journals && !journals.includes(payload)) return;
-      const { id, attempt, signal } = ctx;
-      const run = { handler: name, source: ctx.source, payload, id, attempt };
+      const { id, attempt, lastProgress, signal } = ctx;
+      const run = { handler: name, source: ctx.source, payload, id, attempt, lastProgress };
       const onAbort = () => note('aborted', run);
       note('started', run);
       signal.addEventListener('abort', onAbort);
       try {
         await perform(
           actOn[typeof payload === 'string' ? payload : JSON.stringify(payload)] ?? act,
+          ctx,
         );
         note('finished', run);
       } catch (error) {

@@ -12,6 +12,8 @@ const MAIN = fileURLToPath(new URL('worker-main.mjs', import.meta.url));
 
 /** What a handler does with a message, in this order. With none of them, it succeeds at once. */
 export interface Act {
+  /** Reports this as its progress. */
+  progress?: unknown;
   /** Blocks the event loop for this many milliseconds. */
   block?: number;
   sleep?: number;
@@ -23,7 +25,7 @@ export interface Act {
 }
 
 export interface WorkerHandler {
-  on: 'stream' | 'list' | 'delayed' | 'channel' | 'pattern';
+  on: 'stream' | 'list' | 'delayed' | 'job' | 'channel' | 'pattern';
   source: unknown;
   /** Default: the value of `on`. */
   name?: string;
@@ -54,6 +56,7 @@ export interface Run {
   payload: any;
   id: string;
   attempt: number;
+  lastProgress?: unknown;
 }
 
 export type Worker = ReturnType<typeof spawnWorker>;

@@ -55,7 +55,7 @@ export class MemoryJobStore implements JobStore {
       if (job !== watched) watched?.watchers.delete(follow);
       (watched = job)?.watchers.add(follow);
       const snapshot = job && snapshotOf(job);
-      queueMicrotask(() => observers.has(observer) && observer.next(snapshot));
+      void Promise.resolve().then(() => observers.has(observer) && observer.next(snapshot));
     };
     follow(this.store.jobs(name).find(id));
     observers.add(observer);

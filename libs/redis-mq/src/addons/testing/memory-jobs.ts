@@ -69,7 +69,13 @@ export class MemoryJobs extends MemoryQueue {
     const token = randomUUID();
     const scheduledFor = dueAt !== undefined && dueAt > now ? dueAt : undefined;
     const job: MemoryJob = {
-      ...{ token, id, content, key, priority, serial, scheduledFor },
+      token,
+      id,
+      content,
+      key,
+      priority,
+      serial,
+      scheduledFor,
       item: { id, token, source: this.name, content, attempt: 1 },
       state: 'scheduled',
       attempts: 0,

@@ -36,7 +36,10 @@ export class ProgressWriter {
   private writeIfAllowed(now: number = monotonicTime()): Promise<void> | undefined {
     if (this.isWriting || this.unwritten === undefined) return undefined;
     const early = this.restedAt - (BURST - 1) * INTERVAL - now;
-    if (early > 0) return void (this.timer.isSet || this.timer.fireWithin(early));
+    if (early > 0) {
+      if (!this.timer.isSet) this.timer.fireWithin(early);
+      return undefined;
+    }
     this.restedAt = Math.max(this.restedAt, now) + INTERVAL;
     return this.write();
   }
