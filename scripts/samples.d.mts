@@ -20,8 +20,9 @@ export interface SampleBuild {
   /**
    * Runs `apps/<name>` on a free loopback port. Resolves once it logs a line with `Ready` or
    * `Ready at <url>`, and rejects with its output if it exits first.
+   * @param entry A file in its `src`, without the extension. Default: `main`.
    */
-  start(name: string, env: Record<string, string>): Promise<RunningSample>;
+  start(name: string, env: Record<string, string>, entry?: string): Promise<RunningSample>;
   stopAll(): Promise<void>;
   /** Stops every sample and deletes the build. */
   remove(): Promise<void>;

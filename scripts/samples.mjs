@@ -29,9 +29,9 @@ export async function buildSamples({ signal } = {}) {
 
   const build = {
     dir,
-    async start(name, env) {
+    async start(name, env, entry = 'main') {
       signal?.throwIfAborted();
-      const app = launch(join(dir, 'apps', name, 'src/main.js'), env);
+      const app = launch(join(dir, 'apps', name, `src/${entry}.js`), env);
       apps.push(app);
       app.url = await ready(name, app);
       return app;

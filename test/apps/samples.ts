@@ -22,8 +22,8 @@ export function useSamples() {
     get dir() {
       return build.dir;
     },
-    start: (name: string, env: Record<string, string> = {}) =>
-      build.start(name, { REDIS_URL: redis.url, ...env }),
+    start: (name: string, env: Record<string, string> = {}, entry?: string) =>
+      build.start(name, { REDIS_URL: redis.url, ...env }, entry),
   };
 }
 
