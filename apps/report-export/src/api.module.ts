@@ -1,0 +1,18 @@
+import { Module, StandardSchemaValidationPipe } from '@nestjs/common';
+import { APP_PIPE } from '@nestjs/core';
+import { RedisMqModule } from 'nestjs-redis-mq';
+import { ExportFiles } from './export-files.js';
+import { ExportsController } from './exports.controller.js';
+import { PaymentsRepository } from './payments.repository.js';
+import { settings } from './settings.js';
+
+@Module({
+  imports: [RedisMqModule.forRoot({ connection: settings.REDIS_URL })],
+  controllers: [ExportsController],
+  providers: [
+    ExportFiles,
+    PaymentsRepository,
+    { provide: APP_PIPE, useClass: StandardSchemaValidationPipe },
+  ],
+})
+export class ApiModule {}

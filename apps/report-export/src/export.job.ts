@@ -1,0 +1,44 @@
+import { defineJob } from 'nestjs-redis-mq';
+import { z } from 'zod';
+
+export const exportIdSchema = z.uuid();
+
+const day = z.iso.date('must be a date such as 2025-01-31');
+
+/** The days to export, both included. */
+export const periodSchema = z
+  .strictObject(
+    { from: day, to: day },
+    'the body must be a JSON object with only "from" and "to", sent as Content-Type: application/json',
+  )
+  .refine(({ from, to }) => from <= to, {
+    error: '"from" must not be after "to"',
+    when: ({ issues }) => issues.length === 0,
+  });
+
+export type Period = z.infer<typeof periodSchema>;
+
+const selectionSchema = z.object({
+  period: periodSchema,
+  /** The newest payment at the request, so that every run sees the same rows. JSON has no bigint. */
+  throughId: z.string().regex(/^\d+$/),
+});
+
+export type Selection = z.infer<typeof selectionSchema>;
+
+/** The job's progress: the file's first `bytes` hold `rows` of `total` rows, up to `afterId`. */
+export interface Checkpoint {
+  afterId: string;
+  bytes: number;
+  rows: number;
+  total: number;
+}
+
+export interface ExportResult {
+  rows: number;
+  bytes: number;
+}
+
+export const exportJob = defineJob<Selection, ExportResult>('export-payments', {
+  schema: selectionSchema,
+});

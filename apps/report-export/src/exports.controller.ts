@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import {
+  Body,
+  ConflictException,
+  Controller,
+  Delete,
+  Get,
+  HttpCode,
+  HttpStatus,
+  NotFoundException,
+  Param,
+  Post,
+  Sse,
+  StreamableFile,
+  type MessageEvent,
+} from '@nestjs/common';
+import { JobProducer, type Job } from 'nestjs-redis-mq';
+import { map, type Observable } from 'rxjs';
+import { ExportFiles } from './export-files.js';
+import {
+  exportIdSchema,
+  exportJob,
+  periodSchema,
+  type Checkpoint,
+  type ExportResult,
+  type Period,
+  type Selection,
+} from './export.job.js';
+import { PaymentsRepository } from './payments.repository.js';
+
+type Export = Job<Selection, ExportResult>;
+
+/** What a client sees. The cursor and the text of errors stay on the server. */
+function statusOf({ id, state, progress, result }: Export) {
+  const at = progress as Checkpoint | undefined;
+  return { id, state, rows: result?.rows ?? at?.rows ?? 0, total: result?.rows ?? at?.total };
+}
+
+@Controller('exports')
+export class ExportsController {
+  constructor(
+    private readonly jobs: JobProducer,
+    private readonly payments: PaymentsRepository,
+    private readonly files: ExportFiles,
+  ) {}
+
+  @Post()
+  @HttpCode(HttpStatus.ACCEPTED)
+  async create(@Body({ schema: periodSchema }) period: Period): Promise<{ id: string }> {
+    const id = randomUUID();
+    await this.jobs.add(exportJob, { period, throughId: await this.payments.newestId() }, { id });
+    return { id };
+  }
+
+  @Get(':id')
+  async status(@Param('id') id: string) {
+    return statusOf(await this.find(id));
+  }
+
+  /** Starts with the status as it is now, so a client that reconnects needs no replay. */
+  @Sse(':id/events')
+  async events(@Param('id') id: string): Promise<Observable<MessageEvent>> {
+    await this.find(id);
+    return this.jobs.watch(exportJob, id).pipe(map((job) => ({ data: statusOf(job) })));
+  }
+
+  @Get(':id/file')
+  async download(@Param('id') id: string): Promise<StreamableFile> {
+    const { state, payload, result } = await this.find(id);
+    if (!result) throw new ConflictException(`Export ${id} is ${state}, and has no file`);
+    const file = await this.files.openToRead(id);
+    return new StreamableFile(file.createReadStream(), {
+      type: 'text/csv; charset=utf-8',
+      disposition: `attachment; filename="payments-${payload.period.from}-${payload.period.to}.csv"`,
+      length: result.bytes,
+    });
+  }
+
+  /** Only accepted: a running export stops after its page, or completes if that was the last. */
+  @Delete(':id')
+  @HttpCode(HttpStatus.ACCEPTED)
+  async cancel(@Param('id') id: string): Promise<void> {
+    await this.find(id);
+    if (!(await this.jobs.cancel(exportJob, id)))
+      throw new ConflictException(`Export ${id} has already ended`);
+    // One that was between two runs has ended just now, and no worker hears of that.
+    await this.files.tidy(id);
+  }
+
+  private async find(id: string): Promise<Export> {
+    const job = exportIdSchema.safeParse(id).success && (await this.jobs.get(exportJob, id));
+    if (!job) throw new NotFoundException('There is no such export');
+    return job;
+  }
+}

@@ -1,0 +1,14 @@
+import { Logger } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import type { NestExpressApplication } from '@nestjs/platform-express';
+import { ApiModule } from './api.module.js';
+import { PaymentsRepository } from './payments.repository.js';
+import { settings } from './settings.js';
+
+const app = await NestFactory.create<NestExpressApplication>(ApiModule, { bodyParser: false });
+// JSON only: any web page can post a form to a loopback address.
+app.useBodyParser('json');
+app.enableShutdownHooks();
+await app.get(PaymentsRepository).setUp();
+await app.listen(settings.PORT, settings.HOST);
+Logger.log(`Ready at ${await app.getUrl()}`, 'ReportExport');
