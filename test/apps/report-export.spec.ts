@@ -1,0 +1,226 @@
+import { randomUUID } from 'node:crypto';
+import { appendFile, mkdtemp, readdir, rm, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { createClient, type InArgs } from '@libsql/client/sqlite3';
+import { expect, it } from '@jest/globals';
+import { parse } from 'csv-parse/sync';
+import { until } from '../support/until.js';
+import { request, useSamples } from './samples.js';
+
+const samples = useSamples();
+
+const ROWS = 2_000;
+const FIRST_ID = 7_000_000_000_000_000_001n;
+const YEAR = { from: '2025-01-01', to: '2025-12-31' };
+/** Makes a worker rest for good after half of the rows, so that no test races it. */
+const STOPS_HALFWAY = { PAGE_ROWS: String(ROWS / 2), PAUSE_MS: '600000' };
+/** For a worker whose export another is to take over. */
+const SHORT_LEASE = { LEASE_MS: '1000' };
+
+/** Starts the API on a database and a folder of its own. */
+async function startApi() {
+  const dir = await mkdtemp(join(samples.dir, 'export-'));
+  const env = {
+    DATABASE_FILE: join(dir, 'payments.db'),
+    EXPORTS_DIR: join(dir, 'files'),
+    SEED_ROWS: String(ROWS),
+    PAGE_ROWS: '300',
+  };
+  const url = `${(await samples.start('report-export', env)).url}/exports`;
+  const status = async (id: string) => (await request(`${url}/${id}`)).body;
+
+  return {
+    url,
+    status,
+    startWorker: (more = {}) => samples.start('report-export', { ...env, ...more }, 'worker'),
+    create: async (period = YEAR) => (await request(url, period)).body.id as string,
+    cancel: async (id: string) => (await fetch(`${url}/${id}`, { method: 'DELETE' })).status,
+    untilHalfway: (id: string) => until(async () => (await status(id)).rows === ROWS / 2),
+    files: () => readdir(env.EXPORTS_DIR),
+    pathOf: (id: string) => join(env.EXPORTS_DIR, `${id}.csv`),
+
+    /** Connects, and gives a function that waits for the stream to end and gives its events. */
+    async follow(id: string) {
+      const response = await fetch(`${url}/${id}/events`);
+      expect(response.headers.get('content-type')).toContain('text/event-stream');
+      return async () =>
+        [...(await response.text()).matchAll(/^data: (.*)$/gm)].map(([, data]) =>
+          JSON.parse(data!),
+        );
+    },
+
+    async download(id: string) {
+      await until(async () => (await status(id)).state === 'completed');
+      const file = Buffer.from(await (await fetch(`${url}/${id}/file`)).arrayBuffer());
+      // Content-Length would hide anything that follows.
+      expect((await stat(join(env.EXPORTS_DIR, `${id}.csv`))).size).toBe(file.length);
+      return file;
+    },
+
+    async sql(statement: string, args: InArgs = []) {
+      const db = createClient({ url: pathToFileURL(env.DATABASE_FILE).href, timeout: 5_000 });
+      await db.execute(statement, args).finally(() => db.close());
+    },
+  };
+}
+
+const recordsOf = (file: Buffer) =>
+  parse<Record<string, string>>(file, { bom: true, columns: true });
+
+function expectEveryRowOnce(file: Buffer): void {
+  const ids = Array.from({ length: ROWS }, (_, n) => `'${FIRST_ID + BigInt(n)}`);
+  expect(recordsOf(file).map(({ id }) => id)).toEqual(ids);
+}
+
+it('answers before a worker runs, reports progress, and serves the file', async () => {
+  const api = await startApi();
+  const { status, body } = await request(api.url, YEAR);
+  const { id } = body;
+  expect(status).toBe(202);
+  expect((await fetch(`${api.url}/${id}/file`)).status).toBe(409);
+
+  const ended = await api.follow(id);
+  await api.startWorker();
+  const events = await ended();
+  const last = { id, state: 'completed', rows: ROWS, total: ROWS };
+  expect([events[0], events.at(-1)]).toEqual([{ id, state: 'waiting', rows: 0 }, last]);
+  expect(await (await api.follow(id))()).toEqual([last]);
+
+  expect(await api.cancel(id)).toBe(409);
+  expectEveryRowOnce(await api.download(id));
+  const { headers } = await fetch(`${api.url}/${id}/file`, { method: 'HEAD' });
+  expect(Object.fromEntries(headers)).toMatchObject({
+    'content-type': 'text/csv; charset=utf-8',
+    'content-disposition': 'attachment; filename="payments-2025-01-01-2025-12-31.csv"',
+  });
+});
+
+it('resumes from its checkpoint when the worker is killed halfway', async () => {
+  const api = await startApi();
+  const doomed = await api.startWorker({ ...STOPS_HALFWAY, ...SHORT_LEASE });
+  const id = await api.create();
+  const ended = await api.follow(id);
+  await api.untilHalfway(id);
+  expect(await doomed.kill()).toBe('SIGKILL');
+
+  // A kill can also leave part of a row beyond the checkpoint.
+  await appendFile(api.pathOf(id), `"'70000`);
+  // Neither may show: one row is behind the cursor, and the other is newer than the request.
+  await api.sql(`UPDATE payments SET memo = 'Read twice' WHERE id = ?`, [FIRST_ID]);
+  await api.sql(`INSERT INTO payments (day, cents, memo) VALUES ('2025-12-31', 1, 'Late')`);
+
+  const heir = await api.startWorker();
+  const events = await ended();
+  const counts = events.map(({ rows }) => rows as number);
+  expect(events).toContainEqual({ id, state: 'active', rows: ROWS / 2, total: ROWS });
+  expect(counts).toEqual(counts.toSorted((a, b) => a - b));
+  await until(() => heir.output.includes(`Resuming ${id} after row ${ROWS / 2}`));
+  const resumed = await api.download(id);
+  expectEveryRowOnce(resumed);
+
+  await api.sql(`UPDATE payments SET memo = 'Monthly plan' WHERE id = ?`, [FIRST_ID]);
+  await api.sql(`DELETE FROM payments WHERE memo = 'Late'`);
+  expect(resumed.equals(await api.download(await api.create()))).toBe(true);
+});
+
+it('keeps the file whole when a worker that was cut off wakes up', async () => {
+  const api = await startApi();
+  const frozen = await api.startWorker({ PAGE_ROWS: '1', PAUSE_MS: '20', ...SHORT_LEASE });
+  const id = await api.create();
+  await until(async () => (await api.status(id)).rows > 0);
+  process.kill(frozen.pid, 'SIGSTOP');
+
+  await api.startWorker();
+  const file = await api.download(id);
+  process.kill(frozen.pid, 'SIGCONT');
+  await until(() => frozen.output.includes('lost the lease'));
+  await frozen.stop();
+  expectEveryRowOnce(file);
+  expect(file.equals(await api.download(id))).toBe(true);
+});
+
+it('leaves no file of an export that is cancelled, running or not', async () => {
+  const api = await startApi();
+  const worker = await api.startWorker(STOPS_HALFWAY);
+  const [running, released] = [await api.create(), await api.create()];
+  await Promise.all([running, released].map(api.untilHalfway));
+
+  const ended = await api.follow(running);
+  expect(await api.cancel(running)).toBe(202);
+  expect((await ended()).at(-1)).toMatchObject({ state: 'cancelled' });
+  await until(async () => (await api.files()).length === 1);
+  expect((await fetch(`${api.url}/${running}/file`)).status).toBe(409);
+
+  // A shutdown aborts the same signal, and must keep the file for the next worker.
+  await worker.stop();
+  expect(await api.files()).toEqual([`${released}.csv`]);
+  expect(await api.cancel(released)).toBe(202);
+  expect(await api.files()).toEqual([]);
+});
+
+it('starts again without its file, and leaves none if cancelled after a crash or dead', async () => {
+  const api = await startApi();
+  const doomed = await api.startWorker({ ...STOPS_HALFWAY, ...SHORT_LEASE });
+  const [lost, abandoned] = [await api.create(), await api.create()];
+  await Promise.all([lost, abandoned].map(api.untilHalfway));
+  await doomed.kill();
+  await rm(api.pathOf(lost));
+  expect(await api.cancel(abandoned)).toBe(202);
+  await api.startWorker();
+  expectEveryRowOnce(await api.download(lost));
+  await until(async () => (await api.files()).length === 1);
+  expect(await api.status(abandoned)).toMatchObject({ state: 'cancelled' });
+
+  await api.sql('ALTER TABLE payments DROP COLUMN memo');
+  const ended = await api.follow(await api.create());
+  expect((await ended()).at(-1)).toMatchObject({ state: 'dead' });
+  await until(async () => (await api.files()).length === 1);
+  expect(await api.files()).toEqual([`${lost}.csv`]);
+});
+
+it('keeps text as text and numbers as numbers for a spreadsheet', async () => {
+  const formulas = ['=', '+', '-', '@', '\t', '\r', '＝', '＋', '－', '＠', ' =', '\n='];
+  const risky = [...formulas.map((start) => `${start}1+1`), '-5', '007', '.50', '1/2'];
+  const plain = ['Café, 東京, 🧾', 'a "b",=1+1', 'one\r\n=1+1', ''];
+  const api = await startApi();
+  for (const memo of [...risky, ...plain])
+    await api.sql(`INSERT INTO payments (day, cents, memo) VALUES ('2026-02-01', -1205, ?)`, [
+      memo,
+    ]);
+  await api.startWorker();
+
+  const header = '\uFEFF"id","day","amount","memo"\r\n';
+  const file = await api.download(await api.create({ from: '2026-02-01', to: '2026-02-01' }));
+  expect(String(file)).toContain(`${header}"'7000000000000002001",2026-02-01,-12.05,"'=1+1"\r\n`);
+  expect(recordsOf(file).map(({ memo }) => memo)).toEqual([
+    ...risky.map((memo) => `'${memo}`),
+    ...plain,
+  ]);
+
+  const empty = await api.create({ from: '2020-01-01', to: '2020-01-01' });
+  expect(String(await api.download(empty))).toBe(header);
+});
+
+it('refuses bad bodies and unknown ids', async () => {
+  const api = await startApi();
+  for (const [body, reason] of [
+    [[], 'must be a JSON object'],
+    [{ from: '2025-01-01' }, 'to: must be a date'],
+    [{ ...YEAR, from: '2025-02-30' }, 'from: must be a date'],
+    [{ from: YEAR.to, to: YEAR.from }, 'must not be after'],
+    [{ ...YEAR, format: 'pdf' }, 'only "from" and "to"'],
+  ] as const) {
+    expect(await request(api.url, body)).toMatchObject({
+      status: 400,
+      body: { message: [expect.stringContaining(reason)] },
+    });
+  }
+  expect((await fetch(api.url, { method: 'POST', body: 'from=2025-01-01' })).status).toBe(400);
+
+  for (const id of [randomUUID(), '7', '..%2Fpayments.db', 'x'.repeat(600)]) {
+    for (const path of ['', '/events', '/file'])
+      expect((await fetch(`${api.url}/${id}${path}`)).status).toBe(404);
+    expect(await api.cancel(id)).toBe(404);
+  }
+});
