@@ -1,7 +1,10 @@
-import { expect, it } from '@jest/globals';
+import { describe, expect, it } from '@jest/globals';
 import { range } from '../support/app.js';
 import { findViolations, type History } from './checker.js';
 import { planFaults } from './faults.js';
+import { type Ending, findJobViolations, type JobHistory, type JobRecord } from './job-checker.js';
+import { findLeftovers } from './job-leftovers.mjs';
+import { planJob } from './job-workload.mjs';
 import { failsAlways, keyOf, queueOf } from './workload.mjs';
 
 const numbers = range(4_000);
@@ -27,10 +30,11 @@ function cleanHistory(): History {
 function brokenPromises(spoil: (history: History) => unknown) {
   const history = cleanHistory();
   spoil(history);
-  return Object.entries(findViolations(history)).flatMap(([name, cases]) =>
-    cases.length > 0 ? [name] : [],
-  );
+  return namesIn(findViolations(history));
 }
+
+const namesIn = (violations: Record<string, unknown[]>) =>
+  Object.keys(violations).filter((name) => violations[name]!.length > 0);
 
 const forget = (history: History, lost: number) =>
   (history.completions = history.completions.filter(({ n }) => n !== lost));
@@ -70,4 +74,154 @@ it.each<[string, (history: History) => unknown]>([
 it('plans the same faults from the same seed', () => {
   expect(planFaults(1, 3)).toEqual(planFaults(1, 3));
   expect(planFaults(1, 3)).not.toEqual(planFaults(2, 3));
+});
+
+describe('jobs', () => {
+  const [done, dead, cancelled, expired, first, replaced, last] = [0, 1, 2, 3, 4, 5, 6];
+  const completed = (n: number): Ending => ({ n, state: 'completed', result: `result ${n}` });
+
+  function cleanJobs(): JobHistory {
+    const debounced = { options: { id: 'shared', ifPending: 'replace' } } as const;
+    const records = [
+      { n: done, seen: completed(done) },
+      { n: dead, seen: { n: dead, state: 'dead' }, plan: { options: {}, dies: true } },
+      { n: cancelled, seen: { n: cancelled, state: 'cancelled' }, cancel: 'before start' },
+      { n: expired, seen: { n: expired, state: 'expired' }, plan: { options: { ttl: 1 } } },
+      { n: first, seen: completed(first), plan: debounced },
+      { n: replaced, seen: completed(last), plan: debounced },
+      { n: last, seen: completed(last), plan: debounced },
+    ].map((job) => ({ plan: { options: {} }, outcome: 'confirmed', ...job }) as JobRecord);
+    return {
+      records,
+      journal: [
+        ...[done, dead, first, last].map((n) => ({ n, event: 'started' as const })),
+        ...[done, first, last].map((n) => ({
+          n,
+          event: 'returned' as const,
+          result: `result ${n}`,
+        })),
+      ],
+      endings: records
+        .filter(({ n }) => n !== replaced)
+        .map(({ seen }) => ({ ...(seen as Ending) })),
+      left: [],
+      givesWay: false,
+    };
+  }
+
+  type Spoil = (jobs: JobHistory) => unknown;
+  const change =
+    (n: number, fields: Partial<JobRecord>): Spoil =>
+    (jobs) =>
+      Object.assign(jobs.records[n]!, fields);
+  const drop =
+    (gone: number): Spoil =>
+    (jobs) =>
+      (jobs.endings = jobs.endings.filter(({ n }) => n !== gone));
+  const neverRun =
+    (idle: number): Spoil =>
+    (jobs) =>
+      (jobs.journal = jobs.journal.filter(({ n }) => n !== idle));
+  const start =
+    (n: number): Spoil =>
+    (jobs) =>
+      jobs.journal.push({ n, event: 'started' });
+  const list =
+    (ending: Ending): Spoil =>
+    (jobs) =>
+      jobs.endings.push(ending);
+  const endAs = (seen: Ending) => [drop(seen.n), list(seen), change(seen.n, { seen })];
+  const notFound = (n: number) => [drop(n), change(n, { seen: 'not found' })];
+  const giveWay: Spoil = (jobs) => (jobs.givesWay = true);
+  const runAgain: Spoil = (jobs) =>
+    jobs.journal.push({ n: done, event: 'returned', result: 'again' });
+
+  function brokenBy(spoils: Spoil[]) {
+    const jobs = cleanJobs();
+    for (const spoil of spoils) spoil(jobs);
+    return namesIn(findJobViolations(jobs));
+  }
+
+  it.each<[string, Spoil[]]>([
+    ['a second run', [runAgain]],
+    ['a retry that expired', [start(expired)]],
+    ['a running job that returns though cancelled', [change(done, { cancel: 'confirmed' })]],
+    [
+      'an unsure add that never came',
+      [change(done, { outcome: 'unsure' }), drop(done), neverRun(done)],
+    ],
+    ['an unsure add that replaced the last', [change(last, { outcome: 'unsure' })]],
+    [
+      'history that gave way',
+      [giveWay, drop(first), ...[done, cancelled, expired].flatMap(notFound)],
+    ],
+  ])('accepts %s', (_, spoils) => {
+    expect(brokenBy(spoils)).toEqual([]);
+  });
+
+  it.each<[string, Spoil[]]>([
+    ['job with two ends', [list(completed(done))]],
+    ['job never added', [start(99)]],
+    ['job there though not stored', [change(done, { outcome: 'refused' })]],
+    ['job ended without cause', endAs({ n: done, state: 'dead' })],
+    ['job ended without cause', endAs({ n: done, state: 'expired' })],
+    ['job ended without cause', [change(cancelled, { cancel: 'too late' })]],
+    ['job with a wrong result', endAs({ ...completed(first), n: done })],
+    ['job with a wrong result', [neverRun(done)]],
+    ['job ran though cancelled', [start(cancelled)]],
+    ['waiter never settled', [change(done, { seen: undefined })]],
+    [
+      'waiter was told wrong',
+      [runAgain, change(done, { seen: { ...completed(done), result: 'again' } })],
+    ],
+    ['waiter was told wrong', [change(last, { seen: completed(first) })]],
+    ['waiter was told wrong', [change(done, { seen: 'Error: Connection is closed.' })]],
+    ['waiter was told wrong', [giveWay, change(done, { seen: 'not found' })]],
+    ['left of jobs', [(jobs) => jobs.left.push('held: a token')]],
+  ])('finds "%s" (%#)', (name, spoils) => {
+    expect(brokenBy(spoils)).toEqual([name]);
+  });
+
+  // The waiter of a job that has vanished cannot be right either.
+  it.each<[string, Spoil[]]>([
+    ['job without an end', [drop(done)]],
+    ['job without an end', notFound(done)],
+    ['job without an end', [giveWay, neverRun(done), ...notFound(done)]],
+    ['job without an end', [giveWay, drop(dead)]],
+    [
+      'last payload never ran',
+      [neverRun(last), ...notFound(last), change(replaced, { seen: 'not found' })],
+    ],
+  ])('finds "%s" and its waiter (%#)', (name, spoils) => {
+    expect(brokenBy(spoils)).toEqual([name, 'waiter was told wrong']);
+  });
+
+  const tidy = {
+    payloads: { a: '0' },
+    facts: { a: '{}' },
+    completed: { a: '1' },
+    results: { a: '"result 0"' },
+    ids: { own: 'a' },
+    state: { handled: '1' },
+  };
+
+  it.each<[string, object]>([
+    ['payloads: b', { payloads: { a: '0', b: '1' } }],
+    ['facts: b', { facts: { a: '{}', b: '{}' } }],
+    ['facts: a', { facts: { a: '{"watchers":{"w":true}}' } }],
+    ['expired: b', { expired: { b: '1' } }],
+    ['progress: b', { progress: { b: '1' } }],
+    ['results: b', { results: { b: '1' } }],
+    ['records: a', { records: { a: '{}' } }],
+    ['ids: own', { ids: { own: 'b' } }],
+    ['admitted: own', { admitted: { own: 'a' } }],
+  ])('finds the leftover "%s"', (leftover, keys) => {
+    expect(findLeftovers({ ...tidy, ...keys })).toEqual([leftover]);
+  });
+
+  it('plans the same jobs from the same seed', () => {
+    const plans = (seed: number) => range(20).map((n) => planJob(seed, n));
+    expect(plans(1)).toEqual(plans(1));
+    expect(plans(1)).not.toEqual(plans(2));
+  });
 });

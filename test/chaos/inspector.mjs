@@ -1,6 +1,8 @@
-// Waits for the queues to empty, then reports the dead letters and whatever is left.
+// Waits for the queues to empty, then reports the dead letters, the finished jobs and whatever is left.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { REDIS_CLIENT, RedisMqAdmin } from 'nestjs-redis-mq';
+import { JobProducer, REDIS_CLIENT, RedisMqAdmin } from 'nestjs-redis-mq';
+import { findLeftovers } from './job-leftovers.mjs';
+import { isJobKey, readEndings, readJobKeys } from './job-reader.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { numberOf } from './workload.mjs';
 
@@ -23,7 +25,7 @@ async function leftByAdmin() {
 async function leftInRedis() {
   const left = [];
   for (const key of await redis.keys('*')) {
-    if (/:mq\{.*:(seen|receipt):/.test(key)) continue;
+    if (isJobKey(key) || /:mq\{.*:(seen|receipt):/.test(key)) continue;
     const type = await redis.type(key);
     if (type === 'stream') {
       for (const group of await redis.xinfo('GROUPS', key)) {
@@ -48,12 +50,21 @@ async function findLeft() {
 }
 
 const deadline = performance.now() + settings.drainLimit;
-let left;
-while ((left = await findLeft()).length > 0 && performance.now() < deadline) await sleep(250);
+async function untilNone(find) {
+  let found;
+  while ((found = await find()).length > 0 && performance.now() < deadline) await sleep(250);
+  return found;
+}
+
+const left = await untilNone(findLeft);
+const jobs = {
+  left: await untilNone(async () => findLeftovers(await readJobKeys(redis))),
+  endings: await readEndings(app.get(JobProducer)),
+};
 
 const dead = [];
 for (const { target } of Object.values(queues)) {
   const letters = await admin.deadLetters(target, { limit: 10_000 });
   dead.push(...letters.map(({ payload }) => numberOf(payload)));
 }
-process.send({ left, dead });
+process.send({ left, dead, jobs });

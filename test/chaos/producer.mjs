@@ -1,11 +1,14 @@
-// Sends its share of the numbers at a steady rate, and reports what became of each send.
+// Sends its share of the messages and jobs at a steady rate, and reports what became of each.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { SendError } from 'nestjs-redis-mq';
+import { JobClient } from './job-client.mjs';
+import { MESSAGES_PER_JOB } from './job-workload.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { PRODUCERS, queueOf } from './workload.mjs';
 
-const { index, perSecond, atLeast } = settings;
+const { index, perSecond, atLeast, drainLimit } = settings;
 const app = await startApp();
+const jobs = new JobClient(app);
 const run = { confirmed: 0, areFaultsOver: false };
 
 async function send(n) {
@@ -26,7 +29,11 @@ const sends = [];
 const startedAt = performance.now();
 while (!run.areFaultsOver || run.confirmed < atLeast) {
   const due = ((performance.now() - startedAt) / 1_000) * perSecond;
-  while (sends.length < due) sends.push(send(sends.length * PRODUCERS + index));
+  while (sends.length < due) {
+    const turn = sends.length;
+    sends.push(send(turn * PRODUCERS + index));
+    if (turn % MESSAGES_PER_JOB === 0) jobs.add((turn / MESSAGES_PER_JOB) * PRODUCERS + index);
+  }
   await sleep(20);
 }
-process.send(await Promise.all(sends));
+process.send({ sends: await Promise.all(sends), records: await jobs.finish(drainLimit) });

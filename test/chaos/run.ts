@@ -1,11 +1,11 @@
-// Sends numbered messages while workers, connections and Redis fail, then checks what became of them.
+// Sends numbered messages and jobs while workers, connections and Redis fail, then checks their fate.
 //
 //   npm run chaos -- [--short] [--seed <number>] [--tight-memory] [--ack-early]
 //
 // With --tight-memory, messages have mixed sizes, Redis has far less memory than they take in all,
 // and the lease is the default. Otherwise it is short, so that a freeze or a silence can outlast it.
 // With --ack-early, handlers return before their work is done, and the run succeeds only if the
-// checker finds lost messages. A seed fixes the faults; the system's own timing still varies.
+// checker finds lost messages. A seed fixes the faults and the jobs; timing still varies.
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -15,6 +15,8 @@ import { startProxy } from '../support/proxy.js';
 import { findViolations, type History, type Outcome, repeatsIn } from './checker.js';
 import { Child } from './child.js';
 import { inflictFaults, MEAN_PAUSE, type Member, planFaults } from './faults.js';
+import { findJobViolations, type JobHistory, type JobRecord } from './job-checker.js';
+import { jobFigures } from './job-figures.js';
 import { monitor } from './monitor.js';
 import { PRODUCERS, WORKERS } from './workload.mjs';
 
@@ -38,11 +40,19 @@ const seed = Number(flags.seed);
 if (!Number.isSafeInteger(seed)) throw new Error(`--seed takes an integer, not "${flags.seed}".`);
 const size = flags.short ? SIZES.short : SIZES.long;
 const plan = planFaults(seed, size.rounds);
-const { maxmemory, ...workload } = flags['tight-memory']
+const workload = flags['tight-memory']
   ? { maxmemory: 30 * MIB, hasMixedSizes: true }
   : { maxmemory: undefined, lease: 4_000 };
 
-async function recordHistory(journal: string): Promise<History> {
+const { maxmemory } = workload;
+
+type Run = History & { jobs: JobHistory };
+type Report = { sends: [number, Outcome][]; records: JobRecord[] };
+type Remains = Pick<History, 'dead' | 'left'> & { jobs: Pick<JobHistory, 'endings' | 'left'> };
+
+async function recordHistory(folder: string): Promise<Run> {
+  const journals = { journal: join(folder, 'journal'), jobJournal: join(folder, 'job-journal') };
+  const common = { ...workload, seed, drainLimit: DRAIN_LIMIT };
   const config = `--appendonly yes --appendfsync always --maxmemory ${maxmemory ?? 0} --slowlog-log-slower-than 1000`;
   const server = await startRedis({ args: config.split(' ') });
   const load = monitor(server.url);
@@ -52,7 +62,7 @@ async function recordHistory(journal: string): Promise<History> {
         const proxy = await startProxy(server);
         const member = { name: `${role} ${index + 1}`, proxy } as Member;
         member.restart = async () => {
-          member.child = new Child(role, { url: proxy.url, index, ...workload, ...settings });
+          member.child = new Child(role, { url: proxy.url, index, ...common, ...settings });
           await member.child.nextMessage();
         };
         await member.restart();
@@ -60,29 +70,39 @@ async function recordHistory(journal: string): Promise<History> {
       }),
     );
 
-  const workers = await startMembers('worker', WORKERS, { journal, ackEarly: flags['ack-early'] });
+  const workers = await startMembers('worker', WORKERS, {
+    ...journals,
+    ackEarly: flags['ack-early'],
+  });
   const atLeast = size.messages / PRODUCERS;
   const perSecond = atLeast / ((plan.length * MEAN_PAUSE) / 1_000);
   const producers = await startMembers('producer', PRODUCERS, { atLeast, perSecond });
 
   await inflictFaults({ redis: { name: 'Redis', server }, workers, producers }, plan);
-  const sends = await Promise.all(
-    producers.map(({ child }) => child.ask<[number, Outcome][]>('finish')),
-  );
+  const reports = await Promise.all(producers.map(({ child }) => child.ask<Report>('finish')));
 
   console.log('Waiting for the queues to empty');
-  const inspector = new Child('inspector', { url: server.url, drainLimit: DRAIN_LIMIT });
-  const remains = await inspector.nextMessage<Pick<History, 'dead' | 'left'>>();
+  const inspector = new Child('inspector', { url: server.url, ...common });
+  const remains = await inspector.nextMessage<Remains>();
   await Promise.all(workers.map(({ child }) => child.end('SIGTERM')));
 
-  const completions = [...readFileSync(journal, 'utf8').matchAll(/^(.+) (\d+)$/gm)].map(
+  const completions = [...readFileSync(journals.journal, 'utf8').matchAll(/^(.+) (\d+)$/gm)].map(
     ([, n, at]) => ({ n: Number(n), at: Number(at) }),
   );
   if (load.memory === 0) throw new Error('Redis was never sampled.');
-  return { sends: new Map(sends.flat()), completions, load, maxmemory, ...remains };
+  const jobs = {
+    ...remains.jobs,
+    records: reports.flatMap(({ records }) => records),
+    journal: (readFileSync(journals.jobJournal, 'utf8').match(/.+/g) ?? []).map((line) =>
+      JSON.parse(line),
+    ),
+    givesWay: maxmemory !== undefined,
+  };
+  const sends = new Map(reports.flatMap((report) => report.sends));
+  return { ...remains, sends, completions, load, maxmemory, jobs };
 }
 
-function printFigures({ sends, completions, dead, load }: History): void {
+function printFigures({ sends, completions, dead, load, jobs }: Run): void {
   const count = (outcome: Outcome) => [...sends.values()].filter((is) => is === outcome).length;
   const duplicates = repeatsIn(completions.map(({ n }) => n));
   const figures = {
@@ -97,6 +117,7 @@ function printFigures({ sends, completions, dead, load }: History): void {
     handled: completions.length - duplicates.length,
     'dead-lettered': dead.length,
     'duplicate runs': `${duplicates.length}${examples(duplicates)}`,
+    ...jobFigures(jobs),
     'most memory': `${(load.memory / MIB).toFixed(1)} MiB`,
     'longest call': `${load.longestCall.toFixed(1)} ms`,
   };
@@ -115,8 +136,8 @@ const folder = mkdtempSync(join(tmpdir(), 'redis-mq-chaos-'));
 process.once('exit', () => rmSync(folder, { recursive: true }));
 process.once('SIGINT', () => process.exit(130));
 
-const history = await recordHistory(join(folder, 'journal'));
-const violations = findViolations(history);
+const history = await recordHistory(folder);
+const violations = { ...findViolations(history), ...findJobViolations(history.jobs) };
 printFigures(history);
 console.log();
 for (const [name, cases] of Object.entries(violations)) {

@@ -1,6 +1,9 @@
 // Handles every queue, and appends `<number> <time>` to the journal when a message's work is done.
 import { appendFileSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { OnJob } from 'nestjs-redis-mq';
+import { runJob } from './job-handler.mjs';
+import { job } from './job-queue.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { failsAlways, failsOnce, numberOf, payloadOf } from './workload.mjs';
 
@@ -21,16 +24,20 @@ function workOnBatch(payloads, ctx) {
   return Promise.all(payloads.map(workOn));
 }
 
-function provider([name, { decorator }]) {
+async function handleMessage(payload, ctx) {
+  const done = Array.isArray(payload) ? workOnBatch(payload, ctx) : work(payload, ctx);
+  // Returning is what acknowledges. Work that was made to fail still fails, so only faults lose.
+  const mayFail = [payload]
+    .flat()
+    .map(numberOf)
+    .some((n) => failsAlways(n) || failsOnce(n));
+  if (!settings.ackEarly || mayFail) await done;
+}
+
+function provider(name, decorator, handle) {
   class Handlers {
-    async handle(payload, ctx) {
-      const done = Array.isArray(payload) ? workOnBatch(payload, ctx) : work(payload, ctx);
-      // Returning is what acknowledges. Work that was made to fail still fails, so only faults lose.
-      const mayFail = [payload]
-        .flat()
-        .map(numberOf)
-        .some((n) => failsAlways(n) || failsOnce(n));
-      if (!settings.ackEarly || mayFail) await done;
+    handle(payload, ctx) {
+      return handle(payload, ctx);
     }
   }
   const { prototype } = Handlers;
@@ -39,6 +46,11 @@ function provider([name, { decorator }]) {
   return Handlers;
 }
 
-const app = await startApp(Object.entries(queues).map(provider));
+const app = await startApp([
+  ...Object.entries(queues).map(([name, { decorator }]) =>
+    provider(name, decorator, handleMessage),
+  ),
+  provider(job.name, (common) => OnJob(job, common), runJob),
+]);
 app.enableShutdownHooks();
 process.send('ready');

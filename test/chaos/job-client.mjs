@@ -1,0 +1,75 @@
+// Adds jobs, waits on them and cancels some, and records what it was told.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { JobFailedError, JobNotFoundError, JobProducer, SendError } from 'nestjs-redis-mq';
+import { lastValueFrom } from 'rxjs';
+import { endingOf, job } from './job-queue.mjs';
+import { planJob } from './job-workload.mjs';
+import { settings } from './queues.mjs';
+import { numberOf, payloadOf } from './workload.mjs';
+
+export class JobClient {
+  #jobs;
+  #records = [];
+  #calls = [];
+  #waiters = [];
+
+  constructor(app) {
+    this.#jobs = app.get(JobProducer);
+  }
+
+  add(n) {
+    this.#calls.push(this.#add(n));
+  }
+
+  /** Gives the records once every waiter has settled, or has had `limit` ms to. */
+  async finish(limit) {
+    await Promise.all(this.#calls);
+    await Promise.race([Promise.all(this.#waiters), sleep(limit)]);
+    return this.#records;
+  }
+
+  async #add(n) {
+    const plan = planJob(settings.seed, n);
+    const record = { n, plan };
+    this.#records.push(record);
+    const notBefore = Date.now() + (plan.options.delay ?? 0);
+    let id, added;
+    try {
+      const payload = payloadOf(n, settings.hasMixedSizes);
+      ({ id, added } = await this.#jobs.add(job, payload, plan.options));
+    } catch (error) {
+      if (!(error instanceof SendError)) throw error;
+      record.outcome = error.mayHaveBeenStored ? 'unsure' : 'refused';
+      return;
+    }
+    record.outcome = added ? 'confirmed' : 'repeat';
+    this.#waiters.push(this.#wait(id, plan.waiter).then((seen) => (record.seen = seen)));
+
+    if (plan.cancelAfter === undefined) return;
+    await sleep(plan.cancelAfter);
+    record.cancel = await this.#cancel(id, notBefore);
+  }
+
+  async #wait(id, waiter) {
+    try {
+      if (waiter === 'watch') return endingOf(await lastValueFrom(this.#jobs.watch(job, id)));
+      const result = await this.#jobs.result(job, id);
+      return { n: numberOf(result), state: 'completed', result };
+    } catch (error) {
+      if (error instanceof JobFailedError) return endingOf(error.job);
+      return error instanceof JobNotFoundError ? 'not found' : String(error);
+    }
+  }
+
+  async #cancel(id, notBefore) {
+    const wasUnfinished = await this.#jobs.cancel(job, id).catch(unlessUnconfirmed);
+    if (!wasUnfinished) return wasUnfinished === false ? 'too late' : 'unsure';
+    if (Date.now() < notBefore) return 'before start';
+    const found = await this.#jobs.get(job, id).catch(unlessUnconfirmed);
+    return found && !found.startedAt ? 'before start' : 'confirmed';
+  }
+}
+
+function unlessUnconfirmed(error) {
+  if (!error.message.includes('was not confirmed')) throw error;
+}

@@ -1,0 +1,38 @@
+// Which jobs are added, and how they behave. All of it follows from the seed and the job's number.
+import { createHash } from 'node:crypto';
+import { PRODUCERS } from './workload.mjs';
+
+/** Jobs have numbers of their own, and one is added for this many messages. */
+export const MESSAGES_PER_JOB = 8;
+
+/** Times are in milliseconds. */
+export function planJob(seed, n) {
+  const roll = (name, sides) =>
+    createHash('sha256').update(`${seed} ${n} ${name}`).digest().readUInt32BE() % sides;
+  const sometimes = (name, percent, value) => (roll(name, 100) < percent ? value : undefined);
+
+  const plan = {
+    options: {
+      id: sometimes('has id', 40, `own-${n}`),
+      priority: sometimes('has priority', 50, roll('priority', 5) - 2),
+      key: sometimes('has key', 50, `tenant-${roll('key', 8)}`),
+      delay: sometimes('has delay', 35, roll('delay', 400)),
+    },
+    waiter: sometimes('is watched', 30, 'watch') ?? 'result',
+    duration: sometimes('is slow', 6, 400) ?? roll('duration', 40),
+    steps: sometimes('has progress', 30, 3) ?? 0,
+    failures: sometimes('fails', 10, 1 + roll('failures', 3)) ?? 0,
+  };
+
+  // A debounced id belongs to one producer, so its numbers rise in the order of adding.
+  if (sometimes('is debounced', 20, true)) {
+    const id = `debounced-${n % PRODUCERS}-${Math.floor(n / 100)}`;
+    return { ...plan, options: { ...plan.options, id, ifPending: 'replace' } };
+  }
+  return {
+    ...plan,
+    options: { ...plan.options, ttl: sometimes('has ttl', 15, 1 + roll('ttl', 200)) },
+    dies: sometimes('dies', 3, true),
+    cancelAfter: sometimes('is cancelled', 20, roll('cancel', 150)),
+  };
+}
