@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
+import { JobCancelledError, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { gate, range, type StartApp } from '../support/app.js';
 import { payloadsIn, steered, untilState, working } from '../support/jobs.js';
 import { until } from '../support/until.js';
@@ -62,6 +62,7 @@ export function jobCancelContract(start: StartApp): void {
     const { ctx, end } = await run(0);
     expect(await app.jobs.cancel('work', id)).toBe(true);
     await until(() => ctx.signal.aborted);
+    expect(ctx.signal.reason).toBeInstanceOf(JobCancelledError);
     expect(await app.jobs.get('work', id)).toMatchObject({ state: 'active' });
     end(outcome);
     const attempts = outcome instanceof PostponeError ? 0 : 1;

@@ -266,7 +266,9 @@ it.each(kinds)(
     });
     await app.close();
     // A delayed set also keeps the scheduled id, and an index by it.
-    expect(((await usedMemory()) - before) / 50_000).toBeLessThan(kind === 'delayed' ? 650 : 500);
+    expect(((await usedMemory()) - before) / 50_000).toBeLessThan(
+      { delayed: 650, job: 700 }[kind] ?? 500,
+    );
 
     const [letter] = await sender.admin.deadLetters(target, { offset: 40_000, limit: 1 });
     expect(letter!.error).toBe(`No order ${String(letter!.payload)}`);

@@ -32,6 +32,23 @@ scenario(
   },
 );
 
+scenario(
+  'a cancelled job whose only worker dies is cancelled when the lease ends',
+  async (stage) => {
+    const worker = await stage.start(
+      handlers(['job'], { options: { lease: 1_000 }, act: { hold: true } }),
+    );
+    const { id } = await stage.jobs.add('job', 'export');
+    await untilRun(worker, 'started', ['job'], 'export');
+    await worker.kill();
+    await stage.jobs.cancel('job', id);
+    await expect(stage.jobs.result('job', id)).rejects.toMatchObject({
+      job: { state: 'cancelled', attempts: 1 },
+    });
+    await stage.untilStats(['job']);
+  },
+);
+
 scenario('a worker that was taken for dead stores neither progress nor a result', async (stage) => {
   const options = { lease: 1_000 };
   const first = await stage.start(handlers(['job'], { options, act: { hold: true } }));

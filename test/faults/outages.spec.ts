@@ -58,7 +58,7 @@ describe('everything resumes unaided after Redis was', () => {
       await owner.release();
       await expectResumed(stage, owner);
       expect(payloads(owner.runs('started')).filter((payload) => payload === 'job')).toHaveLength(
-        3,
+        DURABLE.length,
       );
       expect(owner.events('connection').map((event) => event.state)).toEqual(['up', 'down', 'up']);
     },

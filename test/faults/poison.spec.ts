@@ -65,18 +65,19 @@ describe('a message that kills its process every time', () => {
 
   scenario('is caught though it kills slowly and there are two', async (stage) => {
     await stage.send(['list', 'stream'], 'poison');
-    await stage.send(['delayed'], 'slow');
+    await stage.send(['delayed', 'job'], 'slow');
     const actOn = { poison: { sleep: 2_500, crash: true }, slow: { sleep: 3_000 } };
     await supervise(stage, DURABLE, handlers(DURABLE, { options: { attempts: 2 }, actOn }));
     expect(await Promise.all(DURABLE.map((kind) => deadPayloads(stage, kind)))).toEqual([
       ['poison'],
       ['poison'],
       [],
+      [],
     ]);
   });
 
   scenario('dead-letters no message of another handler in its process', async (stage) => {
-    await stage.send(['stream', 'delayed'], 'slow');
+    await stage.send(['stream', 'delayed', 'job'], 'slow');
     await stage.send(['list'], 'poison');
     const actOn = { poison: { sleep: 100, crash: true }, slow: { sleep: 1_000 } };
     const config = handlers(DURABLE, { options: { attempts: 2 }, actOn });
@@ -84,6 +85,7 @@ describe('a message that kills its process every time', () => {
     expect(await Promise.all(DURABLE.map((kind) => deadPayloads(stage, kind)))).toEqual([
       [],
       ['poison'],
+      [],
       [],
     ]);
   });

@@ -187,9 +187,9 @@ describe("a killed worker's messages run elsewhere long before the lease ends", 
   scenario('on a worker that is running', async (stage) => {
     const { owner, rival } = await ownerAndRival(stage);
     const runs = await expectTakeover(owner, rival);
-    expect(runs.map((run) => run.attempt)).toEqual([2, 2, 2]);
+    expect(runs.map((run) => run.attempt)).toEqual(DURABLE.map(() => 2));
     await stage.untilStats(DURABLE);
-    expect(rival.events('recovered').map((event) => event.count)).toEqual([1, 1, 1]);
+    expect(rival.events('recovered').map((event) => event.count)).toEqual(DURABLE.map(() => 1));
   });
 
   scenario('on its replacement', async (stage) => {

@@ -78,6 +78,7 @@ export {
   ConfigurationError,
   HandlerTimeoutError,
   InvalidPayloadError,
+  JobCancelledError,
   PostponeError,
   SendError,
   UnrecoverableError,

@@ -46,6 +46,11 @@ export class HandlerTimeoutError extends Error {
   override name: string = 'HandlerTimeoutError';
 }
 
+/** The reason on the aborted `ctx.signal` of a job that was cancelled. */
+export class JobCancelledError extends Error {
+  override name: string = 'JobCancelledError';
+}
+
 /** A send that Redis did not confirm. The library does not send it again. */
 export class SendError extends Error {
   override name: string = 'SendError';

@@ -1,3 +1,4 @@
+import { JobCancelledError } from '../../message/errors.js';
 import { Bag } from '../../support/bag.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
@@ -291,7 +292,7 @@ export class Consumer {
     const isCancelled = (message: InFlight): boolean => deliveries.has(message.delivery);
     this.release(isCancelled);
     for (const message of this.running.filter(isCancelled))
-      if (!message.isOver) message.abort(new Error('The job was cancelled'));
+      if (!message.isOver) message.abort(new JobCancelledError('The job was cancelled'));
     this.pump();
   }
 

@@ -5,7 +5,7 @@ import { ProgressWriter } from './progress-writer.js';
 
 const LARGEST_PROGRESS = 64 * 1024;
 
-/** What a handler knows about its job. `signal` also aborts when the job is cancelled. */
+/** What a handler knows about its job. `signal` also aborts when it is cancelled, with a `JobCancelledError`. */
 export abstract class JobContext<Progress = unknown> extends MessageContext {
   /** The last progress that an earlier attempt stored, from which to resume. */
   abstract readonly lastProgress: Progress | undefined;

@@ -7,10 +7,19 @@ local keys = require('keys')
 local facts = require('facts')
 local history = require('history')
 local lines = require('lines')
+local refresh = require('refresh')
 local states = require('states')
-local timers = require('timers')
 
 local id, found = ARGV[3], 0
+
+local function holderOf(token)
+  for _, worker in ipairs(redis.call('HKEYS', keys.workers)) do
+    if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1 then
+      return worker
+    end
+  end
+  return ''
+end
 
 local function cancel(token)
   local job = token and facts.read(token)
@@ -21,14 +30,13 @@ local function cancel(token)
   if job.state == 'active' then
     job.cancel = true
     facts.writeQuietly(token, job)
-    redis.call('HSET', keys.cancelling, token, '')
+    redis.call('HSET', keys.cancelling, token, holderOf(token))
   else
-    states.finishWaiting(token, job, 'cancelled')
+    states.finishUnheld(token, job, 'cancelled')
   end
 end
 
-redis.call('HLEN', keys.queue)
-timers.run()
+refresh()
 for token in lines.firstBlocked, id do
   lines.leave(token, {}, id)
   cancel(token)

@@ -3,12 +3,10 @@
 -- ARGV: id
 -- Gives its snapshot, or nothing.
 
-local keys = require('keys')
 local facts = require('facts')
+local refresh = require('refresh')
 local snapshot = require('snapshot')
-local timers = require('timers')
 
-redis.call('HLEN', keys.queue)
-timers.run()
+refresh()
 local token = facts.tokenOf(ARGV[3])
 return token and snapshot(token, facts.read(token), true)

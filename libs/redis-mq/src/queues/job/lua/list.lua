@@ -8,8 +8,8 @@ local budget = require('redis/budget')
 local facts = require('facts')
 local history = require('history')
 local lines = require('lines')
+local refresh = require('refresh')
 local snapshot = require('snapshot')
-local timers = require('timers')
 
 local state, limit, score, member = ARGV[3], tonumber(ARGV[4]), ARGV[5], ARGV[6]
 -- In place of a score, for a member of `waiting`.
@@ -73,8 +73,7 @@ local function readHeld()
   end)
 end
 
-redis.call('HLEN', keys.queue)
-timers.run()
+refresh()
 local ready = redis.call('ZCOUNT', keys.due, '-inf', 0)
 if state == 'scheduled' then
   readUp(keys.schedule, 0, redis.call('ZCARD', keys.schedule))

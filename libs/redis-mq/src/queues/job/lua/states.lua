@@ -95,9 +95,10 @@ function states.finishAll(tokens, jobs, ending)
 end
 
 -- Cancels or expires a job that no worker holds.
-function states.finishWaiting(token, job, state)
+function states.finishUnheld(token, job, state)
+  local attempts = records.read(token).attempts + (job.state == 'active' and 1 or 0)
   states.unqueue(token, job)
-  states.finishAll({ token }, { job }, { state = state, attempts = records.read(token).attempts })
+  states.finishAll({ token }, { job }, { state = state, attempts = attempts })
   records.delete(token)
 end
 

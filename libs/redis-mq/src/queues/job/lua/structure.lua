@@ -6,6 +6,7 @@ local bell = require('redis/bell')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
+local toMap = require('redis/to-map')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
 local index = require('engine/ledger/index')
@@ -183,8 +184,8 @@ end
 
 function jobs.cancelled()
   local tokens = {}
-  for _, token in ipairs(redis.call('HKEYS', keys.cancelling)) do
-    tokens[#tokens + 1] = redis.call('HEXISTS', keys.held, heldField(token)) == 1 and token or nil
+  for token, worker in pairs(toMap(redis.call('HGETALL', keys.cancelling))) do
+    tokens[#tokens + 1] = worker == caller.worker and token or nil
   end
   return tokens
 end

@@ -30,7 +30,7 @@ function timers.run()
   local expired = due(keys.expiring)
   for _, token in ipairs(expired) do
     redis.call('ZREM', keys.expiring, token)
-    states.finishWaiting(token, facts.read(token), 'expired')
+    states.finishUnheld(token, facts.read(token), 'expired')
   end
   records.count('expired', #expired)
   -- For the next worker that fetches to report.

@@ -11,6 +11,7 @@ local bell = require('redis/bell')
 local budget = require('redis/budget')
 local caller = require('engine/ledger/caller')
 local facts = require('facts')
+local refresh = require('refresh')
 local snapshot = require('snapshot')
 local timers = require('timers')
 local watchers = require('watchers')
@@ -49,14 +50,13 @@ local function readChanges()
   return hasMore
 end
 
-local hasJobs = redis.call('HLEN', keys.queue) > 0
+local hasJobs = refresh()
 watchers.remove(name, asked.drop)
 if asked.leave then
   return { 1, followed, changed, watchers.dismiss(name) and 0 or -1, '' }
 end
 
 local wasKnown = watchers.renew(name) and hasJobs
-timers.run()
 while asked.follow[#followed + 1] and not budget.isSpent() do
   followed[#followed + 1] = follow(unpack(asked.follow[#followed + 1]))
 end
