@@ -130,6 +130,17 @@ export function jobResultsContract(start: StartApp): void {
     await untilStats(app, { job: 'work' });
   });
 
+  it('expires a job while it waits for a retry, but not while it runs', async () => {
+    const { handle, run } = steered();
+    const app = await start(working(handle, { backoff: 600_000 }));
+    const { id } = await app.jobs.add('work', 1, { ttl: 1_000 });
+    const { end } = await run(0);
+    await untilState(app, (await app.jobs.add('work', 2, { ttl: 1_000 })).id, 'expired');
+    await untilState(app, id, 'active');
+    end(new Error('Again'));
+    expect(await untilState(app, id, 'expired')).toMatchObject({ attempts: 1 });
+  });
+
   it('stops waiting at a timeout or an abort, and leaves the job alone', async () => {
     const app = await start();
     const { id } = await app.jobs.add('work', 1);

@@ -15,6 +15,8 @@ export interface SourceUnderTest {
   title: string;
   on(options?: object): MethodDecorator;
   send(app: TestApp, payload: unknown, options?: object): Promise<unknown>;
+  /** What `RedisMqWorkers.start` takes in place of `on`. Default: `target`, with no options. */
+  startsAs?: [target: object, options?: object];
   /** Set where messages are kept until they succeed. */
   target?: Target;
   /** Whether messages start in the order of sending at concurrency 1. */
@@ -42,6 +44,7 @@ export const sources: SourceUnderTest[] = [
     ...stream,
     title: 'an ordered stream group with a key for each message',
     on: (options) => OnStreamMessage('jobs', { group: 'workers', ordered: true, ...options }),
+    startsAs: [{ stream: 'jobs', group: 'workers' }, { ordered: true }],
     send: (app, payload, options) => add(app, payload, { key: ++lastKey, ...options }),
     target: { stream: 'jobs', group: 'workers' },
   },
@@ -57,6 +60,7 @@ export const sources: SourceUnderTest[] = [
     ...stream,
     title: 'a stream broadcast',
     on: (options) => OnStreamMessage('jobs', { broadcast: true, ...options }),
+    startsAs: [{ stream: 'jobs' }, { broadcast: true }],
     send: add,
   },
   {
@@ -81,6 +85,18 @@ export const sources: SourceUnderTest[] = [
     send: (app, payload, options) => app.jobs.add('jobs', payload, options),
     target: { job: 'jobs' },
   },
-  { ...pubsub, title: 'a channel', on: (options) => OnChannel('jobs', options), send: publish },
-  { ...pubsub, title: 'a pattern', on: (options) => OnPattern('job?', options), send: publish },
+  {
+    ...pubsub,
+    title: 'a channel',
+    on: (options) => OnChannel('jobs', options),
+    startsAs: [{ channel: 'jobs' }],
+    send: publish,
+  },
+  {
+    ...pubsub,
+    title: 'a pattern',
+    on: (options) => OnPattern('job?', options),
+    startsAs: [{ pattern: 'job?' }],
+    send: publish,
+  },
 ];

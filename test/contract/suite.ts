@@ -1,14 +1,18 @@
 import { describe } from '@jest/globals';
 import type { StartApp } from '../support/app.js';
 import { batchContract } from './batches.js';
+import { controlContract } from './control.js';
 import { deliveryContract } from './delivery.js';
 import { durabilityContract } from './durability.js';
+import { endingContract } from './ending.js';
 import { identityContract, rerunContract } from './identity.js';
 import { jobCancelContract } from './job-cancel.js';
 import { jobIdsContract } from './job-ids.js';
+import { jobLimitsContract } from './job-limits.js';
 import { jobOrderContract } from './job-order.js';
 import { jobResultsContract } from './job-results.js';
 import { streamKeysContract } from './keys.js';
+import { poolContract } from './pools.js';
 import { rescheduleContract } from './rescheduling.js';
 import { sources } from './sources.js';
 import { throttlingContract } from './throttling.js';
@@ -24,6 +28,9 @@ export function describeContract(start: StartApp): void {
     if (source.target) rerunContract(start, source, source.target);
     if (source.target) durabilityContract(start, source, source.target);
     if (source.target) throttlingContract(start, source, source.target);
+    if (source.target) endingContract(start, source, source.target);
+    if (source.target) poolContract(start, source, source.target);
+    controlContract(start, source);
     if (source.target && source.batches) batchContract(start, source, source.target);
   });
   describe('an id of a delayed set', () => rescheduleContract(start));
@@ -31,6 +38,7 @@ export function describeContract(start: StartApp): void {
     describe('and their results', () => jobResultsContract(start));
     describe('in order', () => jobOrderContract(start));
     describe('with their own ids', () => jobIdsContract(start));
+    describe('under limits', () => jobLimitsContract(start));
     describe('that are cancelled', () => jobCancelContract(start));
   });
   describe('streams', () => streamKeysContract(start));

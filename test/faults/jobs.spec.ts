@@ -68,10 +68,10 @@ scenario('a worker that was taken for dead stores neither progress nor a result'
   await stage.jobs.result('job', id);
 });
 
-for (const isReplaced of [true, false]) {
-  const next = isReplaced ? 'new' : 'old';
+for (const fate of ['left alone', 'replaced', 'cancelled and added anew']) {
+  const next = fate === 'left alone' ? 'old' : 'new';
   scenario(
-    `a debounced job on a worker that is cut off is aborted before the ${next} payload runs`,
+    `a debounced job on a worker that is cut off is aborted before its id runs again, when ${fate}`,
     async (stage) => {
       const options = { lease: 6_000, concurrency: 2 };
       const first = await stage.start(handlers(['job'], { options, act: { hold: true } }));
@@ -81,7 +81,8 @@ for (const isReplaced of [true, false]) {
       const second = await stage.start(handlers(['job'], { options }));
       first.proxy.refuse();
       await untilRun(second, 'finished', ['job'], 'plain');
-      if (isReplaced) await stage.jobs.add('job', 'new', replace);
+      if (fate.startsWith('cancelled')) await stage.jobs.cancel('job', 'a');
+      if (next === 'new') await stage.jobs.add('job', 'new', replace);
       const [started] = await untilRun(second, 'started', ['job'], next);
       const aborted = await until(() => first.runs('aborted')[0]);
       expect(aborted.at).toBeLessThanOrEqual(started!.at);

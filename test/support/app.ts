@@ -11,6 +11,7 @@ import {
   RedisMqEvents,
   RedisMqModule,
   type RedisMqModuleOptions,
+  RedisMqWorkers,
   StreamProducer,
 } from 'nestjs-redis-mq';
 
@@ -76,6 +77,7 @@ async function startApp(metadata: ModuleMetadata) {
     channels: module.get(ChannelProducer),
     delayed: module.get(DelayedProducer),
     jobs: module.get(JobProducer),
+    workers: module.get(RedisMqWorkers),
     admin: module.get(RedisMqAdmin),
     close: () => (closing ??= module.close()),
   };

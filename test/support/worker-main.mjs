@@ -35,6 +35,7 @@ const decorators = {
   list: mq.OnListItem,
   delayed: mq.OnDelayedMessage,
   job: mq.OnJob,
+  deadLetter: mq.OnDeadLetter,
   channel: mq.OnChannel,
   pattern: mq.OnPattern,
 };

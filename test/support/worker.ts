@@ -25,7 +25,7 @@ export interface Act {
 }
 
 export interface WorkerHandler {
-  on: 'stream' | 'list' | 'delayed' | 'job' | 'channel' | 'pattern';
+  on: 'stream' | 'list' | 'delayed' | 'job' | 'deadLetter' | 'channel' | 'pattern';
   source: unknown;
   /** Default: the value of `on`. */
   name?: string;

@@ -5,6 +5,7 @@ export type { ConnectionOption } from './redis/client-factory.js';
 
 export {
   OnChannel,
+  OnDeadLetter,
   OnDelayedMessage,
   OnJob,
   OnListItem,
@@ -12,6 +13,13 @@ export {
   OnStreamMessage,
 } from './nest/handler.decorators.js';
 export type { Backoff, DurableHandlerOptions } from './engine/consumer/handler-options.js';
+export {
+  type PoolControl,
+  RedisMqWorkers,
+  type WorkerControl,
+  type WorkerTarget,
+} from './nest/redis-mq-workers.js';
+export type { DeadLetterHandlerOptions } from './broker/dead-letter-mode.js';
 export type { HandlerDefaults } from './broker/handler-options.js';
 export { defineStream, type StreamHandlerOptions } from './queues/stream/stream-options.js';
 export { defineList, type ListHandlerOptions } from './queues/list/list-options.js';
@@ -30,7 +38,11 @@ export {
   type PushOptions,
 } from './queues/list/list-producer.js';
 export { ChannelProducer } from './queues/pubsub/channel-producer.js';
-export { DelayedProducer, type ScheduleOptions } from './queues/delayed/delayed-producer.js';
+export {
+  DelayedProducer,
+  type ScheduleManyOptions,
+  type ScheduleOptions,
+} from './queues/delayed/delayed-producer.js';
 export type { SendOptions } from './engine/producer/send-options.js';
 
 export { defineJob, type JobContract, type JobHandlerOptions } from './queues/job/job-options.js';
@@ -60,13 +72,14 @@ export {
   type ClearOptions,
   type DeadLetterCount,
   type DeadLetterOptions,
+  type KeyBacklog,
   type PeekOptions,
   type ProgressOptions,
   RedisMqAdmin,
 } from './admin/redis-mq-admin.js';
 export type { QueueReport } from './admin/overview.js';
 export type { RangeOptions } from './admin/stream-operations.js';
-export type { DeadLetter, QueuedMessage, StoredMessage } from './admin/stored-message.js';
+export type { DeadLetter, QueuedMessage, StoredMessage } from './message/stored-message.js';
 export type { GroupTarget, Target, ViewTarget } from './admin/target.js';
 export type { ConsumerInfo } from './queues/stream/stream-admin.js';
 export type { QueueStats } from './engine/ledger/queue.js';

@@ -1,4 +1,5 @@
 import type { RedisBroker } from '../broker/redis-broker.js';
+import type { Listing } from '../engine/catalog.js';
 import { type QueueTotals, report, totalsOf, type WorkerInfo } from '../engine/ledger/inspector.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
@@ -68,9 +69,9 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
 }
 
 /** Every queue in the catalog that still exists, with every group of its streams, by name. */
-export async function inspectAll(redis: RedisBroker, withHandler: boolean): Promise<QueueReport[]> {
+export async function inspectAll(redis: RedisBroker, which: Listing): Promise<QueueReport[]> {
   const named = new Map<string, QueueAddress[]>();
-  for (const address of await redis.catalog.list({ withHandler })) {
+  for (const address of await redis.catalog.list(which)) {
     named.set(address.name, [...(named.get(address.name) ?? []), address]);
   }
   const names = [...named.keys()].sort();

@@ -2,11 +2,12 @@ import { requireRedis } from '../broker/redis-broker.js';
 import { peek, type PeekState } from '../engine/ledger/inspector.js';
 import { DEAD_STEP, chunksOf, type Queue, type QueueStats } from '../engine/ledger/queue.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
+import type { QueueRef } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
-import { type DeadLetter, present, type QueuedMessage } from './stored-message.js';
+import { type DeadLetter, present, type QueuedMessage } from '../message/stored-message.js';
 import { StreamOperations } from './stream-operations.js';
 import { readTarget, type Target, type ViewTarget } from './target.js';
 
@@ -52,6 +53,12 @@ export interface DeadLetterCount {
   upTo: string;
 }
 
+/** How many jobs of one key are due and have no worker. */
+export interface KeyBacklog {
+  key: string;
+  waiting: number;
+}
+
 const pageRules: rule.Rules<PageOptions> = {
   offset: rule.integer(0),
   limit: rule.integer(1, 10_000),
@@ -93,7 +100,10 @@ export class RedisMqAdmin extends StreamOperations {
    * streams. `withHandler` leaves out those that were only sent to.
    */
   async queues({ withHandler = false }: { withHandler?: boolean } = {}): Promise<QueueReport[]> {
-    return await inspectAll(requireRedis(this.broker, 'RedisMqAdmin.queues'), withHandler);
+    return await inspectAll(
+      requireRedis(this.broker, 'RedisMqAdmin.queues'),
+      withHandler ? 'handled' : 'all',
+    );
   }
 
   /** A page of the messages in one state, next to run first. Of a partitioned stream, a page of each. */
@@ -168,6 +178,50 @@ export class RedisMqAdmin extends StreamOperations {
   /** Deletes dead letters for good, and gives how many. With no `ids`, all. */
   purge(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
     return this.clearDead('purge', target, ids, options);
+  }
+
+  /** The keys that have the most jobs waiting, most first. Default `limit`: 10. */
+  async busiestKeys(
+    target: { job: QueueRef<'job'> },
+    options: { limit?: number } = {},
+  ): Promise<KeyBacklog[]> {
+    const { kind, name } = readTarget(target);
+    if (kind !== 'job') throw new ConfigurationError('busiestKeys takes { job }.');
+    const { limit = 10 } = rule.readOptions<typeof options>('busiestKeys', options, {
+      limit: pageRules.limit,
+    });
+    return [...(await this.broker.jobs.countByKey(name))]
+      .sort(([, a], [, b]) => b - a)
+      .slice(0, limit)
+      .map(([key, waiting]) => ({ key, waiting }));
+  }
+
+  /**
+   * Deletes the messages that wait, for a worker, their time or a retry, and gives how many. Those that are
+   * running or dead stay. A group skips its entries, which stay for other groups.
+   */
+  async clear(target: Target, options: ProgressOptions = {}): Promise<number> {
+    const { onProgress } = rule.readOptions<ProgressOptions>('clear', options, {
+      onProgress: rule.callback,
+    });
+    const queues = await this.queuesOf(target);
+    await refuseMisspelt(target, queues);
+    let total = 0;
+    for (const queue of queues)
+      await queue.clear((count) => ((total += count), onProgress?.(total)));
+    return total;
+  }
+
+  /**
+   * Deletes a queue with every key of the library for it, and gives whether it existed. Of a stream, it deletes
+   * the group if one is named, and otherwise all. Unless forced, it refuses a queue with live workers, unfinished
+   * messages or dead letters.
+   */
+  async remove(target: ViewTarget, options: { force?: boolean } = {}): Promise<boolean> {
+    const { force = false } = rule.readOptions<typeof options>('remove', options, {
+      force: rule.flag,
+    });
+    return await this.broker.remove(readTarget(target, { needsGroup: false }), force);
   }
 
   /**
@@ -247,7 +301,7 @@ async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
   for (let tokens; (tokens = await queue.deadTokens(0, DEAD_STEP, upTo)).length > 0;) yield tokens;
 }
 
-/** A pause that reaches nothing would leave its caller thinking that the queue is paused. */
+/** A call that reaches nothing would leave its caller thinking that it had worked. */
 async function refuseMisspelt(target: Target, queues: Queue[]): Promise<void> {
   const { name, group } = readTarget(target);
   const isContract = Object.values(target).some(rule.isObject);

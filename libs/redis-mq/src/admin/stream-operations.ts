@@ -8,7 +8,7 @@ import * as rule from '../support/rules.js';
 import { compareIds, positionRule, type StreamPosition } from '../queues/stream/terms.js';
 import { isReplyError, RedisReplyError } from '../redis/errors.js';
 import type { ConsumerInfo, StreamAdmin } from '../queues/stream/stream-admin.js';
-import { present, type StoredMessage } from './stored-message.js';
+import { present, type StoredMessage } from '../message/stored-message.js';
 import { type GroupTarget, readTarget } from './target.js';
 
 /** Which entries `range` reads. */

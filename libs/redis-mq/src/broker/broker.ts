@@ -21,6 +21,8 @@ export abstract class Broker implements Writer {
   abstract rateLimiter(subscription: Subscription): RateLimiter | undefined;
   /** One, or one for each partition. */
   abstract queues(address: QueueAddress): Promise<Queue[]>;
+  /** Deletes a queue, or one group of a stream, and gives whether it existed. Unless forced, refuses one in use. */
+  abstract remove(address: QueueAddress, force: boolean): Promise<boolean>;
   /** The queues that a handler of this name reads, in any process. */
   abstract queuesOfHandler(handler: string): Promise<Queue[]>;
   /** Gives waiting sends up to `limit` ms, then closes everything. */

@@ -24,6 +24,8 @@ import { checkServer } from '../redis/server-check.js';
 import type { SharedConnection } from '../redis/shared-connection.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { Broker } from './broker.js';
+import { deadLetterSources } from './dead-letter-sources.js';
+import { removeQueue } from './removal.js';
 import type { BrokerSettings } from './settings.js';
 
 /** Hands each call to the driver of its kind of queue. It connects on first use. */
@@ -42,7 +44,7 @@ export class RedisBroker extends Broker implements Services {
     job: JobDriver;
     channel: ChannelDriver;
   };
-  private readonly roomMaker: RoomMaker;
+  private readonly roomMaker = new RoomMaker(this);
 
   constructor(
     readonly settings: BrokerSettings,
@@ -75,7 +77,6 @@ export class RedisBroker extends Broker implements Services {
       job: new JobDriver(this),
       channel: new ChannelDriver(this, settings.shardedPubSub),
     };
-    this.roomMaker = new RoomMaker(this, this.drivers);
   }
 
   get jobs(): JobStore {
@@ -95,6 +96,7 @@ export class RedisBroker extends Broker implements Services {
   }
 
   sources(subscription: Subscription): Source[] {
+    if (subscription.mode.readsDeadLetters) return deadLetterSources(this, subscription);
     return this.drivers[subscription.mode.kind].sources(subscription);
   }
 
@@ -106,8 +108,12 @@ export class RedisBroker extends Broker implements Services {
     return this.drivers[address.kind].queues(address);
   }
 
+  remove(address: QueueAddress, force: boolean): Promise<boolean> {
+    return removeQueue(this, address, force);
+  }
+
   async queuesOfHandler(handler: string): Promise<RedisQueue[]> {
-    const addresses = await this.catalog.list({ withHandler: true });
+    const addresses = await this.catalog.list('handled');
     const queues = (await Promise.all(addresses.map((address) => this.queues(address)))).flat();
     const handlers = await Promise.all(queues.map((queue) => queue.handlers()));
     return queues.filter((_, index) => handlers[index]!.includes(handler));

@@ -1,8 +1,10 @@
 import { Consumer, type HandlerStatus } from '../engine/consumer/consumer.js';
 import type { Dependencies, Handler } from '../engine/consumer/dependencies.js';
 import type { ConsumerHost } from '../engine/consumer/observe.js';
+import { Pool } from '../engine/consumer/pool.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import { Isolation } from '../engine/consumer/isolation.js';
+import { ConfigurationError } from '../message/errors.js';
 import { type Clock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
 import { Chain, type HandlerCall, type SendCall } from '../message/middleware.js';
@@ -19,11 +21,12 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   readonly aroundSends: Chain<SendCall> = new Chain();
   readonly aroundHandlers: Chain<HandlerCall> = new Chain();
   readonly isolation: Isolation = new Isolation();
+  readonly pools: ReadonlyMap<string, Pool>;
   readonly clock: Clock;
   readonly maxMessageSize: number;
   readonly sendTimeout: number;
   readonly sender: Sender;
-  /** The names of the handlers given to `open`, as opposed to subscriptions made at run time. */
+  /** The names of the decorated handlers, as opposed to those made at run time, which are unbounded. */
   readonly declaredHandlers: Set<string> = new Set();
   private readonly consumers = new Map<Consumer, (() => void) | undefined>();
   private checking: Promise<void> | undefined;
@@ -34,6 +37,12 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
     readonly events: EventBus,
     private readonly settings: BrokerSettings,
   ) {
+    this.pools = new Map(
+      Object.entries(settings.pools).map(([name, { concurrency }]) => [
+        name,
+        new Pool(concurrency),
+      ]),
+    );
     this.clock = broker.clock;
     this.maxMessageSize = settings.maxMessageSize;
     this.sendTimeout = settings.sendTimeout;
@@ -50,7 +59,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
     try {
       for (const [subscription, handler] of handlers) {
         consumers.push(this.add(subscription, handler));
-        this.declaredHandlers.add(subscription.identity.handler);
+        if (!subscription.isRunTime) this.declaredHandlers.add(subscription.identity.handler);
       }
       await (this.checking ??= this.broker.check());
       const openings = consumers.map((consumer) => consumer.open());
@@ -67,11 +76,22 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   /** The caller opens and starts the consumer; `drain` stops it. */
   add(subscription: Subscription, handler: Handler, onStop?: () => void): Consumer {
     if (this.deadline !== undefined) throw new Error('The application is shutting down.');
-    const limiter = subscription.settings.rateLimit && this.broker.rateLimiter(subscription);
+    const { identity, settings } = subscription;
+    if (settings.pool !== undefined) this.poolNamed(settings.pool, identity.handler);
+    const limiter = settings.rateLimit && this.broker.rateLimiter(subscription);
     const sources = this.broker.sources(subscription);
     const consumer = new Consumer(subscription, handler, sources, limiter, this);
     this.consumers.set(consumer, onStop);
     return consumer;
+  }
+
+  poolNamed(name: string, owner: string): Pool {
+    const pool = this.pools.get(name);
+    if (pool) return pool;
+    const known = [...this.pools.keys()].join(', ') || 'none';
+    throw new ConfigurationError(
+      `${owner}: the module's "pools" has no "${name}". There are: ${known}.`,
+    );
   }
 
   async remove(consumer: Consumer): Promise<void> {

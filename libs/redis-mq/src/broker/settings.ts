@@ -1,3 +1,4 @@
+import { concurrencyRule } from '../engine/consumer/handler-options.js';
 import * as rule from '../support/rules.js';
 import { type Retention, retentionRule } from '../message/contract.js';
 import type { ConnectionOption } from '../redis/client-factory.js';
@@ -20,6 +21,8 @@ export interface BrokerOptions {
   waitForReplicas?: number;
   /** Uses `SPUBLISH` and `SSUBSCRIBE`, which scale on Cluster but reach no pattern. Default: `false`. */
   shardedPubSub?: boolean;
+  /** Slots that the handlers of this process share by naming a `pool`. */
+  pools?: Record<string, { concurrency: number }>;
 }
 
 /** `BrokerOptions` with its defaults filled in. */
@@ -34,7 +37,10 @@ export const brokerDefaults: BrokerSettings = {
   maxMessageSize: 8 * 1024 * 1024,
   waitForReplicas: 0,
   shardedPubSub: false,
+  pools: {},
 };
+
+const poolRule = rule.shape({ concurrency: concurrencyRule }, 'concurrency');
 
 export const brokerRules: rule.Rules<BrokerOptions> = {
   // Checked where it is used, so that no message repeats a password.
@@ -46,4 +52,16 @@ export const brokerRules: rule.Rules<BrokerOptions> = {
   retention: retentionRule,
   waitForReplicas: rule.integer(0),
   shardedPubSub: rule.flag,
+  pools: {
+    expects: 'an object of { concurrency } by name',
+    read: (pools, owner) =>
+      rule.isObject(pools)
+        ? Object.fromEntries(
+            Object.entries(pools).map(([name, pool]) => [
+              name,
+              rule.readValue(owner, name, pool, poolRule),
+            ]),
+          )
+        : undefined,
+  },
 };

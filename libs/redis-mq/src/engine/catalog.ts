@@ -8,6 +8,12 @@ import { recordQueue } from './lua.generated.js';
 const MOST_QUEUES = 10_000;
 const REFRESH_INTERVAL = 60_000;
 
+/** All queues, those that have had a handler, or those that have had a decorated one. */
+export type Listing = keyof typeof LEAST_SCORES;
+
+/** A queue that was only sent to has the time of that as its score. */
+const LEAST_SCORES = { all: '-inf', handled: '9e15', declared: '+inf' };
+
 /**
  * A sorted set of the queues in use, so that the admin finds them without scanning keys.
  * No message depends on it, so a failure to write it, as under a narrow ACL, is ignored.
@@ -26,8 +32,8 @@ export class Catalog {
   }
 
   /** A queue with a handler is the last to be forgotten. */
-  recordHandler(address: QueueAddress): void {
-    void this.record(address, '+inf');
+  recordHandler(address: QueueAddress, isDeclared: boolean): void {
+    void this.record(address, LEAST_SCORES[isDeclared ? 'declared' : 'handled']);
   }
 
   recordSend(kind: QueueAddress['kind'], name: string): void {
@@ -41,9 +47,16 @@ export class Catalog {
     void this.record({ kind, name }, now);
   }
 
-  async list({ withHandler = false } = {}): Promise<QueueAddress[]> {
-    const range = [this.key, withHandler ? '+inf' : '-inf', '+inf', 'BYSCORE'];
+  async list(which: Listing = 'all'): Promise<QueueAddress[]> {
+    const range = [this.key, LEAST_SCORES[which], '+inf', 'BYSCORE'];
     return (await this.connections.main.call<Buffer[]>('zrange', range)).map(addressOf);
+  }
+
+  async forget(addresses: QueueAddress[]): Promise<void> {
+    for (const { kind, name } of addresses) this.recent.delete(kind + name);
+    await this.connections.main
+      .call('zrem', [this.key, ...addresses.map(memberOf)])
+      .catch(() => {});
   }
 
   /** Forgets a queue if nothing remains of it. Never rejects. */

@@ -1,4 +1,4 @@
-import type { DurableKind } from '../message/contract.js';
+import type { Contract, DurableKind } from '../message/contract.js';
 import type { Presence } from '../redis/presence.js';
 import { type Keyspace, QueueKey } from '../redis/queue-key.js';
 import type { Catalog } from './catalog.js';
@@ -19,6 +19,11 @@ export interface Services extends Keyspace, WriteServices {
   readonly presence: Presence;
   readonly catalog: Catalog;
   readonly buffers: SendBuffers;
+}
+
+/** The same, with the driver of each durable kind. */
+export interface Drivers extends Services {
+  readonly drivers: Record<DurableKind, DurableDriver>;
 }
 
 /** One kind of queue on Redis. */
@@ -50,7 +55,10 @@ export abstract class DurableDriver implements Driver {
     const worker = workerName();
     return subscription.contracts.flatMap(({ name }) => {
       const onJoin = (): void =>
-        services.catalog.recordHandler({ kind, name, group: subscription.identity.group });
+        services.catalog.recordHandler(
+          { kind, name, group: subscription.identity.group },
+          !subscription.isRunTime,
+        );
       return this.fetchers(subscription, name).map(
         (fetcher) => new DurableSource(fetcher, subscription, services, worker, onJoin),
       );
@@ -60,6 +68,11 @@ export abstract class DurableDriver implements Driver {
   /** One for each key of the queue. */
   queues({ name, group }: QueueAddress): Promise<RedisQueue[]> {
     return Promise.resolve([new RedisQueue(this.ledger(name, group))]);
+  }
+
+  /** The ledgers that a contract declares, with no look at Redis. */
+  ledgersOf({ name }: Contract, group: string | undefined): Ledger[] {
+    return [this.ledger(name, group)];
   }
 
   /** The name of each key of the queue. */

@@ -1,6 +1,6 @@
 import type { DurableKind } from '../message/contract.js';
 import { monotonicTime } from '../support/real-time.js';
-import type { DurableDriver, Services } from './driver.js';
+import type { Drivers } from './driver.js';
 import type { Room } from './producer/send-buffer.js';
 import type { Destination } from './producer/writer.js';
 
@@ -12,10 +12,7 @@ export class RoomMaker {
   /** By the address of a Cluster node. */
   private readonly searches = new Map<string, { room: Promise<Room>; staleAt: number }>();
 
-  constructor(
-    private readonly services: Services,
-    private readonly drivers: Record<DurableKind, DurableDriver>,
-  ) {}
+  constructor(private readonly services: Drivers) {}
 
   /** Drops the destination's own history first, then that of every queue with a handler. Never rejects. */
   async makeRoom({ kind, name }: Destination): Promise<Room> {
@@ -37,12 +34,12 @@ export class RoomMaker {
   }
 
   private async dropAll(server: string): Promise<Room> {
-    const known = await this.services.catalog.list({ withHandler: true });
+    const known = await this.services.catalog.list('handled');
     let room: Room = 'none';
     for (const { kind, name } of new Map(
       known.map((each) => [each.kind + each.name, each]),
     ).values()) {
-      for (const part of await this.drivers[kind].partsOf(name)) {
+      for (const part of await this.services.drivers[kind].partsOf(name)) {
         if (this.serverOf(part) === server) room = better(room, await this.drop(kind, part));
       }
     }
@@ -50,7 +47,7 @@ export class RoomMaker {
   }
 
   private async drop(kind: DurableKind, part: string): Promise<Room> {
-    return (await this.drivers[kind].dropHistory?.(part).catch(() => undefined)) ?? 'none';
+    return (await this.services.drivers[kind].dropHistory?.(part).catch(() => undefined)) ?? 'none';
   }
 
   private serverOf(name: string): string {

@@ -1,6 +1,8 @@
 import 'reflect-metadata';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Observable } from 'rxjs';
+import { readTarget, type Target } from '../admin/target.js';
+import { type DeadLetterHandlerOptions, deadLetterModes } from '../broker/dead-letter-mode.js';
 import type { AnyHandlerOptions } from '../broker/handler-options.js';
 import type { BatchOptions, DurableHandlerOptions } from '../engine/consumer/handler-options.js';
 import type { HandlerDeclaration } from '../engine/consumer/subscription.js';
@@ -93,6 +95,15 @@ export function OnJob<Result, Received>(
 ): HandlerDecorator<Received, BatchContext, Eventually<Result | Observable<Result>>>;
 export function OnJob(job: unknown, options?: AnyHandlerOptions): MethodDecorator {
   return handlerOf(jobMode, job, options);
+}
+
+/**
+ * Runs at least once for each dead letter of a queue, whatever its cause and whenever it died. The letter
+ * stays. The handler has retries of its own.
+ */
+export function OnDeadLetter(target: Target, options?: DeadLetterHandlerOptions): MethodDecorator {
+  const { kind, contract, group } = readTarget(target);
+  return handlerOf(deadLetterModes[kind], contract, { ...options, group });
 }
 
 /** Handles what is published to a channel while the app runs, at most once. The name is literal. */

@@ -5,8 +5,10 @@ import {
   LazyModuleLoader,
   ModulesContainer,
 } from '@nestjs/core';
+import { HandlerControl } from '../broker/handler-control.js';
 import { Runtime } from '../broker/runtime.js';
 import type { Consumer } from '../engine/consumer/consumer.js';
+import type { Handler } from '../engine/consumer/dependencies.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import { setImmediate } from '../support/real-time.js';
 import { type DiscoveredHandler, Discovery } from './discovery.js';
@@ -24,6 +26,7 @@ import { globWarnings, sharingWarnings } from './warnings.js';
  */
 @Injectable()
 export class Lifecycle {
+  readonly control: HandlerControl = new HandlerControl();
   private readonly logger: EventLogger;
   private readonly sources: EnhancerSources;
   private readonly discovery: Discovery;
@@ -32,6 +35,8 @@ export class Lifecycle {
   private readonly opened: DiscoveredHandler[] = [];
   /** Open, and not yet started. */
   private readonly waiting: Consumer[] = [];
+  /** The same, of those made at run time. */
+  private readonly added: Consumer[] = [];
   private readonly warnings: string[] = [];
   /** The last opening. That of the next lazy module waits for it. */
   private opening: Promise<void> | undefined;
@@ -62,6 +67,18 @@ export class Lifecycle {
     this.state = 'started';
     if (this.waiting.length === 0) this.logger.announce([]);
     this.startWaiting();
+    for (const consumer of this.added.splice(0)) consumer.start();
+  }
+
+  /** Opens a handler that no decorator declares. Like the others, it starts once the app has booted. */
+  async add(subscription: Subscription, handler: Handler): Promise<Consumer> {
+    const [consumer] = (await this.runtime.open([
+      [{ ...subscription, isRunTime: true }, handler],
+    ])) as [Consumer];
+    this.control.add(consumer);
+    if (this.state === 'new') this.added.push(consumer);
+    else consumer.start();
+    return consumer;
   }
 
   drain(): Promise<void> {
@@ -110,7 +127,9 @@ export class Lifecycle {
       invokers.push([handler.subscription, await Invoker.create(handler, this.sources)]);
     }
     if (this.state === 'stopping') return;
-    this.waiting.push(...(await this.runtime.open(invokers)));
+    const consumers = await this.runtime.open(invokers);
+    for (const consumer of consumers) this.control.add(consumer);
+    this.waiting.push(...consumers);
     for (const handler of handlers) {
       const others = this.opened.map(({ subscription }) => subscription);
       this.warnings.push(...globWarnings(handler.subscription));

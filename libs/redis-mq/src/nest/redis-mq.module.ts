@@ -33,6 +33,7 @@ import {
 import { placeModule } from './internals/container.js';
 import { REDIS_CLIENT } from './redis-client.js';
 import { RedisMqEvents } from './redis-mq-events.js';
+import { RedisMqWorkers } from './redis-mq-workers.js';
 
 /** Options of `forRootAsync`: `useFactory`, or a class with `createRedisMqOptions()`. */
 export type RedisMqModuleAsyncOptions = ConfigurableModuleAsyncOptions<
@@ -90,8 +91,8 @@ const providers: FactoryProvider[] = [
  */
 @Module({
   imports: [HandlersModule],
-  providers: [...providers, Lifecycle],
-  exports: [...providers, Lifecycle],
+  providers: [...providers, Lifecycle, RedisMqWorkers],
+  exports: [...providers, Lifecycle, RedisMqWorkers],
 })
 export class RedisMqModule implements OnModuleInit, OnApplicationShutdown {
   constructor(

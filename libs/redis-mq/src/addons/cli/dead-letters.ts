@@ -1,4 +1,4 @@
-import type { DeadLetter } from '../../admin/stored-message.js';
+import type { DeadLetter } from '../../message/stored-message.js';
 import type { Target } from '../../admin/target.js';
 import { plural } from '../dashboard/format.js';
 import type { Context } from './command.js';

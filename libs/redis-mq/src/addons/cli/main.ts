@@ -2,11 +2,13 @@ import { toError } from '../../message/errors.js';
 import { Client } from './client.js';
 import type { CommandGroup, Context } from './command.js';
 import { deadPurge, deadRedrive } from './commands/clear-dead.js';
+import { clear } from './commands/clear.js';
 import { dashboard } from './commands/dashboard.js';
 import { deadList, deadShow } from './commands/dead.js';
 import { doctor } from './commands/doctor.js';
 import { pause, resume } from './commands/pause.js';
 import { peek } from './commands/peek.js';
+import { remove } from './commands/remove.js';
 import { rewind } from './commands/rewind.js';
 import { send } from './commands/send.js';
 import { stats } from './commands/stats.js';
@@ -24,7 +26,20 @@ const dead: CommandGroup = {
 export const PROGRAM: CommandGroup = {
   name: 'redis-mq',
   summary: 'Inspect and repair the queues of nestjs-redis-mq',
-  commands: [stats, peek, tail, send, dead, pause, resume, rewind, doctor, dashboard],
+  commands: [
+    stats,
+    peek,
+    tail,
+    send,
+    dead,
+    pause,
+    resume,
+    rewind,
+    clear,
+    remove,
+    doctor,
+    dashboard,
+  ],
 };
 
 /** Runs one command line, and gives its exit code once all its output is written. */

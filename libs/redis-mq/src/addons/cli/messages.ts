@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { StoredMessage } from '../../admin/stored-message.js';
+import type { StoredMessage } from '../../message/stored-message.js';
 import { fieldsText } from '../dashboard/message-view.js';
 
 /** The payload as it is stored, so that no digit differs from what the handler is given. */

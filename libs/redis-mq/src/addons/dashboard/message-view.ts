@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
-import type { DeadLetter, QueuedMessage, StoredMessage } from '../../admin/stored-message.js';
+import type { DeadLetter, QueuedMessage, StoredMessage } from '../../message/stored-message.js';
 import { readJson } from '../../message/json.js';
 import type { MessageView, PayloadView } from './protocol.js';
 

@@ -13,17 +13,20 @@ const DROP_REASONS = [
   'expired',
   'superseded',
   'discarded',
+  'cancelled',
 ];
+const MOST_RUN_TIME_NAMES = 50;
 const SECONDS = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120];
 
 /** Records what the handlers of this process do. None of it asks Redis. */
 export function addHandlerMetrics(registry: Registry, runtime: Runtime): void {
-  // Subscriptions made at run time are often one for each user, so their sources are unbounded.
-  const labelsOf = ({ handler, source, group = '' }: HandlerIdentity): Record<string, string> => ({
-    handler,
-    source: runtime.declaredHandlers.has(handler) ? source : '',
-    group,
-  });
+  // Handlers made at run time are often one for each user, so their names, sources and groups are unbounded.
+  const runTimeNames = new Set<string>();
+  const labelsOf = ({ handler, source, group = '' }: HandlerIdentity): Record<string, string> => {
+    if (runtime.declaredHandlers.has(handler)) return { handler, source, group };
+    if (runTimeNames.size < MOST_RUN_TIME_NAMES) runTimeNames.add(handler);
+    return { handler: runTimeNames.has(handler) ? handler : 'other', source: '', group: '' };
+  };
 
   // Every series starts at 0, since `increase()` misses the event that creates one.
   const counter = (name: string, help: string, variants: object[] = [{}]): Counter =>

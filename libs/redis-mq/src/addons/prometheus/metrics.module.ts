@@ -1,8 +1,9 @@
 import { type DynamicModule, Inject, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { type Metric, register, Registry, type RegistryContentType } from 'prom-client';
-import type { QueueReport } from '../../admin/overview.js';
+import { inspectAll, type QueueReport } from '../../admin/overview.js';
 import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import { readTarget, type ViewTarget } from '../../admin/target.js';
+import { requireRedis } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import * as rule from '../../support/rules.js';
 import { addHandlerMetrics } from './handler-metrics.js';
@@ -12,7 +13,7 @@ import { addQueueMetrics } from './queue-metrics.js';
 export interface MetricsOptions {
   /** Default: prom-client's global `register`. */
   registry?: Registry<RegistryContentType>;
-  /** The queues to read from Redis. Default: all that have had a handler, in any process. `false`: none. */
+  /** The queues to read from Redis. Default: all that have had a decorated handler, in any process. `false`: none. */
   queues?: readonly ViewTarget[] | false;
   /** A scrape waits this many milliseconds for Redis, and then leaves the queues out. Default: 2 000. */
   timeout?: number;
@@ -44,10 +45,10 @@ export class RedisMqMetricsModule implements OnApplicationShutdown {
     @Inject(Runtime) runtime: Runtime,
     @Inject(RedisMqAdmin) admin: RedisMqAdmin,
   ) {
-    const read = (): Promise<QueueReport[]> =>
+    const read = async (): Promise<QueueReport[]> =>
       queues
         ? Promise.all(queues.map((target) => admin.inspect(target)))
-        : admin.queues({ withHandler: true });
+        : inspectAll(requireRedis(runtime.broker, 'Reading queues'), 'declared');
 
     const own = new Registry();
     addHandlerMetrics(own, runtime);

@@ -8,14 +8,14 @@ import { SendError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
 import { ChannelSource } from '../../queues/pubsub/channel-source.js';
 import { laneFinder } from '../../queues/stream/ordering-key.js';
-import { partitionsOf } from '../../queues/stream/partitioning.js';
+import { idPrefix, partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
 import type { Clock } from '../../support/clock.js';
 import { MemoryJobStore } from './memory-job-store.js';
+import { removeQueue } from './memory-removal.js';
 import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
 import type { MemoryStore, StoredSend } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
-import type { RateWindow } from './rate-window.js';
 
 /** The broker of one app, on the store that a kit's apps share. */
 export class MemoryBroker extends Broker {
@@ -55,10 +55,17 @@ export class MemoryBroker extends Broker {
     const { contracts, identity, settings } = subscription;
     if (identity.kind === 'channel')
       return [new ChannelSource(subscription as Subscription, this.subscriber, events)];
+    if (subscription.mode.readsDeadLetters) {
+      const address = { ...contracts[0], group: identity.group } as QueueAddress;
+      if (address.kind === 'stream') store.claimPartitions(address.name, address.partitions);
+      return store
+        .queues(address)
+        .map((queue, at, all) =>
+          queueSource(queue.letterQueue(), subscription, events, idPrefix(at, all.length)),
+        );
+    }
     if (identity.kind === 'job')
-      return [
-        jobSource(store.jobs(contracts[0].name), subscription, events, this.windowOf(subscription)),
-      ];
+      return [jobSource(store.jobs(contracts[0].name), subscription, events)];
     if (identity.kind !== 'stream') {
       return contracts
         .flatMap((each) => store.queues(each as QueueAddress))
@@ -86,7 +93,8 @@ export class MemoryBroker extends Broker {
 
   rateLimiter(subscription: Subscription): RateLimiter | undefined {
     if (subscription.identity.kind === 'job') return undefined;
-    const window = this.windowOf(subscription);
+    const { identity, contracts } = subscription;
+    const window = this.store.windowOf({ ...identity, name: contracts[0].name } as QueueAddress);
     return {
       async acquire(count) {
         const [room, retryIn] = window.room(subscription.settings.rateLimit!);
@@ -101,15 +109,15 @@ export class MemoryBroker extends Broker {
     return this.store.queues(address);
   }
 
+  remove(address: QueueAddress, force: boolean): Promise<boolean> {
+    return removeQueue(this.store, address, force);
+  }
+
   async queuesOfHandler(handler: string): Promise<Queue[]> {
     return this.store.queuesOfHandler(handler);
   }
 
   async close(): Promise<void> {
     this.store.subscribers.delete(this.subscriber);
-  }
-
-  private windowOf({ identity, contracts }: Subscription): RateWindow {
-    return this.store.windowOf({ ...identity, name: contracts[0].name } as QueueAddress);
   }
 }

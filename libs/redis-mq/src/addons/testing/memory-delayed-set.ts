@@ -39,6 +39,12 @@ export class MemoryDelayedSet extends MemoryQueue {
     return { ...stats, waiting: stats.waiting + size };
   }
 
+  protected override dropAllWaiting(): void {
+    super.dropAllWaiting();
+    for (const cancel of this.scheduled.values()) cancel();
+    this.scheduled.clear();
+  }
+
   protected override mayStart({ id }: Item): boolean {
     return ![...this.held].some((item) => item.id === id);
   }

@@ -48,6 +48,13 @@ export class MemoryJobStore implements JobStore {
     return this.store.jobs(name).cancel(id);
   }
 
+  async countByKey(name: string): Promise<Map<string, number>> {
+    const byKey = new Map<string, number>();
+    for (const { key, state } of this.store.jobs(name).all())
+      if (key && state === 'waiting') byKey.set(key, (byKey.get(key) ?? 0) + 1);
+    return byKey;
+  }
+
   watch(name: string, id: string, observer: JobObserver): () => void {
     const { observers } = this;
     let watched: MemoryJob | undefined;

@@ -6,6 +6,7 @@ import { type Content, sizeOf } from '../../message/message.js';
 import type { OutgoingJob } from '../../queues/job/job-format.js';
 import { hasEnded, type JobState, type StoredJob } from '../../queues/job/job.js';
 import { reasonOf } from '../../support/reason.js';
+import { MemoryLimits } from './memory-limits.js';
 import { MemoryLines } from './memory-lines.js';
 import { type Item, MemoryQueue, type Reading } from './memory-queue.js';
 
@@ -21,8 +22,9 @@ export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field]
   readonly serial: number;
   readonly scheduledFor: number | undefined;
   /** Each is called with the job that it is to follow from now on. */
-  readonly watchers: Set<(job: MemoryJob) => void>;
+  readonly watchers: Set<(job: MemoryJob | undefined) => void>;
   readonly stopTimers: (() => void)[];
+  expiresAt: number | undefined;
   isCancelled?: boolean;
   isSuperseded?: boolean;
   /** Tells its handler that it is cancelled. */
@@ -33,12 +35,15 @@ export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field]
 export class MemoryJobs extends MemoryQueue {
   /** The ids of jobs that have expired and that no handler has reported. */
   readonly unreported: string[] = [];
+  readonly limits: MemoryLimits = new MemoryLimits(this.clock);
   private retention: Retention = DEFAULT_RETENTION;
   private readonly byToken = new Map<string, MemoryJob>();
   private readonly byId = new Map<string, MemoryJob>();
   /** The unfinished jobs of each id that are due. Only the first may run. */
   private readonly dueById = new Map<string, MemoryJob[]>();
-  private readonly lines = new MemoryLines<MemoryJob>((job) => job.scheduledFor ?? job.addedAt);
+  private readonly lines = new MemoryLines<MemoryJob>(
+    (a, b) => (a.scheduledFor ?? a.addedAt) - (b.scheduledFor ?? b.addedAt) || a.serial - b.serial,
+  );
   /** Oldest first, each with its weight. */
   private readonly history = new Map<MemoryJob, number>();
   private historyBytes = 0;
@@ -46,10 +51,6 @@ export class MemoryJobs extends MemoryQueue {
 
   override get hasWork(): boolean {
     return super.hasWork || (!this.paused && this.lines.size + this.unreported.length > 0);
-  }
-
-  get heldCount(): number {
-    return this.held.size;
   }
 
   retain(retention: Retention | undefined): void {
@@ -81,6 +82,7 @@ export class MemoryJobs extends MemoryQueue {
       attempts: 0,
       addedAt: now,
       dueAt: scheduledFor,
+      expiresAt: ttl && (scheduledFor ?? now) + ttl,
       watchers: new Set(),
       stopTimers: [],
     };
@@ -90,8 +92,7 @@ export class MemoryJobs extends MemoryQueue {
     else if (older && !hasEnded(older)) this.discard(older);
     if (scheduledFor === undefined) this.admit(job);
     else job.stopTimers.push(this.clock.at(scheduledFor, () => this.admit(job)));
-    if (ttl)
-      job.stopTimers.push(this.clock.at((scheduledFor ?? now) + ttl, () => this.expire(job)));
+    this.expectExpiry(job);
     return id;
   }
 
@@ -122,7 +123,7 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   override fetch(count: number, reading: Reading): Item[] {
-    const items = super.fetch(count, reading);
+    const items = super.fetch(Math.min(count, this.limits.room), reading);
     for (const item of items) {
       const job = this.jobOf(item);
       stopTimers(job);
@@ -143,11 +144,14 @@ export class MemoryJobs extends MemoryQueue {
       this.change(job, { progress: (item.progress = outcome.value) });
       return 'stored';
     }
+    this.limits.release(job.key ?? '');
+    this.watchers.wake();
     const ends = { ack: 'completed', expire: 'expired', 'dead-letter': 'dead' } as const;
     const end = ends[outcome.type as keyof typeof ends] as JobState | undefined;
     if (end && !(end === 'dead' && job.isCancelled)) {
       super.settle(item, outcome);
       job.result = item.result;
+      if (end === 'expired') job.attempts--;
       this.finish(job, end, 'error' in outcome ? reasonOf(outcome.error) : undefined);
       return 'stored';
     }
@@ -166,7 +170,16 @@ export class MemoryJobs extends MemoryQueue {
       error: 'error' in outcome ? reasonOf(outcome.error) : undefined,
       dueAt: 'delay' in outcome ? this.clock.now() + outcome.delay : job.scheduledFor,
     });
+    this.expectExpiry(job);
     return 'stored';
+  }
+
+  override reset(): void {
+    super.reset();
+    for (const job of this.history.keys()) this.forget(job);
+    this.history.clear();
+    this.historyBytes = 0;
+    this.retention = DEFAULT_RETENTION;
   }
 
   override async stats(): Promise<QueueStats> {
@@ -175,12 +188,24 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   protected override takeUnread(): Item | undefined {
-    return this.lines.take()?.item;
+    return this.lines.take((key) => this.limits.admit(key))?.item;
+  }
+
+  protected override mayResume(item: Item): boolean {
+    const job = this.jobOf(item);
+    if (this.limits.admit(job.key ?? '')) return true;
+    this.change(job, { state: 'waiting', dueAt: job.scheduledFor });
+    this.enterLine(job);
+    return false;
+  }
+
+  protected override dropAllWaiting(): void {
+    for (const job of this.all()) if (job.state !== 'active' && !hasEnded(job)) this.discard(job);
   }
 
   protected override redrive(item: Item): void {
     const job = Object.assign(this.jobOf(item), { item, attempts: 0 });
-    job.endedAt = job.error = undefined;
+    job.endedAt = job.error = job.expiresAt = undefined;
     this.admit(job);
   }
 
@@ -217,6 +242,10 @@ export class MemoryJobs extends MemoryQueue {
     if (due[0] === job && rest[0]) this.enterLine(rest[0]);
   }
 
+  private expectExpiry(job: MemoryJob): void {
+    if (job.expiresAt) job.stopTimers.push(this.clock.at(job.expiresAt, () => this.expire(job)));
+  }
+
   private expire(job: MemoryJob): void {
     this.finish(job, 'expired');
     this.unreported.push(job.id);
@@ -233,11 +262,11 @@ export class MemoryJobs extends MemoryQueue {
     this.historyBytes += weight;
   }
 
-  /** Deletes a job that a newer one of its id has replaced. */
+  /** Deletes a job that is replaced or cleared. Its watchers pass to the newest of its id. */
   private discard(job: MemoryJob): void {
     this.unqueue(job);
     this.forget(job);
-    for (const watcher of job.watchers) watcher(this.byId.get(job.id)!);
+    for (const watcher of job.watchers) watcher(this.byId.get(job.id));
   }
 
   private forget(job: MemoryJob): void {

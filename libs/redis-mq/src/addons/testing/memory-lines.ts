@@ -4,15 +4,14 @@ export class MemoryLines<Item extends { readonly priority?: number; readonly key
   /** By priority, and then by key in the order of their turns. */
   private readonly levels = new Map<number, Map<string, Item[]>>();
 
-  /** @param placeOf Orders the items of a line. */
-  constructor(private readonly placeOf: (item: Item) => number) {}
+  /** @param compare Orders the items of a line. */
+  constructor(private readonly compare: (a: Item, b: Item) => number) {}
 
   join(item: Item): void {
     const { priority = 0, key = '' } = item;
     const level = this.levels.get(priority) ?? new Map<string, Item[]>();
     const line = level.get(key) ?? [];
-    const place = this.placeOf(item);
-    line.splice(line.findLastIndex((other) => this.placeOf(other) <= place) + 1, 0, item);
+    line.splice(line.findLastIndex((other) => this.compare(other, item) <= 0) + 1, 0, item);
     this.levels.set(priority, level.set(key, line));
     this.size++;
   }
@@ -28,13 +27,17 @@ export class MemoryLines<Item extends { readonly priority?: number; readonly key
     if (level.size === 0) this.levels.delete(priority);
   }
 
-  take(): Item | undefined {
-    const level = this.levels.get(Math.min(...this.levels.keys()));
-    if (!level) return undefined;
-    const [key, line] = level.entries().next().value!;
-    const item = line[0]!;
-    this.leave(item);
-    if (level.delete(key)) level.set(key, line);
-    return item;
+  /** Passes over the lines whose key may not start. */
+  take(mayStart: (key: string) => boolean): Item | undefined {
+    for (const [, level] of [...this.levels].sort(([a], [b]) => a - b)) {
+      for (const [key, line] of level) {
+        if (!mayStart(key)) continue;
+        const item = line[0]!;
+        this.leave(item);
+        if (level.delete(key)) level.set(key, line);
+        return item;
+      }
+    }
+    return undefined;
   }
 }

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import type { Delivery, Outcome, Settlement } from '../../engine/consumer/source.js';
 import { qualifiedId } from '../../engine/ledger/dead-names.js';
-import type { DeadCount, Queue, QueueStats, StoredDeadLetter } from '../../engine/ledger/queue.js';
+import type { DeadCount, Queue, QueueStats } from '../../engine/ledger/queue.js';
 import { errorForStorage } from '../../message/error-text.js';
 import type { Content } from '../../message/message.js';
+import type { StoredDeadLetter } from '../../message/stored-message.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';
 
@@ -11,6 +12,7 @@ import { Watchers } from './watchers.js';
 export interface Item extends Delivery {
   attempt: number;
   progress?: string;
+  letter?: StoredDeadLetter;
   /** Its place in the order of first fetching, which it keeps when it is released. */
   rank?: number;
   lane?: string;
@@ -34,6 +36,10 @@ export class MemoryQueue implements Queue {
   paused = false;
   /** Whether a send or a handler has reached it. */
   isUsed = false;
+  /** The handlers that read it now. */
+  readers = 0;
+  /** For each delayed send, the function that cancels its timer. */
+  readonly delayedSends: Set<() => void> = new Set();
 
   /** Never fetched. Index 0 is a list's right end. */
   protected unread: Item[] = [];
@@ -51,6 +57,8 @@ export class MemoryQueue implements Queue {
   >();
   /** The unfinished items of each ordering key. Only the first is in any of the states above. */
   private readonly lanes = new Map<string, Item[]>();
+  /** What its dead-letter handlers read, once there has been one. */
+  letters: MemoryQueue | undefined;
   private lastRank = 0;
   private deaths = 0;
   private turn = 0;
@@ -96,15 +104,16 @@ export class MemoryQueue implements Queue {
     if (this.paused) return [];
     if (laneOf) for (const item of this.unread.splice(0)) this.enter(item, laneOf(item.content));
     const items: Item[] = [];
+    const resume = (item: Item): unknown => this.mayResume(item) && hold(item);
     const hold = (item: Item): void => {
       item.rank ??= ++this.lastRank;
       if (isHeld) this.held.add(item);
       items.push(item);
     };
     const share = 2 * this.due.length > count ? (count + (++this.turn % 2)) >> 1 : this.due.length;
-    this.ready.splice(0, count - share).forEach(hold);
+    this.ready.splice(0, count - share).forEach(resume);
     for (let item; items.length < count - share && (item = this.takeUnread(popFrom));) hold(item);
-    this.due.splice(0, count - items.length).forEach(hold);
+    this.due.splice(0, count - items.length).forEach(resume);
     return items;
   }
 
@@ -187,6 +196,30 @@ export class MemoryQueue implements Queue {
     return before - this.dead.size;
   }
 
+  async clear(onStep: (count: number) => void): Promise<void> {
+    const { waiting, retrying } = await this.stats();
+    const count = waiting + retrying + this.delayedSends.size;
+    this.dropAllWaiting();
+    if (count > 0) onStep(count);
+  }
+
+  /** Makes it as new. What a handler holds can still be settled. */
+  reset(): void {
+    this.dropAllWaiting();
+    this.discardDead({ maxLength: 0 });
+    this.letters?.reset();
+    this.paused = false;
+    this.isUsed = this.readers > 0;
+  }
+
+  /** Copies of its dead letters, those so far and all to come. */
+  letterQueue(): MemoryQueue {
+    if (this.letters) return this.letters;
+    this.letters = new MemoryQueue(this.name, this.clock);
+    for (const { letter } of this.dead.values()) this.forward(letter);
+    return this.letters;
+  }
+
   async setPaused(paused: boolean): Promise<boolean> {
     const wasPaused = this.paused;
     this.paused = paused;
@@ -204,6 +237,21 @@ export class MemoryQueue implements Queue {
       this.mayStart(item),
     );
     return at < 0 ? undefined : this.unread.splice(at, 1)[0];
+  }
+
+  /** Whether an item that is due again may be fetched now. If not, the subclass has kept it. */
+  protected mayResume(_: Item): boolean {
+    return true;
+  }
+
+  protected dropAllWaiting(): void {
+    this.dropWaiting(() => true);
+    for (const cancel of this.delayedSends) cancel();
+    this.delayedSends.clear();
+    for (const [lane, [head]] of this.lanes) {
+      if (this.held.has(head!)) this.lanes.set(lane, [head!]);
+      else this.lanes.delete(lane);
+    }
   }
 
   protected redrive(item: Item): void {
@@ -239,6 +287,11 @@ export class MemoryQueue implements Queue {
       failedAt: new Date(this.clock.now()),
     };
     this.dead.set(item.token, { item, letter, serial: ++this.deaths });
+    this.forward(letter);
+  }
+
+  private forward(letter: StoredDeadLetter): void {
+    if (this.letters) this.letters.add(letter.id, letter.content).letter = letter;
   }
 
   private makeReady(item: Item): void {

@@ -12,7 +12,6 @@ import { Timer } from '../../support/clock.js';
 import type { MemoryJobs } from './memory-jobs.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 import type { MemoryStream } from './memory-stream.js';
-import type { RateWindow } from './rate-window.js';
 import type { Watchers } from './watchers.js';
 
 type Copy = Delivery & { readonly item: Item };
@@ -39,7 +38,7 @@ export function queueSource(
   };
   expectDiscards();
   return {
-    ...following(queue.watchers),
+    ...following(queue),
     scope: JSON.stringify([queue.name, identity.group]),
     guarantees: { redelivery: isHeld, deadLetters: true, prefetch: isHeld },
     get ready() {
@@ -53,6 +52,11 @@ export function queueSource(
         ...item,
         id: idPrefix + item.id,
         content: copy(item.content),
+        letter: item.letter && {
+          ...item.letter,
+          id: idPrefix + item.id,
+          content: copy(item.content),
+        },
         item,
       })),
     ack: ({ item, result }: Copy) =>
@@ -65,38 +69,34 @@ export function queueSource(
   };
 }
 
-/** Reads jobs in memory. As in Redis, a fetch is the start of a job, and so keeps the rate limit. */
-export function jobSource(
-  queue: MemoryJobs,
-  subscription: Subscription,
-  events: EventBus,
-  window: RateWindow,
-): Source {
+/** Reads jobs in memory. As in Redis, a fetch is the start of a job, and so keeps the limits. */
+export function jobSource(queue: MemoryJobs, subscription: Subscription, events: EventBus): Source {
   const { identity, settings, contracts } = subscription;
   const source = queueSource(queue, subscription, events);
-  const limited = new Timer(() => listener.changed(), queue.clock);
+  const wake = (): void => ((isAtLimit = false), listener.changed());
+  const timer = new Timer(wake, queue.clock);
   let listener: SourceListener;
+  let isAtLimit = false;
   queue.retain(contracts[0].retention);
   return {
     ...source,
     guarantees: { ...source.guarantees, prefetch: false },
     get ready() {
-      return queue.hasWork && !limited.isSet;
+      return queue.hasWork && !isAtLimit;
     },
     get paused() {
       return queue.paused;
     },
-    open: (given) => source.open((listener = given)),
-    close: (limit) => (limited.clear(), source.close(limit)),
+    open: (given) => source.open({ ...(listener = given), changed: wake }),
+    close: (limit) => (timer.clear(), source.close(limit)),
     async fetch(count) {
       for (const id of queue.unreported.splice(0))
         events.emit({ type: 'dropped', ...identity, reason: 'expired', count: 1, id });
-      const [room, retryIn] = settings.rateLimit ? window.room(settings.rateLimit) : [count, 0];
-      if (room === 0) limited.fireWithin(retryIn);
-      const before = queue.heldCount;
-      const fetching = source.fetch(Math.min(count, room));
-      if (settings.rateLimit) window.grant(queue.heldCount - before);
+      queue.limits.use(settings);
+      const fetching = source.fetch(count);
+      if (queue.limits.retryIn < Infinity) timer.fireWithin(queue.limits.retryIn);
       const copies = (await fetching) as Copy[];
+      isAtLimit = copies.length === 0;
       for (const each of copies) {
         const job = queue.jobOf(each.item);
         job.abort = () => queue.clock.after(0, () => listener.cancelled(new Set([each])));
@@ -116,7 +116,7 @@ export function broadcastSource(
 ): Source {
   let next = 0;
   return {
-    ...following(stream.watchers),
+    ...following(stream),
     scope: JSON.stringify([stream.name, null, handler]),
     guarantees: AT_MOST_ONCE,
     get ready() {
@@ -136,11 +136,17 @@ export function broadcastSource(
   };
 }
 
-function following(watchers: Watchers): Pick<Source, 'open' | 'close'> {
+function following(queue: { watchers: Watchers; readers: number }): Pick<Source, 'open' | 'close'> {
   let stop: (() => void) | undefined;
   return {
-    open: async (listener: SourceListener) => void (stop = watchers.add(() => listener.changed())),
-    close: async () => stop?.(),
+    async open(listener: SourceListener) {
+      queue.readers++;
+      stop = queue.watchers.add(() => listener.changed());
+    },
+    async close() {
+      if (stop) queue.readers--;
+      stop?.();
+    },
   };
 }
 

@@ -70,8 +70,24 @@ export class MemoryStore {
   queues({ kind, name, group }: QueueAddress): MemoryQueue[] {
     if (kind === 'job') return [this.jobs(name)];
     if (kind !== 'stream') return [kind === 'list' ? this.list(name) : this.delayedSet(name)];
-    const partitions = partitionsOf(name, this.partitionCounts.get(name));
-    return partitions.map((partition) => this.stream(partition.name).group(group!));
+    return this.partitions(name).map((stream) => stream.group(group!));
+  }
+
+  partitions(stream: string): MemoryStream[] {
+    return partitionsOf(stream, this.partitionCounts.get(stream)).map(({ name }) =>
+      this.stream(name),
+    );
+  }
+
+  /** Frees the name of a queue that nothing reads. */
+  forget(name: string): void {
+    for (const part of partitionsOf(name, this.partitionCounts.get(name))) {
+      for (const map of [this.streams, this.lists, this.sets, this.jobQueues, this.kinds])
+        map.delete(part.name);
+    }
+    for (const map of [this.kinds, this.partitionCounts]) map.delete(name);
+    for (const key of this.seenUntil.keys())
+      if ((JSON.parse(key) as string[])[1] === name) this.seenUntil.delete(key);
   }
 
   queuesOfHandler(handler: string): MemoryQueue[] {
@@ -82,7 +98,9 @@ export class MemoryStore {
       ...this.sets.values(),
       ...this.jobQueues.values(),
     ];
-    return all.filter((queue) => queue.handlers.has(handler));
+    return all
+      .flatMap((queue) => [queue, queue.letters ?? []].flat())
+      .filter((queue) => queue.handlers.has(handler));
   }
 
   /** The starts in the window of a queue's rate limit. */
@@ -174,7 +192,14 @@ export class MemoryStore {
     at: number,
   ): string {
     if (to.kind === 'delayed') this.delayedSet(to.name).schedule(id!, content, at);
-    else this.clock.at(at, () => this.store(to, content, { pushTo }));
+    else {
+      const { delayedSends } = to.kind === 'list' ? this.list(to.name) : this.stream(to.name);
+      const cancel = this.clock.at(
+        at,
+        () => (delayedSends.delete(cancel), this.store(to, content, { pushTo })),
+      );
+      delayedSends.add(cancel);
+    }
     return id!;
   }
 }

@@ -20,6 +20,10 @@ const DEFAULT_RETENTION: Retention = { maxAge: 24 * 60 * 60 * 1_000, maxBytes: 6
 export class MemoryStream {
   readonly entries: Entry[] = [];
   readonly watchers: Watchers;
+  /** The broadcast handlers that read it now. */
+  readers = 0;
+  /** For each delayed send, the function that cancels its timer. */
+  readonly delayedSends: Set<() => void> = new Set();
   private readonly groups = new Map<string, MemoryQueue>();
   /** For each group that a handler has created, the id that it reads on from. */
   private readonly starts = new Map<string, string>();
@@ -96,6 +100,15 @@ export class MemoryStream {
     this.starts.set(name, start);
     queue.dropWaiting(({ id }) => compareIds(id, start) <= 0);
     return queue;
+  }
+
+  /** A handler that still runs keeps its group, emptied. */
+  destroyGroup(name: string): void {
+    const queue = this.group(name);
+    queue.reset();
+    if (queue.readers > 0) return;
+    this.groups.delete(name);
+    this.starts.delete(name);
   }
 
   /** The id that a new reader reads on from. Refused where Redis may have trimmed what follows. */

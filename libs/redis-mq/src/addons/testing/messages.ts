@@ -1,4 +1,4 @@
-import { present, type StoredMessage } from '../../admin/stored-message.js';
+import { present, type StoredMessage } from '../../message/stored-message.js';
 import type { CodecOption } from '../../message/codec.js';
 import {
   type Contract,

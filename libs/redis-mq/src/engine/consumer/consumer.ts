@@ -1,5 +1,4 @@
 import { JobCancelledError } from '../../message/errors.js';
-import { Bag } from '../../support/bag.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import { monotonicTime, nextTick, setImmediate } from '../../support/real-time.js';
@@ -10,6 +9,7 @@ import type { InFlight } from './in-flight.js';
 import { Permits } from './permits.js';
 import { Pipeline } from './pipeline.js';
 import { Prefetch } from './prefetch.js';
+import { Slots } from './slots.js';
 import type { Delivery, RateLimiter, Source } from './source.js';
 import type { Subscription } from './subscription.js';
 
@@ -35,11 +35,14 @@ export interface HandlerStatus extends HandlerIdentity {
   readonly fault: Error | undefined;
 }
 
+/** What has paused a handler in this process. Each pause has to be ended by itself. */
+export type PauseScope = 'handler' | 'pool' | 'process';
+
 /** Runs one handler on its sources. It owns the slots, what starts when, and the drain. */
 export class Consumer {
-  private readonly slots = new Bag<{ messages: InFlight[]; place: number }>();
+  private readonly slots: Slots;
   private readonly batchSize: number;
-  private readonly prefetch: Prefetch;
+  private readonly prefetch = new Prefetch();
   private readonly intake: Intake;
   private readonly outcomes: Outcomes;
   private readonly pipeline: Pipeline;
@@ -47,18 +50,21 @@ export class Consumer {
   private readonly mayPrefetch: boolean;
   private readonly batchTimer: Timer;
   private readonly staleTimer = new Timer(() => this.releaseStale());
-  private readonly resume = (): void => this.pump();
+  /** Starts and fetches what it now can. */
+  readonly resume = (): void => this.pump();
   private readonly hasLeases: boolean;
   private state: 'new' | 'running' | 'draining' | 'stopped' = 'new';
+  private readonly pausedBy = new Set<PauseScope>();
   private stopping: Promise<void> | undefined;
   private isFillDeferred = false;
   private slotFreedAt = -Infinity;
   private nextSuspectAt = -Infinity;
   private turnStartedAt: number | undefined;
+  private isTurnOver = false;
   private onIdle: (() => void) | undefined;
 
   constructor(
-    private readonly subscription: Subscription,
+    readonly subscription: Subscription,
     handler: Handler,
     private readonly sources: readonly Source[],
     limiter: RateLimiter | undefined,
@@ -68,25 +74,30 @@ export class Consumer {
     const { clock } = dependencies;
     const { resume } = this;
     this.batchSize = settings.batch?.size ?? 1;
-    this.prefetch = new Prefetch(settings.concurrency * this.batchSize);
+    const pool = settings.pool === undefined ? undefined : dependencies.pools.get(settings.pool);
+    this.slots = new Slots(settings.concurrency, pool, () => (this.pump(), this.fillFreeSlots()));
     this.intake = new Intake(sources, mode.hasPriorities ?? false, clock, () => this.review());
     this.outcomes = new Outcomes(subscription, dependencies);
     this.pipeline = new Pipeline(subscription, handler, this.outcomes, dependencies);
     this.permits = limiter && new Permits(limiter, clock, resume);
-    this.mayPrefetch = !limiter && sources.every((source) => source.guarantees.prefetch);
+    this.mayPrefetch = !limiter && !pool && sources.every((source) => source.guarantees.prefetch);
     this.hasLeases = sources.some((source) => source.lease);
     this.batchTimer = new Timer(resume, clock);
   }
 
   get status(): HandlerStatus {
     const { handler, source, group } = this.subscription.identity;
-    const paused = this.sources.some((each) => each.paused);
+    const paused = this.pausedBy.size > 0 || this.sources.some((each) => each.paused);
     const fault = this.sources.find((each) => each.fault)?.fault;
     return { handler, source, group, running: this.slots.size, paused, fault };
   }
 
   private get running(): InFlight[] {
-    return this.slots.toArray().flatMap((slot) => slot.messages);
+    return this.slots.messages;
+  }
+
+  private get mayFetch(): boolean {
+    return this.state === 'running' && this.pausedBy.size === 0;
   }
 
   /** Opens the sources, and starts no handler yet. */
@@ -102,6 +113,17 @@ export class Consumer {
   start(): void {
     if (this.state !== 'new') return;
     this.state = 'running';
+    this.pump();
+  }
+
+  setPaused(scope: PauseScope, isPaused: boolean): void {
+    this.pausedBy[isPaused ? 'add' : 'delete'](scope);
+    if (this.state === 'running') this.review();
+  }
+
+  /** What is running goes on, even above a lower limit. */
+  setConcurrency(concurrency: number): void {
+    this.slots.ownLimit = concurrency;
     this.pump();
   }
 
@@ -136,6 +158,7 @@ export class Consumer {
     notice.clear();
 
     this.state = 'stopped';
+    this.slots.close();
     this.batchTimer.clear();
     this.staleTimer.clear();
     for (const message of this.running) {
@@ -155,51 +178,73 @@ export class Consumer {
 
   /** Runs when messages arrive or a source changes: releases what may not start, then goes on. */
   private review(): void {
-    const isRunning = this.state === 'running';
-    if (!isRunning || this.sources.some((source) => source.paused)) {
-      this.release(({ source }) => !isRunning || source.paused === true);
+    const { mayFetch } = this;
+    if (!mayFetch || this.sources.some((source) => source.paused)) {
+      this.release(({ source }) => !mayFetch || source.paused === true);
     }
     this.pump();
-    if (isRunning && this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
+    if (mayFetch && this.intake.size > 0) this.staleTimer.fireWithin(STALE_PREFETCH);
   }
 
   private pump(now: number = monotonicTime()): void {
     if (this.state === 'new' || this.state === 'stopped') return;
-    const { concurrency } = this.subscription.settings;
-    while (this.slots.size < concurrency) {
+    const { slots } = this;
+    // A pause holds back what can wait in memory at no risk: what a broadcast or a channel has brought.
+    const isHeldBack =
+      this.pausedBy.size > 0 &&
+      this.state === 'running' &&
+      !this.sources[0]!.guarantees.deadLetters;
+    while (slots.free > 0 && !isHeldBack) {
       // After a stall of the event loop, this comes before the lease's own timer.
       if (this.hasLeases && this.sources.some(({ lease }) => lease!.check(now) === 'in doubt'))
         break;
       const hasSuspect = this.hasSuspect(now);
-      if (this.slots.size >= concurrency || (this.intake.size === 0 && !hasSuspect)) break;
+      if (slots.free === 0 || (this.intake.size === 0 && !hasSuspect)) break;
       // A permit is used now or never.
       if (!this.permits?.available && !this.hasTurn(now)) break;
+      if (slots.reserve(1) === 0) break;
       const messages = this.nextSlot(hasSuspect);
       if (messages.length === 0) break;
       this.run(messages, now);
-      if (this.slots.size < concurrency) now = monotonicTime();
+      if (slots.free > 0) now = monotonicTime();
     }
     if (this.state === 'running') {
-      if (this.mayPrefetch) this.fill(this.prefetch.count);
-      else if (!this.isFillDeferred) this.deferFill();
-    } else if (this.slots.size + this.intake.size === 0 && !this.intake.isFetching) {
+      if (!this.mayPrefetch) this.deferFill();
+      else if (this.mayFetch)
+        this.fill(
+          slots.free * this.batchSize,
+          this.prefetch.countFor(slots.limit * this.batchSize),
+        );
+    } else if (slots.size + this.intake.size === 0 && !this.intake.isFetching) {
       this.onIdle?.();
     }
   }
 
-  private fill(ahead: number): void {
-    const free = (this.subscription.settings.concurrency - this.slots.size) * this.batchSize;
+  private fill(free: number, ahead: number): void {
     // With a free slot, any fetch is worth its round trip; otherwise only a large one.
     this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
   }
 
   /** With no prefetch, the slots that come free in one tick share a fetch. */
   private deferFill(): void {
+    if (this.isFillDeferred) return;
     this.isFillDeferred = true;
     nextTick(() => {
       this.isFillDeferred = false;
-      if (this.state === 'running') this.fill(0);
+      this.fillFreeSlots();
     });
+  }
+
+  /** A slot of a pool is kept only for a round trip, so a handler that cannot start holds up no other. */
+  private fillFreeSlots(): void {
+    const { slots, intake, batchSize } = this;
+    const room = slots.free * batchSize - intake.size;
+    if (this.mayFetch && room > 0 && intake.canFetch) {
+      const reserved = slots.reserve(Math.ceil(room / batchSize));
+      this.fill(intake.size + Math.min(reserved * batchSize, room), 0);
+    }
+    const isAboutToStart = intake.size > 0 && this.isTurnOver;
+    if (!intake.isFetching && !this.permits?.isAwaited && !isAboutToStart) slots.releaseUnused();
   }
 
   /** Whether a suspect may start now. */
@@ -212,7 +257,7 @@ export class Consumer {
 
   private nextSlot(hasSuspect: boolean): InFlight[] {
     const { intake, permits, batchSize } = this;
-    const { batch, concurrency } = this.subscription.settings;
+    const { batch } = this.subscription.settings;
     if (
       batch &&
       !hasSuspect &&
@@ -229,9 +274,9 @@ export class Consumer {
       }
     }
     if (permits?.available === 0) {
-      void permits.ask(
-        Math.min(intake.size + Number(hasSuspect), (concurrency - this.slots.size) * batchSize),
-      );
+      const waiting = intake.size + Number(hasSuspect);
+      const slots = this.slots.reserve(Math.min(Math.ceil(waiting / batchSize), this.slots.free));
+      void permits.ask(Math.min(waiting, slots * batchSize));
     }
     const size = Math.min(hasSuspect ? 1 : batchSize, permits?.available ?? Infinity);
     const messages = hasSuspect ? intake.suspects.splice(0, size) : [];
@@ -242,11 +287,10 @@ export class Consumer {
   }
 
   private run(messages: InFlight[], startedAt: number): void {
-    const slot = { messages, place: -1 };
-    this.slots.add(slot);
+    const slot = this.slots.enter(messages);
     void this.pipeline.run(messages).then(() => {
       const now = monotonicTime();
-      this.slots.delete(slot);
+      this.slots.leave(slot);
       this.prefetch.recordRun(now - startedAt);
       if (this.batchSize > 1) this.afterBatch(messages[0]!, now, now - startedAt);
       this.pump(now);
@@ -254,10 +298,9 @@ export class Consumer {
   }
 
   private afterBatch(first: InFlight, now: number, duration: number): void {
-    const { concurrency } = this.subscription.settings;
     this.slotFreedAt = this.dependencies.clock.now();
     if (first.isSuspect)
-      this.nextSuspectAt = now + duration * (1 / SUSPECT_SHARE / concurrency - 1);
+      this.nextSuspectAt = now + duration * (1 / SUSPECT_SHARE / this.slots.limit - 1);
   }
 
   private hasTurn(now: number): boolean {
@@ -265,14 +308,16 @@ export class Consumer {
       this.turnStartedAt = now;
       setImmediate(() => {
         this.turnStartedAt = undefined;
+        this.isTurnOver = false;
         this.pump();
       });
     }
-    return now - this.turnStartedAt < TURN_LENGTH;
+    this.isTurnOver = now - this.turnStartedAt >= TURN_LENGTH;
+    return !this.isTurnOver;
   }
 
   private releaseStale(): void {
-    const isBusy = this.slots.size >= this.subscription.settings.concurrency;
+    const isBusy = this.slots.free === 0;
     const cutoff = this.dependencies.clock.now() - STALE_PREFETCH / 2;
     // A fetch in flight would land newer messages ahead of those released.
     if (isBusy && this.intake.oldest <= cutoff && !this.intake.isFetching) {

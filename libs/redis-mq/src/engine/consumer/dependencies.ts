@@ -4,6 +4,7 @@ import type { BatchContext, MessageContext } from '../../message/context.js';
 import type { EventBus } from '../../message/events.js';
 import type { Chain, HandlerCall } from '../../message/middleware.js';
 import type { Isolation } from './isolation.js';
+import type { Pool } from './pool.js';
 
 /** The user's code, as the consumer calls it. */
 export interface Handler {
@@ -19,4 +20,5 @@ export interface Dependencies {
   readonly aroundHandlers: Chain<HandlerCall>;
   readonly maxMessageSize: number;
   readonly isolation: Isolation;
+  readonly pools: ReadonlyMap<string, Pool>;
 }

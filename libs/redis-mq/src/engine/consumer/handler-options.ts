@@ -30,7 +30,15 @@ export interface DurableHandlerOptions extends CommonHandlerOptions {
   /** Deletes the oldest dead letters that are past either limit. Default: they are kept. */
   deadLetterRetention?: { maxAge?: number; maxLength?: number };
   /** At most `max` messages start in any `per` ms, across all the handler's processes. */
-  rateLimit?: { max: number; per: number };
+  rateLimit?: RateLimit;
+  /** Shares the slots of one of the module's `pools`. `concurrency` then defaults to the pool's. */
+  pool?: string;
+}
+
+/** At most `max` starts in any `per` ms. */
+export interface RateLimit {
+  max: number;
+  per: number;
 }
 
 /** Hands over up to `size` payloads as an array, waiting up to `wait` ms (default 0) to fill it. */
@@ -39,9 +47,17 @@ export interface BatchOptions {
   wait?: number;
 }
 
+export const MOST_CONCURRENCY = 10_000;
+export const concurrencyRule: rule.Rule = rule.integer(1, MOST_CONCURRENCY);
+export const rateLimitRule: rule.Rule = rule.shape(
+  { max: rule.integer(1), per: rule.milliseconds(1, rule.MAX_TIMER) },
+  'max',
+  'per',
+);
+
 export const commonRules: rule.Rules<CommonHandlerOptions> = {
   name: rule.text,
-  concurrency: rule.integer(1, 10_000),
+  concurrency: concurrencyRule,
   timeout: rule.milliseconds(1, rule.MAX_TIMER),
   codec: codecRule,
   schema: schemaRule,
@@ -53,11 +69,8 @@ export const durableRules: rule.Rules<DurableHandlerOptions> = {
   backoff: rule.either(rule.milliseconds(0), rule.callback),
   lease: rule.milliseconds(100, rule.MAX_TIMER),
   deadLetterRetention: rule.shape({ maxAge: rule.milliseconds(0), maxLength: rule.integer(0) }),
-  rateLimit: rule.shape(
-    { max: rule.integer(1), per: rule.milliseconds(1, rule.MAX_TIMER) },
-    'max',
-    'per',
-  ),
+  rateLimit: rateLimitRule,
+  pool: rule.text,
 };
 
 export const batchRule: rule.Rule = rule.shape(

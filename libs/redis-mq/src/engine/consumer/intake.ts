@@ -65,6 +65,10 @@ export class Intake {
     return this.feeds.some((feed) => feed.requested > 0);
   }
 
+  get canFetch(): boolean {
+    return !this.isFull && this.feeds.some((feed) => feed.requested === 0 && feed.source.ready);
+  }
+
   /** Whether more messages are on their way, or can be fetched at once. */
   get mayGrow(): boolean {
     return this.feeds.some(mayHaveMore);

@@ -1,3 +1,4 @@
+import { type DeadLetter, present } from '../../message/stored-message.js';
 import { inCleanContext } from '../../support/clean-context.js';
 import { decode } from '../../message/codec.js';
 import type { BatchContext, MessageContext } from '../../message/context.js';
@@ -62,6 +63,15 @@ export class Pipeline {
 
   private decode(message: InFlight): void {
     const { maxMessageSize, clock } = this.dependencies;
+    const { letter } = message.delivery;
+    if (letter) {
+      // It may have died for its size, its age or its codec, none of which must stop it here.
+      const shown = present(letter.id, letter.content, this.subscription.settings.codec);
+      const { error, stack, attempts, failedAt } = letter;
+      message.headers = shown.headers;
+      message.payload = { ...shown, error, stack, attempts, failedAt } satisfies DeadLetter;
+      return;
+    }
     try {
       const { size } = message;
       if (size > maxMessageSize) {

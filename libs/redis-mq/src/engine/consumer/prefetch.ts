@@ -8,10 +8,8 @@ export class Prefetch {
   private slotTime = Infinity;
 
   /** @param width Messages that can run at once. */
-  constructor(private readonly width: number) {}
-
-  get count(): number {
-    return Math.floor(Math.min((this.width * HORIZON) / this.slotTime, MOST_MESSAGES));
+  countFor(width: number): number {
+    return Math.floor(Math.min((width * HORIZON) / this.slotTime, MOST_MESSAGES));
   }
 
   recordRun(duration: number): void {

@@ -1,4 +1,5 @@
 import type { Content } from '../../message/message.js';
+import type { StoredDeadLetter } from '../../message/stored-message.js';
 
 /** One message from a source. */
 export interface Delivery {
@@ -19,6 +20,8 @@ export interface Delivery {
   readonly crash?: Crash;
   /** A redrive was asked for, so it ignores the message's `ttl`. */
   readonly isRedriven?: boolean;
+  /** Set for a dead-letter handler. */
+  readonly letter?: StoredDeadLetter;
   /** What an earlier attempt stored as its progress. */
   readonly progress?: string;
   /** What its handler returned, where that is kept. */

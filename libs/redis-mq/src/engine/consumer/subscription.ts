@@ -4,7 +4,11 @@ import { type Contract, type QueueKind, toContract } from '../../message/contrac
 import { ConfigurationError, toError } from '../../message/errors.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import * as rule from '../../support/rules.js';
-import type { BatchOptions, DurableHandlerOptions } from './handler-options.js';
+import {
+  type BatchOptions,
+  type DurableHandlerOptions,
+  MOST_CONCURRENCY,
+} from './handler-options.js';
 import type { InFlight } from './in-flight.js';
 
 const BUILT_IN = { concurrency: 1, attempts: 10, backoff: 1_000, lease: 30_000 };
@@ -26,6 +30,8 @@ export interface ReadMode<Options = object> {
   readonly rules: Record<string, rule.Rule>;
   /** Whether a handler may name several queues, of which earlier ones go first. */
   readonly hasPriorities?: boolean;
+  /** Whether the handler gets the dead letters of its queue, and not its messages. */
+  readonly readsDeadLetters?: boolean;
   /** Set where a handler gets more than a `MessageContext`. */
   contextOf?(message: InFlight): MessageContext;
   /** Set where what a handler returns is kept. Throws an `UnrecoverableError` if it cannot be. */
@@ -41,6 +47,8 @@ export interface Subscription<Options = object> {
   /** One, unless the mode has priorities. */
   readonly contracts: readonly [Contract, ...Contract[]];
   readonly settings: HandlerSettings & Partial<Options>;
+  /** Set where no decorator declares it. An app may make any number of those. */
+  readonly isRunTime?: boolean;
 }
 
 /** A handler as its author declared it. */
@@ -72,6 +80,7 @@ export function resolveSubscription(
     ([option, value]) => value !== undefined && mode.rules[option]?.read(value, '') !== undefined,
   );
   const settings: HandlerSettings = { ...BUILT_IN, ...Object.fromEntries(inherited), ...own };
+  if (settings.pool && !('concurrency' in own)) settings.concurrency = MOST_CONCURRENCY;
   naming(name, () => {
     mode.complete?.(settings, own, contracts[0]);
     const { batch, rateLimit } = settings;

@@ -48,11 +48,11 @@ export class Ledger {
     this.prefix = queue.prefix + (group && `group:${group}:`);
   }
 
-  /** The key that Lua calls `keys.<name>`. */
+  /** The key that Lua calls `keys.<name>`. `lettersState` is the state of the list `letters`. */
   readonly keyOf = (name: string): string =>
     name === 'queue' || this.queue.kind.sharedKeys?.includes(name)
       ? this.queue.keyOf(name)
-      : this.prefix + name;
+      : this.prefix + (name === 'lettersState' ? 'letters:mq:state' : name);
 
   /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
   run<Reply>(script: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {

@@ -1,5 +1,5 @@
 import type { DurableKind } from '../../message/contract.js';
-import type { Content } from '../../message/message.js';
+import type { StoredDeadLetter } from '../../message/stored-message.js';
 
 /** A durable queue by its plain names. */
 export interface QueueAddress {
@@ -19,16 +19,6 @@ export interface QueueStats {
   /** Failed or postponed, and waiting for their next try. */
   retrying: number;
   dead: number;
-}
-
-/** A dead letter as it is stored. */
-export interface StoredDeadLetter {
-  id: string;
-  content: Content;
-  error: string;
-  stack: string;
-  attempts: number;
-  failedAt: Date;
 }
 
 /** The dead letters of a queue at one moment. */
@@ -54,11 +44,13 @@ export interface Queue {
   readDead(tokens: readonly string[]): Promise<StoredDeadLetter[]>;
   /** Acts on those of the tokens that died by `upTo`, and gives how many. */
   clearDead(action: 'redrive' | 'purge', tokens: readonly string[], upTo: number): Promise<number>;
+  /** Deletes what waits, in steps. */
+  clear(onStep: (count: number) => void): Promise<void>;
   /** Gives whether it was paused before. */
   setPaused(paused: boolean): Promise<boolean>;
 }
 
-/** Dead letters per call: a few milliseconds of Redis's only thread. */
+/** Messages per call of the admin: a few milliseconds of Redis's only thread. */
 export const DEAD_STEP = 500;
 
 export function* chunksOf(all: readonly string[]): Generator<string[]> {

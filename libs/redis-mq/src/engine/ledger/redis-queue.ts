@@ -1,17 +1,10 @@
+import type { StoredDeadLetter } from '../../message/stored-message.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { report, type WorkerInfo } from './inspector.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
-import {
-  DEAD_STEP,
-  type DeadCount,
-  chunksOf,
-  type Queue,
-  type QueueStats,
-  type StoredDeadLetter,
-} from './queue.js';
-
-type Letter = [token: Buffer, failedAt: Buffer, record: Buffer, body: Buffer, stack: Buffer];
+import { DEAD_STEP, type DeadCount, chunksOf, type Queue, type QueueStats } from './queue.js';
+import { type LetterRow, readLetter } from './stored-letter.js';
 
 /** Inspects and repairs a queue through its ledger. Inspecting consumes nothing. */
 export class RedisQueue implements Queue {
@@ -91,26 +84,13 @@ export class RedisQueue implements Queue {
     const { ledger } = this;
     const letters: StoredDeadLetter[] = [];
     for (let at = 0; at < tokens.length;) {
-      const [done, page] = await ledger.run<[number, Letter[]]>(
+      const [done, page] = await ledger.run<[number, LetterRow[]]>(
         lua.listDead,
         tokens.slice(at, at + DEAD_STEP),
       );
       const dead = page.map(([token]) => token.toString());
       const ids = (await ledger.queue.kind.deadNames?.idsOf(ledger, dead)) ?? dead;
-      page.forEach(([, diedAt, record, body, shared], index) => {
-        const { error, stack: own, attempts } = JSON.parse(record.toString()) as StoredDeadLetter;
-        const stack =
-          shared.length > 0 ? (JSON.parse(shared.toString()) as string[]).join(error) : (own ?? '');
-        const failedAt = new Date(Number(diedAt));
-        letters.push({
-          id: ids[index]!,
-          content: ledger.contentOf(body),
-          error,
-          stack,
-          attempts,
-          failedAt,
-        });
-      });
+      letters.push(...page.map((row, index) => readLetter(ledger, row, ids[index])));
       at += done;
     }
     return letters;
@@ -118,6 +98,22 @@ export class RedisQueue implements Queue {
 
   clearDead(action: 'redrive' | 'purge', tokens: readonly string[], upTo: number): Promise<number> {
     return this.ledger.run(lua.clearDead, [action, upTo, ...tokens]);
+  }
+
+  async clear(onStep: (count: number) => void): Promise<void> {
+    const { waiting, retrying, delayedSends } = await report(this.ledger);
+    // With a bound, senders cannot keep this going. The delayed sends of a stream are not one group's.
+    for (let left = waiting + retrying + (this.ledger.group ? 0 : delayedSends); left > 0;) {
+      const count = await this.ledger.run<number>(lua.clear, [Math.min(left, DEAD_STEP)]);
+      if (count === 0) return;
+      left -= count;
+      onStep(count);
+    }
+  }
+
+  /** Gives `false`, and leaves it, if it has unfinished messages other than `mayWait` waiting ones. */
+  async remove(mayWait: number | undefined): Promise<boolean> {
+    return (await this.ledger.run(lua.remove, [mayWait ?? ''])) === 1;
   }
 
   async setPaused(paused: boolean): Promise<boolean> {

@@ -10,15 +10,20 @@ import {
 } from '../../engine/producer/send-options.js';
 import type { Sender, SendPlan } from '../../engine/producer/sender.js';
 
-/** Options of `schedule`: `delay` or `at`, and more. */
-export type ScheduleOptions = SendOptions & {
+/** Options of `scheduleMany`: `delay` or `at`, and more. */
+export type ScheduleManyOptions = SendOptions &
+  ({ delay: number; at?: never } | { at: Date | number; delay?: never });
+
+/** Options of `schedule`. */
+export type ScheduleOptions = ScheduleManyOptions & {
   /** The newest schedule of an id wins: nothing older runs after it. Default: a new id. */
   id?: string | number | bigint;
-} & ({ delay: number; at?: never } | { at: Date | number; delay?: never });
+};
 
-type AllOptions = SendOptions & TimingOptions & { id?: string };
+type AllOptions = SendOptions & TimingOptions;
 
-const rules: rule.Rules<AllOptions> = { ...sendRules, ...timingRules, id: rule.identifier };
+const manyRules: rule.Rules<AllOptions> = { ...sendRules, ...timingRules };
+const oneRules: rule.Rules<AllOptions & { id?: string }> = { ...manyRules, id: rule.identifier };
 
 /** Schedules messages in sorted sets. */
 export class DelayedProducer {
@@ -34,11 +39,18 @@ export class DelayedProducer {
     options: ScheduleOptions,
   ): Promise<string> {
     const contract = toContract('delayed', set);
-    const owner = `Scheduling in "${contract.name}"`;
-    const { delay, at, ...plan } = rule.readOptions<AllOptions>(owner, options ?? {}, rules);
-    const due = dueOf(owner, { delay, at });
-    if (!due) throw new ConfigurationError(`${owner}: say when, with "delay" or "at".`);
-    return (await this.sender.send(contract, payload, { ...(plan as SendPlan), due }))!;
+    return (await this.sender.send(contract, payload, planOf(contract.name, options, oneRules)))!;
+  }
+
+  /** Schedules messages for one time, in order, and gives their ids. If one payload is refused, none is sent. */
+  async scheduleMany<Payload>(
+    set: QueueRef<'delayed', Payload>,
+    payloads: Iterable<NoInfer<Payload>>,
+    options: ScheduleManyOptions,
+  ): Promise<string[]> {
+    const contract = toContract('delayed', set);
+    const plan = planOf(contract.name, options, manyRules);
+    return (await this.sender.sendMany(contract, payloads, plan)) as string[];
   }
 
   /** Gives `true` if the handler will not run, nor retry; `false` if the id is unknown or a worker has it. */
@@ -47,4 +59,12 @@ export class DelayedProducer {
     const member = rule.readValue<string>(`Cancelling in "${name}"`, 'id', id, rule.identifier);
     return await this.sets.cancel(name, member);
   }
+}
+
+function planOf(set: string, given: unknown, rules: rule.Rules<AllOptions>): SendPlan {
+  const owner = `Scheduling in "${set}"`;
+  const { delay, at, ...plan } = rule.readOptions<AllOptions>(owner, given ?? {}, rules);
+  const due = dueOf(owner, { delay, at });
+  if (!due) throw new ConfigurationError(`${owner}: say when, with "delay" or "at".`);
+  return { ...(plan as SendPlan), due };
 }

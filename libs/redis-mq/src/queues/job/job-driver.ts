@@ -16,6 +16,7 @@ import { runInSteps } from '../../redis/queue-key.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import type { OutgoingJob } from './job-format.js';
+import type { JobHandlerOptions } from './job-options.js';
 import { inspector, structure, target, trim } from './lua.generated.js';
 import { RedisJobStore } from './redis-job-store.js';
 
@@ -58,9 +59,14 @@ export class JobDriver extends DurableDriver {
     return (await runInSteps(() => this.ledger(name).run(trim, ['', 1]))) > 0 ? 'made' : 'none';
   }
 
-  protected fetchers({ settings, contracts }: Subscription, name: string): Fetcher[] {
+  protected fetchers(
+    { settings, contracts }: Subscription<JobHandlerOptions>,
+    name: string,
+  ): Fetcher[] {
     const ledger = this.ledger(name);
-    const limits = JSON.stringify({ rateLimit: settings.rateLimit });
+    const { rateLimit, globalConcurrency, perKey } = settings;
+    const limits = JSON.stringify({ rateLimit, globalConcurrency, perKey });
+    const isExclusive = (globalConcurrency ?? perKey?.concurrency) !== undefined;
     const retention = settingOf(contracts[0].retention);
 
     async function fetch(worker: string, count: number): Promise<FetchResult> {
@@ -82,7 +88,7 @@ export class JobDriver extends DurableDriver {
       await runInSteps(() => ledger.run(trim, [retention]));
       return 0;
     }
-    return [{ ledger, fetch, tidy, startsMessages: true }];
+    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true }];
   }
 }
 

@@ -1,4 +1,9 @@
-import { type DurableHandlerOptions, durableRules } from '../../engine/consumer/handler-options.js';
+import {
+  type DurableHandlerOptions,
+  durableRules,
+  type RateLimit,
+  rateLimitRule,
+} from '../../engine/consumer/handler-options.js';
 import type { ReadMode } from '../../engine/consumer/subscription.js';
 import {
   type Contract,
@@ -33,7 +38,12 @@ export interface JobContract<Sent = unknown, Result = unknown, Received = Sent> 
 export type JobRef<Sent = unknown, Result = unknown> = string | JobContract<Sent, Result, unknown>;
 
 /** Options of `@OnJob`. */
-export type JobHandlerOptions = DurableHandlerOptions;
+export interface JobHandlerOptions extends DurableHandlerOptions {
+  /** Jobs running at once across all processes. A dead worker's slots come back when its `lease` ends. */
+  globalConcurrency?: number;
+  /** The same, and a rate limit, for each key. Jobs with no key are not limited. */
+  perKey?: { concurrency?: number; rateLimit?: RateLimit };
+}
 
 /** Declares a job: `defineJob<Payload, Result>('export-csv')`. Each name is a queue of its own. */
 export function defineJob<Sent = unknown, Result = unknown, Received = Sent>(
@@ -46,7 +56,11 @@ export function defineJob<Sent = unknown, Result = unknown, Received = Sent>(
 export const jobMode: ReadMode = {
   kind: 'job',
   name: 'job',
-  rules: durableRules,
+  rules: {
+    ...durableRules,
+    globalConcurrency: rule.integer(1),
+    perKey: rule.shape({ concurrency: rule.integer(1), rateLimit: rateLimitRule }),
+  } satisfies rule.Rules<JobHandlerOptions>,
   contextOf: (message) => new RunningJob(message),
   encodeResult: (result, maxSize) =>
     result === undefined ? undefined : encodeValue('The result', result, maxSize),

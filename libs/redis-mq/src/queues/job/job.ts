@@ -76,6 +76,8 @@ export interface JobStore {
     cursor: string | undefined,
   ): Promise<{ jobs: StoredJob[]; cursor: string | undefined }>;
   cancel(name: string, id: string): Promise<boolean>;
+  /** How many jobs of each key are due and have no worker. */
+  countByKey(name: string): Promise<Map<string, number>>;
   /** Returns the function that stops it. */
   watch(name: string, id: string, observer: JobObserver): () => void;
   /** Gives each observer a last look within `limit` ms and closes it. Later ones get one look. */

@@ -49,6 +49,24 @@ export class RedisJobStore implements JobStore {
     return (await this.run<number>('Cancelling in', name, lua.cancel, [id])) === 1;
   }
 
+  async countByKey(name: string): Promise<Map<string, number>> {
+    const byKey = new Map<string, number>();
+    let counts: (Buffer | number)[];
+    for (let after: Buffer | string | null = ''; after !== null;) {
+      [counts, after] = await this.run<[typeof counts, Buffer | null]>(
+        'Counting',
+        name,
+        lua.countKeys,
+        [after],
+      );
+      for (let at = 0; at < counts.length; at += 2) {
+        const key = String(counts[at]);
+        if (key !== '') byKey.set(key, (byKey.get(key) ?? 0) + Number(counts[at + 1]));
+      }
+    }
+    return byKey;
+  }
+
   watch(name: string, id: string, observer: JobObserver): () => void {
     let watcher = this.watchers.get(name);
     if (!watcher) {

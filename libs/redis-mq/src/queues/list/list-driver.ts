@@ -6,7 +6,7 @@ import {
   type FetchResult,
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
-import type { Structure } from '../../engine/ledger/ledger.js';
+import type { Ledger, Structure } from '../../engine/ledger/ledger.js';
 import type { Bytes } from '../../message/message.js';
 import { unpack } from '../../redis/packed-fields.js';
 import { BLOCK_TIME, type Wait } from '../../redis/waiter.js';
@@ -32,25 +32,30 @@ export class ListDriver extends DurableDriver {
   }
 
   protected fetchers({ settings }: Subscription<ListHandlerOptions>, name: string): Fetcher[] {
-    const { popFrom = 'right', pollInterval } = settings;
-    const ledger = this.ledger(name);
-    const { key } = ledger.queue;
-    const pop = popFrom === 'right' ? 'RPOP' : 'LPOP';
-    // Moving an item onto the end that it came from blocks like a pop, and changes nothing.
-    const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
-
-    async function fetch(worker: string, count: number): Promise<FetchResult> {
-      const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
-        count,
-        pop,
-      ]);
-      const serial = String(fresh?.[0]);
-      fresh?.[1].forEach((item, index) =>
-        result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),
-      );
-      if (!hasMore) result.wait ??= wait;
-      return result;
-    }
-    return [{ ledger, fetch }];
+    return [listFetcher(this.ledger(name), settings)];
   }
+}
+
+export function listFetcher(
+  ledger: Ledger,
+  { popFrom = 'right', pollInterval }: Pick<ListHandlerOptions, 'popFrom' | 'pollInterval'>,
+): Fetcher {
+  const { key } = ledger.queue;
+  const pop = popFrom === 'right' ? 'RPOP' : 'LPOP';
+  // Moving an item onto the end that it came from blocks like a pop, and changes nothing.
+  const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
+
+  async function fetch(worker: string, count: number): Promise<FetchResult> {
+    const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
+      count,
+      pop,
+    ]);
+    const serial = String(fresh?.[0]);
+    fresh?.[1].forEach((item, index) =>
+      result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),
+    );
+    if (!hasMore) result.wait ??= wait;
+    return result;
+  }
+  return { ledger, fetch };
 }

@@ -2,11 +2,11 @@ import type { Source } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import { DurableDriver, type Services } from '../../engine/driver.js';
 import type { Fetcher } from '../../engine/ledger/fetcher.js';
-import type { Structure } from '../../engine/ledger/ledger.js';
+import type { Ledger, Structure } from '../../engine/ledger/ledger.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { RedisQueue } from '../../engine/ledger/redis-queue.js';
 import type { Room } from '../../engine/producer/send-buffer.js';
-import type { Retention } from '../../message/contract.js';
+import type { Contract, Retention } from '../../message/contract.js';
 import type { Bytes } from '../../message/message.js';
 import { unpack } from '../../redis/packed-fields.js';
 import { QueueKey } from '../../redis/queue-key.js';
@@ -81,6 +81,12 @@ export class StreamDriver extends DurableDriver {
     );
   }
 
+  override ledgersOf({ name, partitions }: Contract, group: string | undefined): Ledger[] {
+    return partitionsOf(name, partitions).map((part) =>
+      this.ledger(part.name, group, part.idPrefix),
+    );
+  }
+
   override partsOf(name: string): Promise<string[]> {
     return this.partitions.find(name);
   }
@@ -93,10 +99,10 @@ export class StreamDriver extends DurableDriver {
     const { contracts, identity } = subscription;
     const [{ name, partitions }] = contracts;
     const claim = (): Promise<void> => this.partitions.claim(name, partitions);
-    return partitionsOf(name, partitions).map(
-      ({ name, idPrefix }, at) =>
+    return this.ledgersOf(contracts[0], identity.group).map(
+      (ledger, at) =>
         new GroupFetcher(
-          this.ledger(name, identity.group, idPrefix),
+          ledger,
           subscription,
           this.history,
           claim,

@@ -1,4 +1,4 @@
-import type { DeadLetter } from '../../../admin/stored-message.js';
+import type { DeadLetter } from '../../../message/stored-message.js';
 import { plural } from '../../dashboard/format.js';
 import { command } from '../command.js';
 import { errorOption, search } from '../dead-letters.js';

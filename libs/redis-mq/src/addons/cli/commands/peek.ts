@@ -1,4 +1,4 @@
-import type { QueuedMessage } from '../../../admin/stored-message.js';
+import type { QueuedMessage } from '../../../message/stored-message.js';
 import { targetOf } from '../../../admin/target.js';
 import { command } from '../command.js';
 import { labelOf, locateOne, queueOptions } from '../locate.js';

@@ -1,4 +1,4 @@
-import { present } from '../../../admin/stored-message.js';
+import { present } from '../../../message/stored-message.js';
 import type { Delivery, Source } from '../../../engine/consumer/source.js';
 import {
   type HandlerDeclaration,

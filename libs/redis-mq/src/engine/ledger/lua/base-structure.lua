@@ -2,7 +2,7 @@
 -- A kind of queue adds `assertReadable()` and `fetch(count, argument)`, and replaces what differs.
 -- It may also add:
 --   `renew(tokens)`: the caller still holds these.
---   `limit(count, argument)`: how many may be fetched and, if none, the ms until one may.
+--   `limit(count, argument)`: how many may be fetched and, if none, the ms until one may or -1, and a reply.
 --   `fetched(count)`: a fetch is over.
 --   `cancelled()`: the tokens that the caller holds and is to abort.
 --   `restartAt(token, owner)`: when a message of a crashed worker may run again, if not at once.
@@ -55,7 +55,7 @@ function base.read(token)
 end
 
 -- (token, record): the message of a token that is due. Nil if it has been deleted, or false if it is no
--- longer this ledger's to run; the structure has then finished it.
+-- longer this ledger's to run; the structure has then finished it. True if it waits in the structure again.
 function base.reclaim(token)
   return base.read(token) or nil
 end

@@ -13,6 +13,12 @@ local STEP = 500
 local tooOld = ARGV[3] == '' and 0 or redis.call('ZCOUNT', keys.dead, '-inf', clock.now - ARGV[3])
 local tooMany = ARGV[4] == '' and 0 or redis.call('ZCARD', keys.dead) - ARGV[4]
 local count = math.min(math.max(tooOld, tooMany), STEP)
+-- A letter that its dead-letter handler has yet to get is spared.
+if count > 0 and redis.call('EXISTS', keys.lettersState) == 1 then
+  local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
+  local isWhole = redis.call('ZCOUNT', keys.dead, diedAt, diedAt) <= #copied
+  count = math.min(count, redis.call('ZCOUNT', keys.dead, '-inf', (isWhole and '' or '(') .. diedAt))
+end
 for _, token in ipairs(count > 0 and redis.call('ZRANGE', keys.dead, 0, count - 1) or {}) do
   ledger.clearDead(token, false)
 end

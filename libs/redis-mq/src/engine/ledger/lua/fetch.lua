@@ -20,10 +20,10 @@ local due, wanted = keys.due, isPaused and 0 or overdraft.limit(tonumber(ARGV[3]
 if wanted == 0 then
   return { isPaused and 'paused' or 'full', -1, 0, {} }
 elseif structure.limit then
-  local retryIn
-  wanted, retryIn = structure.limit(wanted, ARGV[4])
+  local retryIn, own
+  wanted, retryIn, own = structure.limit(wanted, ARGV[4])
   if wanted == 0 then
-    return { '', retryIn, 0, {} }
+    return { '', retryIn, 0, {}, own }
   end
 end
 
@@ -38,12 +38,12 @@ local function fetchDue(min, max, count)
     fetched = fetched + 1
     local token, record = tokens[fetched], known[fetched]
     local message = structure.reclaim(token, record and cjson.decode(record))
-    if message then
+    if message and message ~= true then
       budget.spend(message)
       local n = #again
       again[n + 1], again[n + 2], again[n + 3] = token, record, message
       held[#held + 1], held[#held + 2] = caller.worker .. ' ' .. token, ''
-    else
+    elseif not message then
       trimmed = trimmed + (message == nil and 1 or 0)
       records.delete(token)
     end

@@ -5,17 +5,14 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
-local structure = require('$structure')
+local readLetter = require('letter')
 
 local letters, done = {}, 0
 while not budget.isSpent() and ARGV[3 + done] do
   local token = ARGV[3 + done]
   local failedAt = redis.call('ZSCORE', keys.dead, token)
   if failedAt then
-    local record = redis.call('HGET', keys.records, token) or '{}'
-    local stack = redis.call('HGET', keys.stacks, cjson.decode(record).trace or '') or ''
-    letters[#letters + 1] = { token, failedAt, record, structure.read(token) or '', stack }
-    budget.spend(letters[#letters])
+    letters[#letters + 1] = readLetter(token, failedAt)
   end
   done = done + 1
 end

@@ -45,6 +45,13 @@ local function rerun(attemptsSpent, token, delay, reason)
   return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay)
 end
 
+-- Rises even if Redis's clock is set back, since a dead-letter handler follows the letters by it.
+local function nextTimeOfDeath()
+  local micros = math.max(clock.micros, (redis.call('HGET', keys.state, 'lastDeath') or 0) + 1)
+  redis.call('HSET', keys.state, 'lastDeath', clock.digits(micros))
+  return micros / 1000
+end
+
 local function deadLetter(isHeld, token, attempts, reason, stack, body)
   if structure.isCancelled(token) then
     return rerun(1, token, 0, reason)
@@ -57,7 +64,7 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
   reason = shortened(reason)
   local trace, stackSize = stacks.add(stack, memory.isFull)
   local record = { attempts = attempts, error = reason, trace = trace }
-  redis.call('ZADD', keys.dead, clock.micros / 1000, token)
+  redis.call('ZADD', keys.dead, nextTimeOfDeath(), token)
   structure.bury(token, record)
   records.write(token, record)
   records.count('deadLettered', 1)

@@ -3,6 +3,7 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
+local dropScheduled = require('engine/producer/drop-scheduled')
 local scores = require('scores')
 
 local inspector = {}
@@ -39,6 +40,14 @@ end
 
 function inspector.peekScheduled(offset, limit, show)
   showRanges(scores.later, offset, limit, show)
+end
+
+function inspector.clear(count)
+  return dropScheduled(keys.queue, count)
+end
+
+function inspector.remove()
+  redis.call('UNLINK', keys.queue, keys.payloads, keys.taken, keys.buried, keys.bell)
 end
 
 return inspector

@@ -40,7 +40,7 @@ local function supersede(token, job, id)
   job.named = token == id or nil
   if facts.hasEnded(job) then
     facts.writeQuietly(token, job)
-  elseif job.state == 'active' or (job.heldUntil or 0) > clock.now then
+  elseif job.state == 'active' then
     job.superseded = true
     redis.call('HSET', keys.admitted, id, token)
     facts.writeQuietly(token, job)

@@ -22,7 +22,7 @@ local function holderOf(token)
 end
 
 local function cancel(token)
-  local job = token and facts.read(token)
+  local job = token and token ~= '' and facts.read(token)
   if not job or facts.hasEnded(job) then
     return
   end

@@ -8,6 +8,8 @@ local facts = require('facts')
 local DEFAULT = { maxLength = 10000, maxAge = 24 * 60 * 60 * 1000, maxBytes = 64 * 1024 * 1024 }
 -- A job is kept this long whatever the count and age allowed, so that its sender can still ask for its result.
 local GRACE = 5000
+-- This much of the default history gives way only once Redis is quite full.
+local LEAST_BYTES = 1024 * 1024
 -- About what Redis keeps for a finished job besides its texts.
 local OVERHEAD = 400
 -- Jobs that one call drops, and that one read brings.
@@ -32,9 +34,9 @@ local function oldestSet()
   return oldest, othersSince
 end
 
--- Drops tokens from the first on, until `bytes` have gone. Gives how many, and their weight.
+-- Drops tokens from the first on, until `bytes` have gone. Gives how many, their weight, and that of those deleted.
 local function drop(set, tokens, bytes)
-  local jobs, gone, goneJobs, count, weight = facts.readAll(tokens), {}, {}, 0, 0
+  local jobs, gone, goneJobs, count, weight, kept = facts.readAll(tokens), {}, {}, 0, 0, 0
   while count < #tokens and weight < bytes do
     count = count + 1
     local token, job = tokens[count], jobs[count]
@@ -44,7 +46,7 @@ local function drop(set, tokens, bytes)
     end
     if job.watchers then
       -- The last of them to read it deletes it.
-      job.trimmed = true
+      job.trimmed, kept = true, kept + weightOf(token, job)
       facts.writeQuietly(token, job)
     else
       gone[#gone + 1], goneJobs[#gone + 1] = token, job
@@ -52,7 +54,7 @@ local function drop(set, tokens, bytes)
   end
   redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
   facts.deleteAll(gone, goneJobs)
-  return count, weight
+  return count, weight, weight - kept
 end
 
 local function read()
@@ -67,15 +69,16 @@ function history.setRetention(json)
 end
 
 -- One step of applying the retention. The default one also gives up `shortfall` bytes.
--- Gives how many jobs went, whether more will, and their weight.
+-- Gives how many jobs went, whether more will, and the bytes that this freed.
 function history.trim(shortfall)
   local retention, bytes = read()
   local count = redis.call('ZCARD', keys.completed) + redis.call('ZCARD', keys.cancelled) + redis.call('ZCARD', keys.expired)
+  shortfall = shortfall < math.huge and math.min(shortfall, bytes - LEAST_BYTES) or shortfall
   local excess = math.max(bytes - (retention.maxBytes or math.huge), retention == DEFAULT and shortfall or 0)
-  local dropped, freed = 0, 0
+  local dropped, left, freed = 0, 0, 0
   while dropped < math.min(count, STEP) do
     local set, othersSince = oldestSet()
-    local tooMany, tooLarge = count - dropped - (retention.maxLength or math.huge), excess - freed
+    local tooMany, tooLarge = count - dropped - (retention.maxLength or math.huge), excess - left
     local limit, age = PAGE, math.max(retention.maxAge or math.huge, GRACE)
     if tooLarge > 0 then
       limit, age = math.ceil(tooLarge / OVERHEAD), -math.huge
@@ -87,18 +90,18 @@ function history.trim(shortfall)
     if #tokens == 0 then
       break
     end
-    local some, weight = drop(set, tokens, tooLarge > 0 and tooLarge or math.huge)
-    dropped, freed = dropped + some, freed + weight
+    local some, weight, deleted = drop(set, tokens, tooLarge > 0 and tooLarge or math.huge)
+    dropped, left, freed = dropped + some, left + weight, freed + deleted
   end
   if dropped == count then
     redis.call('HDEL', keys.history, 'bytes')
-  elseif freed > 0 then
-    redis.call('HINCRBY', keys.history, 'bytes', -freed)
+  elseif left > 0 then
+    redis.call('HINCRBY', keys.history, 'bytes', -left)
   end
   return dropped, dropped >= STEP, freed
 end
 
--- Bytes are kept in bounds here; count and age can wait for housekeeping. Gives the weight that it dropped.
+-- Bytes are kept in bounds here; count and age can wait for housekeeping. Gives the bytes that it freed.
 function history.add(state, tokens, jobs, isFull)
   local members, now, weight = {}, clock.digits(clock.now), 0
   for i = 1, #tokens do

@@ -8,6 +8,7 @@ local clock = require('redis/clock')
 local records = require('engine/ledger/records')
 local facts = require('facts')
 local history = require('history')
+local limits = require('limits')
 local lines = require('lines')
 
 -- About what the end of a job adds to Redis, besides its result.
@@ -34,11 +35,8 @@ function states.claimId(token, job)
   end
 end
 
-local function admitNext(token, job)
-  local id = facts.sharedId(token, job)
-  if not id or redis.call('HGET', keys.admitted, id) ~= token then
-    return
-  end
+-- Lets the next job of an id run.
+function states.freeId(id)
   redis.call('HDEL', keys.admitted, id)
   local follower = lines.firstBlocked(id)
   if follower then
@@ -47,6 +45,18 @@ local function admitNext(token, job)
     states.claimId(follower, its)
     states.admit(follower, its)
   end
+end
+
+local function admitNext(token, job)
+  local id = facts.sharedId(token, job)
+  if not id or redis.call('HGET', keys.admitted, id) ~= token then
+    return
+  elseif (job.heldUntil or 0) <= clock.now then
+    return states.freeId(id)
+  end
+  -- A worker that was taken for dead may be running it still.
+  redis.call('HSET', keys.admitted, id, '')
+  redis.call('ZADD', keys.holds, job.heldUntil, id)
 end
 
 -- Call before the facts change.
@@ -77,6 +87,7 @@ function states.finishAll(tokens, jobs, ending)
       stored[#stored + 1], stored[#stored + 2], resultBytes = token, results[token], resultBytes + #results[token]
     end
   end
+  limits.release(jobs)
   if #stored > 0 then
     redis.call('HSET', keys.results, unpack(stored))
   end
@@ -84,7 +95,7 @@ function states.finishAll(tokens, jobs, ending)
   local size = math.ceil(((ending.bytes or redis.call('HSTRLEN', keys.queue, tokens[1])) + resultBytes) / #tokens)
   for _, job in ipairs(jobs) do
     job.state, job.endedAt, job.attempts, job.size = ending.state, clock.now, ending.attempts, size
-    job.expiresAt, job.cancel, job.superseded, job.heldUntil = nil, nil, nil, nil
+    job.expiresAt, job.cancel, job.superseded, job.counted = nil, nil, nil, nil
   end
   facts.writeAll(tokens, jobs)
   for i, token in ipairs(tokens) do
@@ -105,6 +116,7 @@ end
 -- Deletes a job that has left its last state and will have no end. Its watchers pass to the newest of its id.
 function states.discard(token, job)
   dropTimerAndMark(token, job)
+  limits.release({ job })
   records.delete(token)
   facts.deleteAll({ token }, { job })
   local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)

@@ -14,11 +14,12 @@ local rate = require('engine/ledger/rate')
 local records = require('engine/ledger/records')
 local facts = require('facts')
 local history = require('history')
+local limits = require('limits')
 local lines = require('lines')
 local states = require('states')
 local timers = require('timers')
 
-local jobs = setmetatable({ leftovers = { keys.history } }, { __index = base })
+local jobs = setmetatable({ leftovers = { keys.history, keys.admitted, keys.holds } }, { __index = base })
 local rateLimit
 local heldPrefix = caller.worker .. ' '
 
@@ -38,14 +39,21 @@ function jobs.trim()
   return history.trim(0)
 end
 
--- A fetch is the start of a job, so the rate limit is kept here. `argument` is JSON: { rateLimit }.
+-- A fetch is the start of a job, so the limits are kept here.
+-- `argument` is JSON: { rateLimit, globalConcurrency, perKey }, each optional.
 function jobs.limit(wanted, argument)
-  rateLimit = cjson.decode(argument).rateLimit
-  if not rateLimit then
-    return wanted
+  local asked, retryIn = cjson.decode(argument), -1
+  rateLimit = asked.rateLimit
+  limits.setPerKey(asked.perKey or {})
+  if asked.globalConcurrency then
+    wanted = math.min(wanted, limits.roomBelow(asked.globalConcurrency))
   end
-  local room, retryIn = rate.room(rateLimit.max, rateLimit.per)
-  return math.min(wanted, room), retryIn
+  if rateLimit and wanted > 0 then
+    local room
+    room, retryIn = rate.room(rateLimit.max, rateLimit.per)
+    wanted = math.min(wanted, room)
+  end
+  return wanted, retryIn, wanted == 0 and retryIn < 0 and { {}, 0, -1, bell.last(keys.bell) }
 end
 
 function jobs.fetched(count)
@@ -65,7 +73,7 @@ local function start(tokens, known, payloads)
     end
   end
   for _, job in ipairs(known) do
-    job.state, job.startedAt, job.expiresAt, job.heldUntil = 'active', clock.now, nil, nil
+    job.state, job.startedAt, job.heldUntil, job.counted = 'active', clock.now, nil, limits.counts(job)
   end
   facts.writeAll(tokens, known)
   return payloads
@@ -74,13 +82,15 @@ end
 local function take(wanted)
   local tokens, payloads = {}, {}
   budget.inSteps(wanted, function(step)
-    local some = lines.take(step)
+    local some = lines.take(step, limits.applyPerKey() and limits.admit)
     for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.queue, unpack(some)) or {}) do
       if payload then
         budget.spend(payload)
         tokens[#tokens + 1], payloads[#tokens + 1] = some[i], payload
       else
-        states.discard(some[i], facts.read(some[i]))
+        local job = facts.read(some[i])
+        job.counted = limits.counts(job)
+        states.discard(some[i], job)
       end
     end
     return #some
@@ -109,18 +119,19 @@ function jobs.fetch(wanted)
   if #tokens == wanted then
     return { found, expired }, #tokens
   end
-  return { found, expired, timers.dueIn(), bell.last(keys.bell) }, #tokens
+  return { found, expired, redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn(), bell.last(keys.bell) }, #tokens
 end
 
 function jobs.reclaim(token)
   local job, payload = facts.read(token), jobs.read(token)
-  if payload and not job.superseded then
-    return start({ token }, { job }, { payload })[1]
+  if not payload then
+    return states.discard(token, job)
+  elseif job.key and limits.applyPerKey() and limits.admit(job.key, 1) == 0 then
+    lines.join({ token }, job)
+    facts.write(token, job)
+    return true
   end
-  states.discard(token, job)
-  if payload then
-    return false
-  end
+  return start({ token }, { job }, { payload })[1]
 end
 
 function jobs.withdraw(owner, token)
@@ -128,7 +139,11 @@ function jobs.withdraw(owner, token)
     return false
   end
   local job = facts.read(token)
-  job.state = nil
+  limits.release({ job })
+  job.state, job.counted = nil, nil
+  if job.expiresAt then
+    redis.call('ZADD', keys.expiring, job.expiresAt, token)
+  end
   facts.write(token, job)
   return true
 end
@@ -191,8 +206,7 @@ function jobs.cancelled()
 end
 
 function jobs.isSuperseded(token)
-  local job = facts.read(token)
-  return job.superseded and (job.heldUntil or 0) <= clock.now
+  return facts.read(token).superseded
 end
 
 -- A closed connection does not show that a handler has stopped, so an exclusive job waits for the lease.

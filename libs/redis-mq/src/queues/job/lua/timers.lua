@@ -4,6 +4,7 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local records = require('engine/ledger/records')
 local facts = require('facts')
+local lines = require('lines')
 local states = require('states')
 
 local STEP = 250
@@ -14,10 +15,17 @@ local function due(set)
   return redis.call('ZRANGE', set, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP)
 end
 
--- One step of admitting scheduled jobs that are due, and of expiring those past their ttl.
+-- One step of waking keys and ids that wait for a time, admitting jobs that are due, and expiring those past their ttl.
 function timers.run()
-  if redis.call('EXISTS', keys.schedule, keys.expiring) == 0 then
+  if redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds) == 0 then
     return
+  end
+  for _, key in ipairs(due(keys.throttled)) do
+    lines.unpark(key)
+  end
+  for _, id in ipairs(due(keys.holds)) do
+    redis.call('ZREM', keys.holds, id)
+    states.freeId(id)
   end
   for _, token in ipairs(due(keys.schedule)) do
     local job = facts.read(token)
@@ -39,8 +47,12 @@ end
 
 -- Milliseconds until there is more to do, or -1.
 function timers.dueIn()
-  local scheduled, expiring = clock.dueIn(keys.schedule), clock.dueIn(keys.expiring)
-  return (scheduled < 0 or expiring < 0) and math.max(scheduled, expiring) or math.min(scheduled, expiring)
+  local soonest = -1
+  for _, set in ipairs({ keys.schedule, keys.expiring, keys.throttled, keys.holds }) do
+    local dueIn = clock.dueIn(set)
+    soonest = (soonest < 0 or (dueIn >= 0 and dueIn < soonest)) and dueIn or soonest
+  end
+  return soonest
 end
 
 return timers

@@ -8,8 +8,8 @@ local toMap = require('redis/to-map')
 local liveness = require('engine/ledger/liveness')
 local facts = require('facts')
 
--- A watcher that is silent for this long has gone.
-local LIFETIME = 10 * 60 * 1000
+-- A watcher that is silent for this long has gone. A live one calls every four seconds.
+local LIFETIME, LIFETIME_WHEN_SHORT = 10 * 60 * 1000, 6000
 local STEP = 500
 
 local watchers = {}
@@ -67,10 +67,10 @@ function watchers.dismiss(name)
   return hasMore
 end
 
--- One step. Gives whether more is left.
-function watchers.dismissSilent()
+-- One step. Gives whether it found any.
+function watchers.dismissSilent(isShortOfMemory)
   for name, entry in pairs(toMap(redis.call('HGETALL', keys.watchers))) do
-    if clock.now - string.match(entry, '%d+') > LIFETIME then
+    if clock.now - string.match(entry, '%d+') > (isShortOfMemory and LIFETIME_WHEN_SHORT or LIFETIME) then
       watchers.dismiss(name)
       return true
     end

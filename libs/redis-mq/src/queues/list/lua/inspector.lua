@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local dropScheduled = require('engine/producer/drop-scheduled')
 
 local inspector = {}
 
@@ -18,6 +19,16 @@ function inspector.peek(offset, limit, show, popFrom)
     budget.spend(item)
     show('', item)
   end
+end
+
+function inspector.clear(count)
+  local items = math.min(redis.call('LLEN', keys.queue), count)
+  redis.call('LTRIM', keys.queue, 0, -items - 1)
+  return items + dropScheduled(keys.schedule, count - items)
+end
+
+function inspector.remove()
+  redis.call('UNLINK', keys.queue, keys.schedule, keys.payloads)
 end
 
 return inspector

@@ -3,6 +3,7 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local toMap = require('redis/to-map')
+local ledger = require('engine/ledger/ledger')
 local group = require('group')
 local lanes = require('lanes')
 local stream = require('stream')
@@ -77,6 +78,31 @@ function inspector.peek(offset, limit, show, _, bookmark)
   for i, id in ipairs(ids) do
     show(id, type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] })
   end
+end
+
+-- The group skips its entries, which stay for other groups.
+function inspector.clear(count)
+  local dropped = 0
+  for _, field in ipairs(behind > 0 and redis.call('HKEYS', keys.held) or {}) do
+    while dropped < count do
+      local follower = lanes.dropFollower(string.match(field, '%S+$'))
+      if not follower then
+        break
+      end
+      ledger.forget(follower)
+      dropped = dropped + 1
+    end
+  end
+  local unreadIds = own and dropped < count and stream.read('(' .. cursor, '+', count - dropped) or {}
+  if #unreadIds > 0 then
+    redis.call('XGROUP', 'SETID', keys.queue, group.name, unreadIds[#unreadIds])
+  end
+  return dropped + #unreadIds
+end
+
+-- Its groups are destroyed first.
+function inspector.remove()
+  redis.call('UNLINK', keys.queue, keys.schedule, keys.payloads, keys.history, keys.marks, keys.readers)
 end
 
 return inspector

@@ -39,6 +39,23 @@ function lanes.leave(token)
   return lane
 end
 
+-- Takes the message behind a head out of its lane, and gives it.
+function lanes.dropFollower(head)
+  local follower, lane = string.match(redis.call('HGET', keys.lanes, head) or '', '^(%S+) (.*)$')
+  if follower then
+    local link = redis.call('HGET', keys.lanes, follower)
+    redis.call('HSET', keys.lanes, head, link)
+    redis.call('HDEL', keys.lanes, follower)
+    if link == ' ' .. lane then
+      redis.call('HSET', keys.lanes, 'tail ' .. lane, head)
+    end
+    if redis.call('HINCRBY', keys.lanes, 'behind', -1) == 0 then
+      redis.call('HDEL', keys.lanes, 'behind')
+    end
+  end
+  return follower
+end
+
 local exist
 
 -- As of the first call in this script.

@@ -1,6 +1,6 @@
-import { type CodecOption, decodeOrRaw } from '../message/codec.js';
-import type { Content, MessageHeaders } from '../message/message.js';
-import { open } from '../message/wire.js';
+import { type CodecOption, decodeOrRaw } from './codec.js';
+import type { Content, MessageHeaders } from './message.js';
+import { open } from './wire.js';
 
 /** A message as the admin shows it. */
 export interface StoredMessage<Payload = unknown> {
@@ -29,6 +29,12 @@ export interface DeadLetter<Payload = unknown> extends StoredMessage<Payload> {
   stack: string;
   attempts: number;
   failedAt: Date;
+}
+
+/** A dead letter as it is stored. */
+export interface StoredDeadLetter extends Omit<DeadLetter, keyof StoredMessage> {
+  id: string;
+  content: Content;
 }
 
 /** Never throws. */

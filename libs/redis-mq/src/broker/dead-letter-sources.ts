@@ -1,0 +1,60 @@
+import type { Source } from '../engine/consumer/source.js';
+import type { Subscription } from '../engine/consumer/subscription.js';
+import type { Drivers } from '../engine/driver.js';
+import { DurableSource } from '../engine/ledger/durable-source.js';
+import type { Fetcher } from '../engine/ledger/fetcher.js';
+import type { Ledger } from '../engine/ledger/ledger.js';
+import { forwardDead } from '../engine/ledger/lua.generated.js';
+import type { QueueAddress } from '../engine/ledger/queue.js';
+import { workerName } from '../engine/ledger/registration.js';
+import { type LetterRow, readLetter } from '../engine/ledger/stored-letter.js';
+import type { DurableKind } from '../message/contract.js';
+import { listFetcher } from '../queues/list/list-driver.js';
+import { unpack } from '../redis/packed-fields.js';
+
+// A dead-letter handler reads a plain list, onto which it copies the new dead letters of its target. So it has
+// the retries, takeover and dead letters of a list, and nothing reads those in turn.
+
+/** A death wakes nobody, so that it costs nothing where there is no such handler. */
+const POLL_INTERVAL = 500;
+
+/** The list beside a ledger. */
+export function letterListOf(ledger: Ledger): QueueAddress {
+  const name = ledger.keyOf('letters').slice(ledger.queue.keyspace.connections.key('').length);
+  return { kind: 'list', name };
+}
+
+/** One for each partition of the target. */
+export function deadLetterSources(redis: Drivers, subscription: Subscription): Source[] {
+  const { contracts, identity } = subscription;
+  const worker = workerName();
+  const targets = redis.drivers[identity.kind as DurableKind].ledgersOf(
+    contracts[0],
+    identity.group,
+  );
+  return targets.map((target) => {
+    const address = letterListOf(target);
+    const [list] = redis.drivers.list.ledgersOf(address, undefined);
+    const onJoin = (): void => redis.catalog.recordHandler(address, true);
+    return new DurableSource(letterFetcher(target, list!), subscription, redis, worker, onJoin);
+  });
+}
+
+function letterFetcher(target: Ledger, list: Ledger): Fetcher {
+  const copies = listFetcher(list, { pollInterval: POLL_INTERVAL });
+  return {
+    ledger: list,
+    async prepare() {
+      await target.queue.checkType();
+    },
+    async fetch(worker, count) {
+      const hasMore = await target.run<number>(forwardDead, [count]);
+      const result = await copies.fetch(worker, count, true);
+      for (const delivery of result.deliveries) {
+        const letter = readLetter(target, unpack(delivery.content as Buffer) as LetterRow);
+        Object.assign(delivery, { id: letter.id, source: target.queue.name, letter });
+      }
+      return hasMore && result.deliveries.length > 0 ? { ...result, wait: undefined } : result;
+    },
+  };
+}

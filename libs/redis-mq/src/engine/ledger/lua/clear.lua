@@ -1,0 +1,18 @@
+#!lua flags=allow-oom
+-- One step of deleting the messages that wait: for a retry, for their time or for a worker.
+-- ARGV: the most to delete
+-- Gives how many it deleted.
+
+local keys = require('keys')
+local updateExpiry = require('expiry')
+local ledger = require('ledger')
+local inspector = require('$inspector')
+
+local count = tonumber(ARGV[3])
+local due = redis.call('ZRANGE', keys.due, 0, count - 1)
+for _, token in ipairs(due) do
+  redis.call('ZREM', keys.due, token)
+  ledger.forget(token, 'superseded')
+end
+updateExpiry()
+return #due + (#due < count and inspector.clear(count - #due) or 0)

@@ -1,0 +1,34 @@
+#!lua flags=allow-oom
+-- Copies the dead letters that are new onto the list `letters`, from which a dead-letter handler runs them.
+-- `forwarded` in the state is JSON: the time of death of the last, and the tokens copied that share it.
+-- ARGV: how long the list may get
+-- Gives 1 if there may be more.
+
+local keys = require('keys')
+local budget = require('redis/budget')
+local readLetter = require('letter')
+
+local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
+local isCopied, room = {}, ARGV[3] - redis.call('LLEN', keys.letters)
+for _, token in ipairs(copied) do
+  isCopied[token] = true
+end
+
+local page = room > 0 and redis.call('ZRANGE', keys.dead, diedAt, '+inf', 'BYSCORE', 'LIMIT', 0, #copied + room, 'WITHSCORES')
+local count = 0
+for i = 1, page and #page or 0, 2 do
+  local token, score = page[i], page[i + 1]
+  if not (score == diedAt and isCopied[token]) and not budget.isSpent() then
+    local packed = readLetter(token, score)
+    for at, part in ipairs(packed) do
+      packed[at] = #part .. ':' .. part
+    end
+    redis.call('LPUSH', keys.letters, table.concat(packed))
+    count, copied = count + 1, score == diedAt and copied or {}
+    diedAt, copied[#copied + 1] = score, token
+  end
+end
+if count > 0 then
+  redis.call('HSET', keys.state, 'forwarded', cjson.encode({ diedAt, copied }))
+end
+return (count >= room or budget.isSpent()) and 1 or 0

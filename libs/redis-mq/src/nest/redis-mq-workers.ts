@@ -1,0 +1,169 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import type { AnyHandlerOptions } from '../broker/handler-options.js';
+import { Runtime } from '../broker/runtime.js';
+import type { Consumer } from '../engine/consumer/consumer.js';
+import type { Handler } from '../engine/consumer/dependencies.js';
+import { type BatchOptions, concurrencyRule } from '../engine/consumer/handler-options.js';
+import { type HandlerDeclaration, resolveSubscription } from '../engine/consumer/subscription.js';
+import type { BatchContext, MessageContext } from '../message/context.js';
+import type { QueueRef } from '../message/contract.js';
+import { ConfigurationError } from '../message/errors.js';
+import { delayedMode } from '../queues/delayed/delayed-options.js';
+import type { JobContext } from '../queues/job/job-context.js';
+import { type JobContract, type JobHandlerOptions, jobMode } from '../queues/job/job-options.js';
+import { listMode } from '../queues/list/list-options.js';
+import { channelMode, patternMode } from '../queues/pubsub/channel-options.js';
+import { streamMode } from '../queues/stream/stream-options.js';
+import * as rule from '../support/rules.js';
+import { lastValueOf } from './last-value.js';
+import { Lifecycle } from './lifecycle.js';
+import { MODULE_SETTINGS, type ModuleSettings } from './module-options.js';
+
+/** What a handler of messages reads. A stream needs a `group`, or `broadcast` among the options. */
+export type WorkerTarget<Payload = unknown> =
+  | { stream: QueueRef<'stream', unknown, Payload>; group?: string }
+  | { list: QueueRef<'list', unknown, Payload> | readonly QueueRef<'list', unknown, Payload>[] }
+  | { delayed: QueueRef<'delayed', unknown, Payload> }
+  | { channel: QueueRef<'channel', unknown, Payload> }
+  | { pattern: string };
+
+/** Controls a pool, in this process only. Messages that are running go on. */
+export interface PoolControl {
+  /** No further message starts. What is fetched and not started goes back to other processes. */
+  pause(): void;
+  resume(): void;
+  setConcurrency(concurrency: number): void;
+}
+
+/** Controls a handler, in this process only. */
+export interface WorkerControl extends PoolControl {
+  /** Ends it for good, as a shutdown does: running messages get `shutdownTimeout`. */
+  stop(): Promise<void>;
+}
+
+const DEFAULT_NAME = 'RedisMqWorkers.start';
+
+const MODES = new Map<string, HandlerDeclaration['mode']>([
+  ['stream', streamMode],
+  ['list', listMode],
+  ['delayed', delayedMode],
+  ['job', jobMode],
+  ['channel', channelMode],
+  ['pattern', patternMode],
+]);
+
+/** Starts and controls the handlers of this process while it runs. */
+@Injectable()
+export class RedisMqWorkers {
+  constructor(
+    @Inject(Lifecycle) private readonly lifecycle: Lifecycle,
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(MODULE_SETTINGS) private readonly settings: ModuleSettings,
+  ) {}
+
+  /** Starts a handler, with the options of its decorator and the module's `defaults`. No enhancer runs on it. */
+  start<Payload, Result>(
+    target: { job: string | JobContract<unknown, Result, Payload> },
+    handle: (
+      payload: Payload,
+      ctx: JobContext,
+    ) => NoInfer<Result | PromiseLike<Result> | Observable<Result>>,
+    options?: JobHandlerOptions,
+  ): Promise<WorkerControl>;
+  start<Payload>(
+    target: WorkerTarget<Payload>,
+    handle: (payload: Payload, ctx: MessageContext) => unknown,
+    options?: AnyHandlerOptions & { batch?: undefined },
+  ): Promise<WorkerControl>;
+  start<Payload>(
+    target: WorkerTarget<Payload>,
+    handle: (payloads: Payload[], ctx: BatchContext) => unknown,
+    options: AnyHandlerOptions & { batch: BatchOptions },
+  ): Promise<WorkerControl>;
+  async start(
+    target: object,
+    handle: (payload: never, ctx: never) => unknown,
+    options: AnyHandlerOptions = {},
+  ): Promise<WorkerControl> {
+    const subscription = resolveSubscription(
+      this.declarationOf(target, options),
+      this.settings.defaults,
+    );
+    const call = rule.readValue<Handler['invoke']>(DEFAULT_NAME, 'handle', handle, rule.callback);
+    const invoke: Handler['invoke'] = async (payload, ctx) =>
+      lastValueOf(await call(payload, ctx), ctx);
+    return this.controlOf([await this.lifecycle.add(subscription, { declared: 'other', invoke })]);
+  }
+
+  /** The handlers of this name that run now: `Class.method`, or the `name` option. */
+  get(name: string): WorkerControl {
+    const consumers = this.lifecycle.control.named(name);
+    if (consumers.length > 0) return this.controlOf(consumers);
+    const declared = [...this.runtime.declaredHandlers].join(', ') || 'none';
+    throw new ConfigurationError(
+      `No handler named "${name}" runs in this process. Decorated ones: ${declared}.`,
+    );
+  }
+
+  /** One of the module's `pools`. */
+  pool(name: string): PoolControl {
+    const pool = this.runtime.poolNamed(name, 'RedisMqWorkers.pool');
+    const { control } = this.lifecycle;
+    return {
+      pause: () => control.setPoolPaused(name, true),
+      resume: () => control.setPoolPaused(name, false),
+      setConcurrency(concurrency) {
+        pool.setConcurrency(readConcurrency(concurrency));
+        for (const consumer of control.inPool(name)) consumer.resume();
+      },
+    };
+  }
+
+  /** Pauses every handler of this process, those that start later too. */
+  pauseAll(): void {
+    this.lifecycle.control.setProcessPaused(true);
+  }
+
+  /** Ends `pauseAll`. A handler or pool that was paused by itself stays so. */
+  resumeAll(): void {
+    this.lifecycle.control.setProcessPaused(false);
+  }
+
+  private declarationOf(target: unknown, options: AnyHandlerOptions): HandlerDeclaration {
+    const { group = options.group, ...queue } = rule.isObject(target)
+      ? target
+      : { group: undefined };
+    const [[kind, source] = ['', undefined], ...others] = Object.entries(queue);
+    const mode = MODES.get(kind);
+    const { name = DEFAULT_NAME } = options;
+    if (!mode || others.length > 0) {
+      const kinds = [...MODES.keys()].map((each) => `{ ${each} }`).join(', ');
+      throw new ConfigurationError(`${name}: a target is one of ${kinds}.`);
+    }
+    if (this.runtime.declaredHandlers.has(name))
+      throw new ConfigurationError(`${DEFAULT_NAME}: a decorated handler has the name "${name}".`);
+    return { name, mode, source, options: { ...options, group } };
+  }
+
+  private controlOf(consumers: Consumer[]): WorkerControl {
+    const stop = async (consumer: Consumer): Promise<void> => {
+      this.lifecycle.control.consumers.delete(consumer);
+      await this.runtime.remove(consumer);
+    };
+    return {
+      async stop() {
+        await Promise.all(consumers.map(stop));
+      },
+      pause: () => consumers.forEach((consumer) => consumer.setPaused('handler', true)),
+      resume: () => consumers.forEach((consumer) => consumer.setPaused('handler', false)),
+      setConcurrency(concurrency) {
+        for (const consumer of consumers) consumer.setConcurrency(readConcurrency(concurrency));
+      },
+    };
+  }
+}
+
+function readConcurrency(concurrency: unknown): number {
+  return rule.readValue('setConcurrency', 'concurrency', concurrency, concurrencyRule);
+}

@@ -1,0 +1,93 @@
+-- Keeps the limits of a handler across all its processes. Only a fetch is told what they are.
+--
+-- `running` counts the active jobs of each key. `grants` has '<length of key>:<key><serial>' for each start
+-- in the window of a key's rate limit, and `grantLog` has the same members by when they leave it.
+
+local keys = require('keys')
+local bell = require('redis/bell')
+local clock = require('redis/clock')
+local lines = require('lines')
+local nextSerial = require('serial')
+
+-- Above the starts of one fetch, so that old grants go faster than new ones come.
+local STEP = 1500
+
+local limits = {}
+local concurrency, rateLimit
+
+-- Takes { concurrency, rateLimit }, each optional.
+function limits.setPerKey(perKey)
+  concurrency, rateLimit = perKey.concurrency, perKey.rateLimit
+  local old = rateLimit and redis.call('ZRANGE', keys.grantLog, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP) or {}
+  if #old > 0 then
+    redis.call('ZREM', keys.grants, unpack(old))
+    redis.call('ZREMRANGEBYRANK', keys.grantLog, 0, #old - 1)
+  end
+end
+
+-- Grants up to `count` starts. If that fills the window, also gives when it has room again.
+local function grant(key, count)
+  local prefix, per = #key .. ':' .. key, math.ceil(rateLimit.per)
+  local from, to = '[' .. prefix .. clock.digits((clock.now - per) * 1000), '(' .. prefix .. '\255'
+  local used = redis.call('ZLEXCOUNT', keys.grants, from, to)
+  count = math.max(math.min(count, rateLimit.max - used), 0)
+  for _ = 1, count do
+    local member = prefix .. nextSerial()
+    redis.call('ZADD', keys.grants, 0, member)
+    redis.call('ZADD', keys.grantLog, clock.now + per + 1, member)
+  end
+  for _, each in ipairs(count > 0 and { keys.grants, keys.grantLog } or {}) do
+    redis.call('PEXPIRE', each, per + 1)
+  end
+  local first = used + count >= rateLimit.max and redis.call('ZRANGE', keys.grants, from, to, 'BYLEX', 'LIMIT', 0, 1)[1]
+  return count, first and math.floor(string.sub(first, #prefix + 1, #prefix + 16) / 1000) + per + 1
+end
+
+-- Counts up to `count` starts against a key. Gives how many, whether the key is now at a limit and, if
+-- only time can change that, when.
+function limits.admit(key, count)
+  local room, wakeAt = concurrency and concurrency - (redis.call('HGET', keys.running, key) or 0) or math.huge, nil
+  count = math.max(math.min(count, room), 0)
+  if rateLimit and count > 0 then
+    count, wakeAt = grant(key, count)
+  end
+  if concurrency and count > 0 then
+    redis.call('HINCRBY', keys.running, key, count)
+  end
+  return count, count >= room or wakeAt, wakeAt
+end
+
+function limits.applyPerKey()
+  return concurrency ~= nil or rateLimit ~= nil
+end
+
+-- Whether `admit` has counted this job as running.
+function limits.counts(job)
+  return concurrency and job.key and true
+end
+
+-- How many more may be active under a limit for the whole queue. With none, the next to end rings the bell.
+function limits.roomBelow(globalConcurrency)
+  local room = math.max(globalConcurrency - redis.call('HLEN', keys.held), 0)
+  if room == 0 then
+    redis.call('HSET', keys.state, 'saturated', 1)
+  end
+  return room
+end
+
+-- Call for jobs that may have been active, before their facts change.
+function limits.release(jobs)
+  for _, job in ipairs(jobs) do
+    if job.counted then
+      if redis.call('HINCRBY', keys.running, job.key, -1) <= 0 then
+        redis.call('HDEL', keys.running, job.key)
+      end
+      lines.unpark(job.key)
+    end
+  end
+  if redis.call('HDEL', keys.state, 'saturated') == 1 then
+    bell.ring(keys.bell)
+  end
+end
+
+return limits
