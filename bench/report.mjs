@@ -30,6 +30,8 @@ const HEADLINES = [
   ['Jobs with results: drain (/s)', 'jobs.drain', atLeast(3, 'bullmq')],
   ['Jobs: add, 100 callers (/s)', 'jobs.send', atLeast(2, 'bullmq')],
   ['Jobs: Redis memory a waiting job (B)', 'jobs.redisMemory', atMost(0.667, 'bullmq')],
+  ['Jobs of 10 keys: drain (/s)', 'tenKeys.drain', atLeast(2, 'bullmq', 'jobs.drain')],
+  ['Jobs of 1,000 keys: drain (/s)', 'thousandKeys.drain', atLeast(2, 'bullmq', 'jobs.drain')],
 ];
 
 const OTHERS = [
@@ -53,6 +55,10 @@ const OTHERS = [
   ['100,000 scheduled: peak worker memory (MiB)', 'scheduledFew.megabytes'],
   ['1,000,000 scheduled: peak worker memory (MiB)', 'scheduledMany.megabytes'],
   ['1,000,000 jobs: drain (/s)', 'jobsMany.drain'],
+  ['1,000,000 jobs of 10 keys: drain (/s)', 'tenKeysMany.drain'],
+  ['1,000,000 jobs of as many keys: drain (/s)', 'millionKeys.drain'],
+  ['1,000,000 jobs of 10 keys: Redis CPU a job, add to end (µs)', 'tenKeysMany.redisCpu'],
+  ['1,000,000 jobs of as many keys: Redis CPU a job, add to end (µs)', 'millionKeys.redisCpu'],
   ['100,000 jobs: peak worker memory (MiB)', 'jobs.megabytes'],
   ['1,000,000 jobs: peak worker memory (MiB)', 'jobsMany.megabytes'],
   ['200 idle handlers: connections', 'idle.connections'],

@@ -62,6 +62,12 @@ const backlog = (kind, library) => ({
   counts: { library },
 });
 
+const keyedJobs = (keys, library) => ({
+  run: fillAndDrain,
+  setup: { ...wide, kind: 'job', keys },
+  counts: { library },
+});
+
 export const scenarios = {
   stream: {
     run: fillAndDrain,
@@ -131,5 +137,9 @@ export const scenarios = {
     counts: { library: 100_000, bullmq: 100_000 },
   },
   jobsMany: backlog('job', 1_000_000),
+  tenKeys: keyedJobs(10, 100_000),
+  thousandKeys: keyedJobs(1_000, 100_000),
+  tenKeysMany: keyedJobs(10, 1_000_000),
+  millionKeys: keyedJobs(1_000_000, 1_000_000),
   idle: { run: idle, setup: { concurrency: 1, handlers: 200 }, counts: { library: 0, bullmq: 0 } },
 };

@@ -118,16 +118,7 @@ it('leaves nothing of a key whose jobs are done and whose window has passed', as
     range(100).map((n) => app.jobs.add('work', n, { key: n % 10, priority: n % 3 })),
   );
   await untilStats(app, { job: 'work' });
-  const ofKeys = [
-    'waiting',
-    'turns',
-    'lines',
-    'parked',
-    'throttled',
-    'running',
-    'grants',
-    'grantLog',
-  ];
+  const ofKeys = ['waiting', 'turns', 'parked', 'throttled', 'running', 'grants', 'grantLog'];
   await until(
     async () => (await redis.client.exists(ofKeys.map((name) => `work:mq{work}:${name}`))) === 0,
   );

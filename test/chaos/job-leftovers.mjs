@@ -16,6 +16,7 @@ export function findLeftovers(keys) {
     ...Object.fromEntries(FINAL_STATES.map((state) => [state, isStored])),
     payloads: hasEnded,
     facts: (token, json) => hasEnded(token) && !JSON.parse(json).watchers,
+    keys: hasEnded,
     progress: hasEnded,
     results: (token) => has('completed', token),
     records: (token) => has('dead', token),

@@ -18,7 +18,7 @@ export function jobOrderContract(start: StartApp): void {
     'runs lower priorities first, and equal ones as they came, %i at a time',
     async (width) => {
       const app = await start();
-      const priorities = [0, 5, -1, 2 ** 31 - 1, 0, 16, -(2 ** 31), 5, 0];
+      const priorities = [0, 5, -1, 2 ** 21, 0, 16, -(2 ** 21), 5, 0];
       await Promise.all(priorities.map((priority, n) => app.jobs.add('work', n, { priority })));
       expect(await orderOf(9, width)).toEqual([6, 2, 0, 4, 8, 1, 7, 5, 3]);
     },

@@ -296,7 +296,7 @@ export function jobResultsContract(start: StartApp): void {
       await expect(add({ id })).rejects.toThrow('"id" must be');
       await expect(app.jobs.get('work', id as any)).rejects.toThrow('"id" must be');
     }
-    for (const priority of [0.5, 2 ** 31, 'high', NaN])
+    for (const priority of [0.5, 2 ** 21 + 1, 'high', NaN])
       await expect(add({ priority })).rejects.toThrow('"priority" must be');
     await expect(add({ id: 'a', ifPending: 'merge' })).rejects.toThrow('"ifPending" must be');
     await expect(add({ ifPending: 'replace' })).rejects.toThrow('needs an "id"');

@@ -32,7 +32,7 @@ export type JobId = string | number | bigint;
 
 /** Options of `addMany`. Each applies to every job. */
 export interface AddJobsOptions extends SendOptions, TimingOptions {
-  /** Lower runs first, and equal ones in order of arrival. A 32-bit integer. Default: 0. */
+  /** Lower runs first, and equal ones in order of arrival. An integer within ±2,097,152. Default: 0. */
   priority?: number;
   /** The tenant. Among equal priorities, keys take turns. Default: the contract's, or none. */
   key?: string | number | bigint;
@@ -82,7 +82,7 @@ export interface ResultOptions {
 const manyRules: rule.Rules<AddJobsOptions> = {
   ...sendRules,
   ...timingRules,
-  priority: rule.integer(-(2 ** 31), 2 ** 31 - 1),
+  priority: rule.integer(-(2 ** 21), 2 ** 21),
   key: labelRule,
 };
 const oneRules: rule.Rules<AddJobOptions> = {

@@ -46,7 +46,7 @@ local RULES = {
       return (text == 'keep' or text == 'replace') and text
     end,
   },
-  priority = { whole(-2 ^ 31, 2 ^ 31 - 1) },
+  priority = { whole(-2 ^ 21, 2 ^ 21) },
   delay = { whole(0, CENTURY) },
   at = { whole(1e11, 8.64e15) },
   ttl = { whole(1, CENTURY) },

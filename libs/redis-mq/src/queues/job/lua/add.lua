@@ -13,26 +13,27 @@ local function factsOf(options)
   dueAt = dueAt and dueAt > clock.now and dueAt or nil
   return {
     priority = options.priority ~= 0 and options.priority or nil,
-    key = options.key ~= '' and options.key or nil,
     dueAt = dueAt,
     expiresAt = options.ttl and math.ceil((dueAt or clock.now) + options.ttl),
     exclusive = options.id and options.ifPending == 'replace' or nil,
   }
 end
 
--- Calls a command with a pair of arguments for each token.
-local function forEach(command, key, tokens, pairOf)
-  local arguments = {}
+-- `values` is one value for all, or a list.
+local function setAll(hash, tokens, values)
+  local fields = {}
   for i = 1, #tokens do
-    arguments[2 * i - 1], arguments[2 * i] = pairOf(tokens[i], i)
+    fields[2 * i - 1], fields[2 * i] = tokens[i], type(values) == 'table' and values[i] or values
   end
-  redis.call(command, key, unpack(arguments))
+  redis.call('HSET', hash, unpack(fields))
 end
 
 local function scoreAll(set, tokens, score)
-  forEach('ZADD', set, tokens, function(token)
-    return score, token
-  end)
+  local members = {}
+  for i = 1, #tokens do
+    members[2 * i - 1], members[2 * i] = score, tokens[i]
+  end
+  redis.call('ZADD', set, unpack(members))
 end
 
 -- An older job of the id that may be running is let finish. One that only waits is deleted.
@@ -64,14 +65,12 @@ return function(options, payloads)
   for i = 1, #payloads do
     tokens[i] = id and nextSerial() .. ' ' .. id or nextSerial()
   end
-  forEach('HSET', keys.queue, tokens, function(token, i)
-    return token, payloads[i]
-  end)
+  setAll(keys.queue, tokens, payloads)
   if next(job) then
-    local json = cjson.encode(job)
-    forEach('HSET', keys.facts, tokens, function(token)
-      return token, json
-    end)
+    setAll(keys.facts, tokens, cjson.encode(job))
+  end
+  if (options.key or '') ~= '' then
+    setAll(keys.keys, tokens, options.key)
   end
   if id then
     redis.call('HSET', keys.ids, id, tokens[1])
@@ -88,7 +87,7 @@ return function(options, payloads)
   elseif id then
     states.admit(tokens[1], job)
   else
-    lines.join(tokens, job)
+    lines.join(tokens, job, options.key)
   end
   return tokens
 end

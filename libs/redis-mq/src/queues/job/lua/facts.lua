@@ -27,6 +27,11 @@ function facts.readAll(tokens)
   return jobs
 end
 
+-- Kept apart, so that the jobs of many keys can still share their facts.
+function facts.keyOf(token)
+  return redis.call('HGET', keys.keys, token) or nil
+end
+
 function facts.hasEnded(job)
   return job.endedAt ~= nil
 end
@@ -88,7 +93,7 @@ function facts.deleteAll(tokens, jobs)
       facts.announce(tokens[i], jobs[i])
     end
   end
-  for _, key in ipairs(#tokens > 0 and { keys.queue, keys.facts, keys.results, keys.progress } or {}) do
+  for _, key in ipairs(#tokens > 0 and { keys.queue, keys.facts, keys.keys, keys.results, keys.progress } or {}) do
     redis.call('HDEL', key, unpack(tokens))
   end
 end

@@ -18,7 +18,7 @@ local STEP, PAGE = 1000, 250
 local history = { sets = { completed = keys.completed, cancelled = keys.cancelled, expired = keys.expired } }
 
 local function weightOf(token, job)
-  return OVERHEAD + 3 * #token + #(job.key or '') + job.size + (job.progressSize or 0)
+  return OVERHEAD + 3 * #token + job.size + (job.progressSize or 0)
 end
 
 -- The set whose first job ended first, and when the first of any other did.

@@ -51,9 +51,9 @@ function inspector.clear(count)
 end
 
 function inspector.remove()
-  redis.call('UNLINK', keys.queue, keys.facts, keys.results, keys.progress, keys.ids, keys.admitted, keys.cancelling)
-  redis.call('UNLINK', keys.waiting, keys.turns, keys.lines, keys.schedule, keys.expiring, keys.buried, keys.bell)
-  redis.call('UNLINK', keys.parked, keys.throttled, keys.running, keys.grants, keys.grantLog, keys.holds)
+  redis.call('UNLINK', keys.queue, keys.facts, keys.keys, keys.results, keys.progress, keys.ids, keys.admitted)
+  redis.call('UNLINK', keys.waiting, keys.turns, keys.schedule, keys.expiring, keys.buried, keys.bell)
+  redis.call('UNLINK', keys.parked, keys.throttled, keys.running, keys.grants, keys.grantLog, keys.holds, keys.cancelling)
   redis.call('UNLINK', keys.completed, keys.cancelled, keys.expired, keys.history, keys.changed, keys.news)
   -- Those who wait on its jobs find that Redis no longer knows them.
   if redis.call('UNLINK', keys.watchers) == 1 then

@@ -6,6 +6,7 @@
 local keys = require('keys')
 local bell = require('redis/bell')
 local clock = require('redis/clock')
+local facts = require('facts')
 local lines = require('lines')
 local nextSerial = require('serial')
 
@@ -61,9 +62,9 @@ function limits.applyPerKey()
   return concurrency ~= nil or rateLimit ~= nil
 end
 
--- Whether `admit` has counted this job as running.
-function limits.counts(job)
-  return concurrency and job.key and true
+-- Whether `admit` counts jobs as running.
+function limits.counts()
+  return concurrency and true
 end
 
 -- How many more may be active under a limit for the whole queue. With none, the next to end rings the bell.
@@ -76,13 +77,14 @@ function limits.roomBelow(globalConcurrency)
 end
 
 -- Call for jobs that may have been active, before their facts change.
-function limits.release(jobs)
-  for _, job in ipairs(jobs) do
-    if job.counted then
-      if redis.call('HINCRBY', keys.running, job.key, -1) <= 0 then
-        redis.call('HDEL', keys.running, job.key)
+function limits.release(tokens, jobs)
+  for i, job in ipairs(jobs) do
+    local key = job.counted and facts.keyOf(tokens[i])
+    if key then
+      if redis.call('HINCRBY', keys.running, key, -1) <= 0 then
+        redis.call('HDEL', keys.running, key)
       end
-      lines.unpark(job.key)
+      lines.unpark(key)
     end
   end
   if redis.call('HDEL', keys.state, 'saturated') == 1 then

@@ -1,15 +1,14 @@
 -- The jobs that wait. Those of one priority and key form a line, and the lines of one priority take turns.
 --
--- A line is named '<priority in 8 hex digits><length of key>:<key>'. Both sorted sets go by their members:
--- `waiting` has '<line><token>', with '<due time in microseconds>>' before the token of a job that was
--- scheduled, and `turns` has the name of each line with a serial after the priority.
--- `lines` maps a line to its member of `turns`. A line with no job is in none of them.
--- A line whose key is at a limit has no turn. It is in `parked`, and the key in `throttled` if it waits for a time.
+-- A line is named '<priority in 8 hex digits><length of key>:<key>'. `waiting` goes by its members: '<line><token>',
+-- with '<due time in microseconds>>' before the token of a job that was scheduled. A line that has jobs is in
+-- `turns` or, while its key is at a limit, in `parked`; the key is then in `throttled` if it waits for a time.
 
 local keys = require('keys')
 local bell = require('redis/bell')
 local clock = require('redis/clock')
-local nextSerial = require('serial')
+local facts = require('facts')
+local turns = require('turns')
 
 -- In place of a priority, for the line of an id whose jobs wait for another of that id. It has no turn.
 local BLOCKED = '~~~~~~~~'
@@ -19,8 +18,8 @@ local MOST_VISITS = 1500
 
 local lines = {}
 
-local function lineOf(job)
-  local key = job.key or ''
+local function lineOf(job, key)
+  key = key or ''
   return string.format('%08x', (job.priority or 0) + 2 ^ 31) .. #key .. ':' .. key
 end
 
@@ -39,14 +38,6 @@ end
 
 local function placeOf(job)
   return job.dueAt and clock.digits(job.dueAt * 1000) .. '>' or ''
-end
-
-local function nextTurn(line)
-  return string.sub(line, 1, 8) .. nextSerial() .. string.sub(line, 9)
-end
-
-local function lineOfTurn(turn)
-  return string.sub(turn, 1, 8) .. string.sub(turn, 30)
 end
 
 local function first(line, count)
@@ -70,18 +61,18 @@ function lines.tokenOf(member)
   return tokenAfter(member, lengthOfLine(member))
 end
 
--- Takes tokens that share their facts.
-function lines.join(tokens, job)
-  local line, members = lineOf(job), {}
-  local prefix, turn = line .. placeOf(job), nextTurn(line)
+-- Takes tokens that share their facts and key.
+function lines.join(tokens, job, key)
+  local line, members = lineOf(job, key), {}
+  local prefix = line .. placeOf(job)
   for i = 1, #tokens do
     members[2 * i - 1], members[2 * i] = '0', prefix .. tokens[i]
   end
   redis.call('ZADD', keys.waiting, unpack(members))
-  if redis.call('HSETNX', keys.lines, line, turn) == 1 then
-    redis.call('ZADD', keys.turns, '0', turn)
+  if not redis.call('ZSCORE', keys.parked, parkedName(line)) then
+    turns.add(line)
+    bell.ring(keys.bell)
   end
-  bell.ring(keys.bell)
 end
 
 function lines.block(token, id)
@@ -100,45 +91,42 @@ function lines.unpark(key)
   local member = redis.call('ZRANGE', keys.parked, '[' .. name, '(' .. name .. '\255', 'BYLEX', 'LIMIT', '0', '1')[1]
   redis.call('ZREM', keys.throttled, key)
   if member then
-    local line = string.sub(member, -8) .. name
-    local turn = nextTurn(line)
     redis.call('ZREM', keys.parked, member)
-    redis.call('HSET', keys.lines, line, turn)
-    redis.call('ZADD', keys.turns, '0', turn)
+    turns.add(string.sub(member, -8) .. name)
     bell.ring(keys.bell)
   end
 end
 
 local function park(line, wakeAt)
   redis.call('ZADD', keys.parked, '0', parkedName(line))
-  redis.call('HSET', keys.lines, line, '')
+  redis.call('ZREM', keys.turns, line)
   if wakeAt then
     redis.call('ZADD', keys.throttled, wakeAt, keyOf(line))
   end
 end
 
 function lines.leave(token, job, id)
-  local line = lineOf(job)
+  local line = lineOf(job, facts.keyOf(token))
   if id and redis.call('ZREM', keys.waiting, blockedLine(id) .. token) == 1 then
     return
   elseif redis.call('ZREM', keys.waiting, line .. placeOf(job) .. token) == 1 and #first(line, 1) == 0 then
-    redis.call('ZREM', keys.turns, redis.call('HGET', keys.lines, line) or '')
+    redis.call('ZREM', keys.turns, line)
     redis.call('ZREM', keys.parked, parkedName(line))
-    redis.call('HDEL', keys.lines, line)
-    lines.unpark(job.key or '')
+    lines.unpark(keyOf(line))
   end
 end
 
 -- Gives a turn to each line of the best priority, until `tokens` has `count`. Gives how many lines had one.
 local function takeRound(tokens, count, admit)
-  local turns = redis.call('ZRANGE', keys.turns, '0', count - #tokens)
-  local priority = turns[1] and string.sub(turns[1], 1, 8)
-  local isAlone = not turns[2] or string.sub(turns[2], 1, 8) ~= priority
-  local share, visited = isAlone and count - #tokens or 1, 0
-  local taken, emptied, moved, newTurns, limit = {}, {}, {}, {}, tostring(share + 1)
-  while #tokens < count and turns[visited + 1] and string.sub(turns[visited + 1], 1, 8) == priority do
-    visited = visited + 1
-    local line = lineOfTurn(turns[visited])
+  local ahead = redis.call('ZRANGE', keys.turns, '0', count - #tokens)
+  local priority = ahead[1] and string.sub(ahead[1], 1, 8)
+  local isAlone = not ahead[2] or string.sub(ahead[2], 1, 8) ~= priority
+  local share = isAlone and count - #tokens or 1
+  local visited, taken, emptied, moved, limit = 0, {}, {}, {}, tostring(share + 1)
+  for _, line in ipairs(ahead) do
+    if #tokens == count or string.sub(line, 1, 8) ~= priority then
+      break
+    end
     local members = first(line, limit)
     local granted, isAtLimit, wakeAt = math.min(share, #members), false, nil
     if admit and #line > KEYLESS_LENGTH then
@@ -151,21 +139,14 @@ local function takeRound(tokens, count, admit)
       emptied[#emptied + 1] = line
     elseif isAtLimit then
       park(line, wakeAt)
-    elseif isAlone then
-      callWith('ZREM', keys.waiting, taken)
-      return 1
-    else
-      local n, turn = #moved, nextTurn(line)
-      moved[n + 1], moved[n + 2], newTurns[n + 1], newTurns[n + 2] = line, turn, '0', turn
+    elseif not isAlone then
+      moved[#moved + 1], moved[#moved + 2] = turns.last(priority), line
     end
-  end
-  if visited > 0 then
-    redis.call('ZREMRANGEBYRANK', keys.turns, '0', visited - 1)
+    visited = visited + 1
   end
   callWith('ZREM', keys.waiting, taken)
-  callWith('ZADD', keys.turns, newTurns)
-  callWith('HSET', keys.lines, moved)
-  if callWith('HDEL', keys.lines, emptied) and redis.call('EXISTS', keys.parked) == 1 then
+  callWith('ZADD', keys.turns, moved)
+  if callWith('ZREM', keys.turns, emptied) and redis.call('EXISTS', keys.parked) == 1 then
     for _, line in ipairs(emptied) do
       lines.unpark(keyOf(line))
     end
@@ -203,10 +184,9 @@ end
 
 -- When the oldest became due of the jobs at the head of the first few lines and of the last.
 function lines.since()
-  local turns, since = redis.call('ZRANGE', keys.turns, 0, 9), nil
-  turns[#turns + 1] = redis.call('ZRANGE', keys.turns, -1, -1)[1]
-  for _, turn in ipairs(turns) do
-    local line = lineOfTurn(turn)
+  local some, since = redis.call('ZRANGE', keys.turns, 0, 9), nil
+  some[#some + 1] = redis.call('ZRANGE', keys.turns, -1, -1)[1]
+  for _, line in ipairs(some) do
     local micros = string.sub(first(line, 1)[1] or '', #line + 1, #line + 16)
     since = tonumber(micros) and math.min(since or math.huge, micros / 1000) or since
   end

@@ -5,6 +5,7 @@ local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local records = require('engine/ledger/records')
+local facts = require('facts')
 
 local function waitingState(token, job)
   local retryAt = tonumber(redis.call('ZSCORE', keys.due, token)) or 0
@@ -23,7 +24,7 @@ return function(token, job, withPayload)
     state = state,
     attempts = job.attempts or record.attempts + (state == 'active' and 1 or 0),
     error = record.error,
-    key = job.key,
+    key = facts.keyOf(token),
     priority = job.priority,
     dueAt = dueAt,
     startedAt = job.startedAt,

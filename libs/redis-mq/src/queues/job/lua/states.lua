@@ -22,7 +22,7 @@ function states.admit(token, job)
   if id and redis.call('HSETNX', keys.admitted, id, token) == 0 then
     lines.block(token, id)
   else
-    lines.join({ token }, job)
+    lines.join({ token }, job, facts.keyOf(token))
   end
 end
 
@@ -87,7 +87,7 @@ function states.finishAll(tokens, jobs, ending)
       stored[#stored + 1], stored[#stored + 2], resultBytes = token, results[token], resultBytes + #results[token]
     end
   end
-  limits.release(jobs)
+  limits.release(tokens, jobs)
   if #stored > 0 then
     redis.call('HSET', keys.results, unpack(stored))
   end
@@ -116,7 +116,7 @@ end
 -- Deletes a job that has left its last state and will have no end. Its watchers pass to the newest of its id.
 function states.discard(token, job)
   dropTimerAndMark(token, job)
-  limits.release({ job })
+  limits.release({ token }, { job })
   records.delete(token)
   facts.deleteAll({ token }, { job })
   local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)

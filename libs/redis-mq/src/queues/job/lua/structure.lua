@@ -73,7 +73,7 @@ local function start(tokens, known, payloads)
     end
   end
   for _, job in ipairs(known) do
-    job.state, job.startedAt, job.heldUntil, job.counted = 'active', clock.now, nil, limits.counts(job)
+    job.state, job.startedAt, job.heldUntil, job.counted = 'active', clock.now, nil, limits.counts()
   end
   facts.writeAll(tokens, known)
   return payloads
@@ -89,7 +89,7 @@ local function take(wanted)
         tokens[#tokens + 1], payloads[#tokens + 1] = some[i], payload
       else
         local job = facts.read(some[i])
-        job.counted = limits.counts(job)
+        job.counted = limits.counts()
         states.discard(some[i], job)
       end
     end
@@ -126,8 +126,10 @@ function jobs.reclaim(token)
   local job, payload = facts.read(token), jobs.read(token)
   if not payload then
     return states.discard(token, job)
-  elseif job.key and limits.applyPerKey() and limits.admit(job.key, 1) == 0 then
-    lines.join({ token }, job)
+  end
+  local key = limits.applyPerKey() and facts.keyOf(token)
+  if key and limits.admit(key, 1) == 0 then
+    lines.join({ token }, job, key)
     facts.write(token, job)
     return true
   end
@@ -139,7 +141,7 @@ function jobs.withdraw(owner, token)
     return false
   end
   local job = facts.read(token)
-  limits.release({ job })
+  limits.release({ token }, { job })
   job.state, job.counted = nil, nil
   if job.expiresAt then
     redis.call('ZADD', keys.expiring, job.expiresAt, token)
