@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import {
   JobNotFoundError,
   OnDeadLetter,
+  OnListItem,
   OnStreamMessage,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
@@ -86,6 +87,25 @@ it('clears what waits behind a running message of its ordering key', async () =>
   open();
   await untilStats(app, target);
   expect(seen).toEqual([0, 'after']);
+});
+
+it("deletes neither an app's own hash nor the messages of another kind of queue", async () => {
+  await redis.client.hset('users', 'a', 1);
+  const failing = handler(OnListItem('mails', { backoff: 600_000 }), () =>
+    Promise.reject(new Error('No')),
+  );
+  const app = await start({ providers: [failing] });
+  await app.lists.push('mails', 1);
+  await untilStats(app, { list: 'mails' }, { retrying: 1 });
+  await expect(app.admin.remove({ job: 'users' }, { force: true })).rejects.toThrow(
+    'which is no queue',
+  );
+  await expect(app.admin.clear({ job: 'mails' })).rejects.toThrow('last read as a list');
+  await expect(app.admin.remove({ delayed: 'mails' }, { force: true })).rejects.toThrow(
+    'last read as a list',
+  );
+  expect(await redis.client.hlen('users')).toBe(1);
+  await untilStats(app, { list: 'mails' }, { retrying: 1 });
 });
 
 it('clears the delayed sends of a list', async () => {

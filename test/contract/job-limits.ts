@@ -140,6 +140,33 @@ export function jobLimitsContract(start: StartApp): void {
     await untilState(app, added[2]!.id, 'completed');
   });
 
+  it('wakes a key that waits under a limit which has since been raised', async () => {
+    const old = await start(working(() => {}, { perKey: { rateLimit: { max: 1, per: 600_000 } } }));
+    await old.jobs.addMany('work', range(5), { key: 'k' });
+    await untilStats(old, target, { waiting: 4 });
+    await old.close();
+    await untilStats(
+      await start(working(() => {}, { perKey: { rateLimit: { max: 9, per: 600_000 } } })),
+      target,
+    );
+  });
+
+  it('lets keys take turns among their retries', async () => {
+    const failing = await start(
+      working(() => Promise.reject(new Error('Down')), { backoff: () => 1_500, concurrency: 50 }),
+    );
+    await failing.jobs.addMany('work', range(200), { key: 'noisy' });
+    await until(() => failing.events.filter(({ type }) => type === 'retried').length >= 200);
+    const { id } = await failing.jobs.add('work', 'quiet', { key: 'quiet' });
+    const { dueAt } = await untilState(failing, id, 'retrying');
+    await failing.close();
+    await until(() => Date.now() > dueAt!.getTime());
+    const seen: unknown[] = [];
+    await start(working((payload) => void seen.push(payload)));
+    await until(() => seen.includes('quiet'));
+    expect(seen.indexOf('quiet')).toBeLessThan(3);
+  });
+
   it('tells which keys have the most waiting', async () => {
     const app = await start();
     await Promise.all(range(1_200).map((n) => app.jobs.add('work', n, { key: `tenant ${n}` })));

@@ -1,3 +1,4 @@
+import { createHook } from 'node:async_hooks';
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { OnListItem, RedisMqWorkers } from 'nestjs-redis-mq';
@@ -103,6 +104,43 @@ it('does not spin while every key is at its limit', async () => {
   const beats = new Set<string>();
   await until(async () => beats.add(await heartbeat()).size > 3);
   expect((await scriptCalls()) - before).toBeLessThan(40);
+});
+
+it.each([{ rateLimit: { max: 1, per: 600_000 } }, { batch: { size: 9, wait: 600_000 } }])(
+  'leaves the event loop idle while a fetched message waits for %p',
+  async (options) => {
+    const app = await start({
+      providers: [handler(OnListItem('mails', { ...options, lease: 400 }), () => {})],
+    });
+    await app.lists.pushMany('mails', [1, 2]);
+    await until(async () => (await app.admin.stats({ list: 'mails' })).waiting === 0);
+    let immediates = 0;
+    const hook = createHook({
+      init: (_, type) => (immediates += Number(type === 'Immediate')),
+    }).enable();
+    const beats = new Set<string>();
+    await until(
+      async () => beats.add(String(await redis.client.hvals('mails:mq{mails}:workers'))).size > 3,
+    );
+    hook.disable();
+    expect(immediates).toBeLessThan(200);
+  },
+);
+
+it('gives back what a handler has fetched while its pool is full', async () => {
+  const { handle, run } = steered();
+  const app = await start({ options: { pools: { one: { concurrency: 1 } } } });
+  await app.workers.start({ list: 'mails' }, () => {}, {
+    pool: 'one',
+    batch: { size: 9, wait: 600_000 },
+  });
+  await app.lists.pushMany('mails', range(5));
+  await untilStats(app, { list: 'mails' }, { active: 5 });
+  await app.workers.start({ job: 'work' }, handle, { pool: 'one' });
+  await app.jobs.add('work', 1);
+  await run(0);
+  await untilStats(app, { list: 'mails' }, { waiting: 5 });
+  (await run(0)).end();
 });
 
 it('schedules many messages for one time, in order', async () => {

@@ -32,6 +32,7 @@ export async function removeQueue(
   const queuesOf = (each: QueueAddress): Promise<RedisQueue[]> =>
     redis.drivers[each.kind].queues(each);
   const parts = await queuesOf(address);
+  for (const part of parts) await part.assertOwn();
   const groups = new Set((await Promise.all(parts.map((part) => part.groups()))).flat());
   const exist = await Promise.all(parts.map((part) => part.exists()));
   const existed = group === undefined ? exist.includes(true) : groups.has(group);

@@ -75,6 +75,7 @@ export class Lifecycle {
     const [consumer] = (await this.runtime.open([
       [{ ...subscription, isRunTime: true }, handler],
     ])) as [Consumer];
+    if (this.state === 'stopping') throw new Error('The application is shutting down.');
     this.control.add(consumer);
     if (this.state === 'new') this.added.push(consumer);
     else consumer.start();

@@ -2,7 +2,6 @@ import { type Target, targetOf } from '../../admin/target.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { DURABLE_KINDS } from '../../message/contract.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
-import { sidecarPrefix } from '../../redis/keys.js';
 import { isGroupless } from '../dashboard/queue-state.js';
 import type { Client } from './client.js';
 import { EXIT, Failure, UsageError } from './failure.js';
@@ -38,13 +37,11 @@ export async function locate(
   const found = DURABLE_KINDS.find(
     (each) => client.redis.drivers[each].structure.redisType === type,
   );
-  // Apps keep hashes of their own, which must not be taken for jobs.
-  const isForeign = found === 'job' && !kind && !(await hasJobKeys(client, key));
-  if (!found || isForeign)
-    throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
+  if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
   if (kind && kind !== found) {
     throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);
   }
+  for (const queue of await client.redis.queues({ kind: found, name })) await queue.assertOwn();
   return { kind: found, partitions };
 }
 
@@ -108,11 +105,6 @@ export function prefixHint({ address, redis }: Client): string {
   return prefix
     ? `Looked at ${address} under the prefix "${prefix}".`
     : `Looked at ${address}. If the module has a prefix, add --prefix.`;
-}
-
-async function hasJobKeys({ redis }: Client, key: string): Promise<boolean> {
-  const keys = ['state', 'waiting', 'facts'].map((name) => sidecarPrefix(key) + name);
-  return (await redis.connections.main.call<number>('exists', keys)) > 0;
 }
 
 /** Redis drops an empty key, so only the catalog remembers what it was. */

@@ -126,6 +126,7 @@ export class MemoryJobs extends MemoryQueue {
     const items = super.fetch(Math.min(count, this.limits.room), reading);
     for (const item of items) {
       const job = this.jobOf(item);
+      if (!job.key) this.limits.admit('');
       stopTimers(job);
       const { scheduledFor: dueAt } = job;
       this.change(job, {
@@ -188,15 +189,15 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   protected override takeUnread(): Item | undefined {
-    return this.lines.take((key) => this.limits.admit(key))?.item;
+    return this.lines.take((key) => key === '' || this.limits.admit(key))?.item;
   }
 
-  protected override mayResume(item: Item): boolean {
+  protected override readmit(item: Item): boolean {
     const job = this.jobOf(item);
-    if (this.limits.admit(job.key ?? '')) return true;
+    if (!job.key) return false;
     this.change(job, { state: 'waiting', dueAt: job.scheduledFor });
     this.enterLine(job);
-    return false;
+    return true;
   }
 
   protected override dropAllWaiting(): void {

@@ -104,16 +104,17 @@ export class MemoryQueue implements Queue {
     if (this.paused) return [];
     if (laneOf) for (const item of this.unread.splice(0)) this.enter(item, laneOf(item.content));
     const items: Item[] = [];
-    const resume = (item: Item): unknown => this.mayResume(item) && hold(item);
+    this.ready = this.ready.filter((item) => !this.readmit(item));
+    this.due = this.due.filter((item) => !this.readmit(item));
     const hold = (item: Item): void => {
       item.rank ??= ++this.lastRank;
       if (isHeld) this.held.add(item);
       items.push(item);
     };
     const share = 2 * this.due.length > count ? (count + (++this.turn % 2)) >> 1 : this.due.length;
-    this.ready.splice(0, count - share).forEach(resume);
+    this.ready.splice(0, count - share).forEach(hold);
     for (let item; items.length < count - share && (item = this.takeUnread(popFrom));) hold(item);
-    this.due.splice(0, count - items.length).forEach(resume);
+    this.due.splice(0, count - items.length).forEach(hold);
     return items;
   }
 
@@ -239,9 +240,9 @@ export class MemoryQueue implements Queue {
     return at < 0 ? undefined : this.unread.splice(at, 1)[0];
   }
 
-  /** Whether an item that is due again may be fetched now. If not, the subclass has kept it. */
-  protected mayResume(_: Item): boolean {
-    return true;
+  /** Offers an item that is due again to the subclass. Gives whether that has kept it. */
+  protected readmit(_: Item): boolean {
+    return false;
   }
 
   protected dropAllWaiting(): void {

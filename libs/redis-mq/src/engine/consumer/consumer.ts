@@ -208,16 +208,11 @@ export class Consumer {
       this.run(messages, now);
       if (slots.free > 0) now = monotonicTime();
     }
-    if (this.state === 'running') {
-      if (!this.mayPrefetch) this.deferFill();
-      else if (this.mayFetch)
-        this.fill(
-          slots.free * this.batchSize,
-          this.prefetch.countFor(slots.limit * this.batchSize),
-        );
-    } else if (slots.size + this.intake.size === 0 && !this.intake.isFetching) {
-      this.onIdle?.();
-    }
+    if (!this.mayPrefetch) this.deferFill();
+    else if (this.mayFetch)
+      this.fill(slots.free * this.batchSize, this.prefetch.countFor(slots.limit * this.batchSize));
+    const isIdle = slots.size + this.intake.size === 0;
+    if (this.state === 'draining' && isIdle && !this.intake.isFetching) this.onIdle?.();
   }
 
   private fill(free: number, ahead: number): void {
@@ -308,6 +303,7 @@ export class Consumer {
       this.turnStartedAt = now;
       setImmediate(() => {
         this.turnStartedAt = undefined;
+        if (!this.isTurnOver) return;
         this.isTurnOver = false;
         this.pump();
       });
@@ -317,7 +313,7 @@ export class Consumer {
   }
 
   private releaseStale(): void {
-    const isBusy = this.slots.free === 0;
+    const isBusy = this.slots.free === 0 || this.slots.waitsForPool;
     const cutoff = this.dependencies.clock.now() - STALE_PREFETCH / 2;
     // A fetch in flight would land newer messages ahead of those released.
     if (isBusy && this.intake.oldest <= cutoff && !this.intake.isFetching) {

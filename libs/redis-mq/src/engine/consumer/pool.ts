@@ -30,6 +30,10 @@ export class Pool {
     return taken;
   }
 
+  isWaiting(member: PoolMember): boolean {
+    return this.waiting.has(member);
+  }
+
   giveBack(member: PoolMember, count: number): void {
     member.held -= count;
     this.used -= count;

@@ -1,6 +1,10 @@
 import { Bag } from '../../support/bag.js';
+import { Timer } from '../../support/clock.js';
 import type { InFlight } from './in-flight.js';
 import type { Pool, PoolMember } from './pool.js';
+
+/** After this long, a fetch stops keeping slots of the pool: its Cluster node may be down. */
+const RESERVATION = 250;
 
 interface Slot {
   readonly messages: InFlight[];
@@ -11,6 +15,7 @@ interface Slot {
 export class Slots implements PoolMember {
   held = 0;
   private readonly busy = new Bag<Slot>();
+  private readonly expiry = new Timer(() => this.releaseUnused());
 
   constructor(
     public ownLimit: number,
@@ -31,6 +36,10 @@ export class Slots implements PoolMember {
     return Math.max(this.limit - this.busy.size, 0);
   }
 
+  get waitsForPool(): boolean {
+    return this.pool?.isWaiting(this) ?? false;
+  }
+
   get messages(): InFlight[] {
     return this.busy.toArray().flatMap((slot) => slot.messages);
   }
@@ -39,11 +48,15 @@ export class Slots implements PoolMember {
   reserve(count: number): number {
     if (!this.pool) return count;
     const lacking = count - (this.held - this.busy.size);
-    if (lacking > 0) this.pool.take(this, lacking);
+    if (lacking > 0 && this.pool.take(this, lacking) > 0) {
+      this.expiry.clear();
+      this.expiry.fireWithin(RESERVATION);
+    }
     return Math.min(this.held - this.busy.size, count);
   }
 
   releaseUnused(): void {
+    this.expiry.clear();
     this.pool?.giveBack(this, Math.max(this.held - this.busy.size, 0));
   }
 
@@ -61,6 +74,7 @@ export class Slots implements PoolMember {
 
   /** Handlers that outlast the drain keep no slot of the pool. */
   close(): void {
+    this.expiry.clear();
     this.pool?.leave(this);
   }
 }

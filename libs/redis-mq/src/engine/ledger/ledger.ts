@@ -12,6 +12,8 @@ import * as lua from './lua.generated.js';
 export interface Structure extends Layout {
   /** The keys that all the ledgers of one queue share. */
   readonly sharedKeys?: readonly string[];
+  /** Where apps keep keys of this type for other uses: a queue that is not empty has one of these beside it. */
+  readonly telltaleKeys?: readonly string[];
   /** The codes of the errors by which Redis says that what the fetcher prepared is gone. */
   readonly goneCodes?: readonly string[];
   groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
@@ -48,11 +50,11 @@ export class Ledger {
     this.prefix = queue.prefix + (group && `group:${group}:`);
   }
 
-  /** The key that Lua calls `keys.<name>`. `lettersState` is the state of the list `letters`. */
+  /** The key that Lua calls `keys.<name>`. */
   readonly keyOf = (name: string): string =>
     name === 'queue' || this.queue.kind.sharedKeys?.includes(name)
       ? this.queue.keyOf(name)
-      : this.prefix + (name === 'lettersState' ? 'letters:mq:state' : name);
+      : this.prefix + name;
 
   /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
   run<Reply>(script: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {

@@ -1,3 +1,4 @@
+import { ConfigurationError } from '../../message/errors.js';
 import type { StoredDeadLetter } from '../../message/stored-message.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { report, type WorkerInfo } from './inspector.js';
@@ -100,7 +101,31 @@ export class RedisQueue implements Queue {
     return this.ledger.run(lua.clearDead, [action, upTo, ...tokens]);
   }
 
+  /** Throws if its key or its ledger is that of something else. All kinds name their ledgers alike. */
+  async assertOwn(): Promise<void> {
+    const { queue, keyOf } = this.ledger;
+    const { redisType, telltaleKeys } = queue.kind;
+    if (await queue.checkType()) {
+      if (
+        !telltaleKeys ||
+        (await this.connection.call<number>('exists', telltaleKeys.map(keyOf))) > 0
+      )
+        return;
+      throw new ConfigurationError(
+        `The key "${queue.key}" holds a ${redisType}, which is no queue.`,
+      );
+    }
+    const type = String(
+      (await this.connection.call<Buffer | null>('hget', [keyOf('state'), 'type'])) ?? redisType,
+    );
+    if (type !== redisType)
+      throw new ConfigurationError(
+        `"${queue.name}" was last read as a ${type}, not a ${redisType}.`,
+      );
+  }
+
   async clear(onStep: (count: number) => void): Promise<void> {
+    await this.assertOwn();
     const { waiting, retrying, delayedSends } = await report(this.ledger);
     // With a bound, senders cannot keep this going. The delayed sends of a stream are not one group's.
     for (let left = waiting + retrying + (this.ledger.group ? 0 : delayedSends); left > 0;) {

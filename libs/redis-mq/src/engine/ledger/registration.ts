@@ -77,8 +77,13 @@ export class Registration {
   /** The presence comes first: a worker can be killed by the first message that it fetches. */
   private async prepareToJoin(): Promise<string> {
     await this.fetcher.prepare?.();
-    await this.presence?.show(this.fetcher.ledger.queue.key);
-    return JSON.stringify({ ...this.heartbeat, channel: this.presence?.channel });
+    const { key, kind } = this.fetcher.ledger.queue;
+    await this.presence?.show(key);
+    return JSON.stringify({
+      ...this.heartbeat,
+      type: kind.redisType,
+      channel: this.presence?.channel,
+    });
   }
 
   private async reconcile(): Promise<void> {

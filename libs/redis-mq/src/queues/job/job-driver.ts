@@ -25,6 +25,7 @@ type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, last
 export const jobStructure: Structure = {
   redisType: 'hash',
   parts: { structure, inspector, target },
+  telltaleKeys: ['waiting', 'facts'],
   idOf: idInToken,
   deadNames,
 };
@@ -56,7 +57,7 @@ export class JobDriver extends DurableDriver {
   }
 
   override async dropHistory(name: string): Promise<Room> {
-    return (await runInSteps(() => this.ledger(name).run(trim, ['', 1]))) > 0 ? 'made' : 'none';
+    return (await runInSteps(() => this.ledger(name).run(trim))) > 0 ? 'made' : 'none';
   }
 
   protected fetchers(
@@ -85,7 +86,7 @@ export class JobDriver extends DurableDriver {
     }
 
     async function tidy(): Promise<number> {
-      await runInSteps(() => ledger.run(trim, [retention]));
+      await runInSteps(() => ledger.run(trim, [retention, JSON.stringify(perKey ?? {})]));
       return 0;
     }
     return [{ ledger, fetch, tidy, isExclusive, startsMessages: true }];

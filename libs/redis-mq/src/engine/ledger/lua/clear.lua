@@ -9,10 +9,12 @@ local ledger = require('ledger')
 local inspector = require('$inspector')
 
 local count = tonumber(ARGV[3])
-local due = redis.call('ZRANGE', keys.due, 0, count - 1)
+-- The structure first, since the end of a message may let another start that waits behind it.
+local cleared = inspector.clear(count)
+local due = cleared < count and redis.call('ZRANGE', keys.due, 0, count - cleared - 1) or {}
 for _, token in ipairs(due) do
   redis.call('ZREM', keys.due, token)
   ledger.forget(token, 'superseded')
 end
 updateExpiry()
-return #due + (#due < count and inspector.clear(count - #due) or 0)
+return cleared + #due

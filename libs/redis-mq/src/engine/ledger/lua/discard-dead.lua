@@ -9,12 +9,14 @@ local ledger = require('ledger')
 local records = require('records')
 
 local STEP = 500
+-- A dead-letter handler that has not run for this long is taken to be retired.
+local HANDLER_LIFETIME = 7 * 24 * 60 * 60 * 1000
 
 local tooOld = ARGV[3] == '' and 0 or redis.call('ZCOUNT', keys.dead, '-inf', clock.now - ARGV[3])
 local tooMany = ARGV[4] == '' and 0 or redis.call('ZCARD', keys.dead) - ARGV[4]
 local count = math.min(math.max(tooOld, tooMany), STEP)
 -- A letter that its dead-letter handler has yet to get is spared.
-if count > 0 and redis.call('EXISTS', keys.lettersState) == 1 then
+if count > 0 and clock.now - (redis.call('HGET', keys.state, 'forwardedAt') or 0) < HANDLER_LIFETIME then
   local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
   local isWhole = redis.call('ZCOUNT', keys.dead, diedAt, diedAt) <= #copied
   count = math.min(count, redis.call('ZCOUNT', keys.dead, '-inf', (isWhole and '' or '(') .. diedAt))

@@ -1,12 +1,20 @@
 #!lua flags=allow-oom
 -- Copies the dead letters that are new onto the list `letters`, from which a dead-letter handler runs them.
 -- `forwarded` in the state is JSON: the time of death of the last, and the tokens copied that share it.
+-- `forwardedAt` is about when this last ran.
 -- ARGV: how long the list may get
 -- Gives 1 if there may be more.
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local clock = require('redis/clock')
+local updateExpiry = require('expiry')
 local readLetter = require('letter')
+
+if clock.now - (redis.call('HGET', keys.state, 'forwardedAt') or 0) > 60000 then
+  redis.call('HSET', keys.state, 'forwardedAt', clock.digits(clock.now))
+  updateExpiry()
+end
 
 local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
 local isCopied, room = {}, ARGV[3] - redis.call('LLEN', keys.letters)

@@ -17,7 +17,7 @@ if ARGV[3] ~= '' then
   heartbeat.seen, heartbeat.server = clock.now, liveness.server
   heartbeat.channel = liveness.isPresent(heartbeat.channel) and heartbeat.channel or nil
   redis.call('HSET', keys.workers, caller.worker, cjson.encode(heartbeat))
-  redis.call('HSET', keys.state, 'handler', heartbeat.handler)
+  redis.call('HSET', keys.state, 'handler', heartbeat.handler, 'type', heartbeat.type)
   redis.call('HSETNX', keys.state, 'epoch', clock.digits(clock.micros))
   updateExpiry()
 end

@@ -12,6 +12,7 @@ local nextSerial = require('serial')
 
 -- Above the starts of one fetch, so that old grants go faster than new ones come.
 local STEP = 1500
+local WAKE_STEP = 500
 
 local limits = {}
 local concurrency, rateLimit
@@ -26,6 +27,10 @@ function limits.setPerKey(perKey)
   end
 end
 
+local function nameOf(limit)
+  return limit and limit.max .. ' ' .. limit.per or ''
+end
+
 -- Grants up to `count` starts. If that fills the window, also gives when it has room again.
 local function grant(key, count)
   local prefix, per = #key .. ':' .. key, math.ceil(rateLimit.per)
@@ -38,9 +43,14 @@ local function grant(key, count)
     redis.call('ZADD', keys.grantLog, clock.now + per + 1, member)
   end
   for _, each in ipairs(count > 0 and { keys.grants, keys.grantLog } or {}) do
-    redis.call('PEXPIRE', each, per + 1)
+    -- Never shortened, since another worker may have a longer window.
+    redis.call('PEXPIRE', each, per + 1, 'NX')
+    redis.call('PEXPIRE', each, per + 1, 'GT')
   end
   local first = used + count >= rateLimit.max and redis.call('ZRANGE', keys.grants, from, to, 'BYLEX', 'LIMIT', 0, 1)[1]
+  if first then
+    redis.call('HSET', keys.state, 'throttledBy', nameOf(rateLimit))
+  end
   return count, first and math.floor(string.sub(first, #prefix + 1, #prefix + 16) / 1000) + per + 1
 end
 
@@ -56,6 +66,21 @@ function limits.admit(key, count)
     redis.call('HINCRBY', keys.running, key, count)
   end
   return count, count >= room or wakeAt, wakeAt
+end
+
+-- One step of waking the keys that wait under another rate limit than the caller's. Gives whether more is left.
+function limits.wakeIfChanged(perKey)
+  local name = nameOf(perKey.rateLimit)
+  local throttledBy, left = unpack(redis.call('HMGET', keys.state, 'throttledBy', 'waking'))
+  left = throttledBy and throttledBy ~= name and redis.call('ZCARD', keys.throttled) or tonumber(left) or 0
+  if left <= 0 then
+    return false
+  end
+  for _, key in ipairs(redis.call('ZRANGE', keys.throttled, 0, math.min(left, WAKE_STEP) - 1, 'REV')) do
+    lines.unpark(key)
+  end
+  redis.call('HSET', keys.state, 'throttledBy', name, 'waking', left - WAKE_STEP)
+  return left > WAKE_STEP
 end
 
 function limits.applyPerKey()

@@ -26,6 +26,20 @@ function states.admit(token, job)
   end
 end
 
+-- A job with a key that is due again waits for that key's turn and limits, ahead of its other jobs.
+-- Gives whether it has a key. The caller then takes it from `due`.
+function states.readmit(token)
+  local key = facts.keyOf(token)
+  if key then
+    local job = facts.read(token)
+    lines.join({ token }, job, key)
+    if job.watchers then
+      facts.announce(token, job)
+    end
+  end
+  return key ~= nil
+end
+
 -- Makes its id mean an unfinished job, unless it means another such.
 function states.claimId(token, job)
   local id = facts.sharedId(token, job)

@@ -79,6 +79,16 @@ local function start(tokens, known, payloads)
   return payloads
 end
 
+-- Far faster than they are fetched, so that the retries of one key do not hide those of another.
+local function readmitRetries()
+  local mayBeAny = redis.call('EXISTS', keys.due, keys.keys) == 2
+  for _, token in ipairs(mayBeAny and redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250) or {}) do
+    if states.readmit(token) then
+      redis.call('ZREM', keys.due, token)
+    end
+  end
+end
+
 local function take(wanted)
   local tokens, payloads = {}, {}
   budget.inSteps(wanted, function(step)
@@ -102,6 +112,7 @@ end
 -- fetch. If it ran short, also the ms until the next timer or -1, and the last entry of `bell`.
 function jobs.fetch(wanted)
   timers.run()
+  readmitRetries()
   local found, tokens, payloads = {}, take(wanted)
   if #tokens > 0 then
     local messages, held = start(tokens, facts.readAll(tokens), payloads), {}
@@ -123,17 +134,11 @@ function jobs.fetch(wanted)
 end
 
 function jobs.reclaim(token)
-  local job, payload = facts.read(token), jobs.read(token)
+  local payload = jobs.read(token)
   if not payload then
-    return states.discard(token, job)
+    return states.discard(token, facts.read(token))
   end
-  local key = limits.applyPerKey() and facts.keyOf(token)
-  if key and limits.admit(key, 1) == 0 then
-    lines.join({ token }, job, key)
-    facts.write(token, job)
-    return true
-  end
-  return start({ token }, { job }, { payload })[1]
+  return states.readmit(token) or start({ token }, { facts.read(token) }, { payload })[1]
 end
 
 function jobs.withdraw(owner, token)

@@ -82,10 +82,13 @@ end
 
 -- The group skips its entries, which stay for other groups.
 function inspector.clear(count)
-  local dropped = 0
+  local dropped, heads = 0, behind > 0 and redis.call('ZRANGE', keys.due, 0, count - 1) or {}
   for _, field in ipairs(behind > 0 and redis.call('HKEYS', keys.held) or {}) do
+    heads[#heads + 1] = string.match(field, '%S+$')
+  end
+  for _, head in ipairs(heads) do
     while dropped < count do
-      local follower = lanes.dropFollower(string.match(field, '%S+$'))
+      local follower = lanes.dropFollower(head)
       if not follower then
         break
       end
