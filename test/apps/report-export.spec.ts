@@ -10,6 +10,7 @@ import { request, useSamples } from './samples.js';
 
 const samples = useSamples();
 
+/** Of each tenant. Their ids alternate, and `acme` has the first. */
 const ROWS = 2_000;
 const FIRST_ID = 7_000_000_000_000_000_001n;
 const YEAR = { from: '2025-01-01', to: '2025-12-31' };
@@ -24,21 +25,36 @@ async function startApi() {
   const env = {
     DATABASE_FILE: join(dir, 'payments.db'),
     EXPORTS_DIR: join(dir, 'files'),
-    SEED_ROWS: String(ROWS),
+    SEED_ROWS: String(2 * ROWS),
     PAGE_ROWS: '300',
   };
-  const url = `${(await samples.start('report-export', env)).url}/exports`;
+  const app = await samples.start('report-export', env);
+  const as = (tenant: string) => clientOf(`${app.url}/tenants/${tenant}/exports`, env.EXPORTS_DIR);
+
+  return {
+    ...as('acme'),
+    as,
+    startWorker: (more = {}) => samples.start('report-export', { ...env, ...more }, 'worker'),
+    files: () => readdir(env.EXPORTS_DIR),
+    pathOf: (id: string) => join(env.EXPORTS_DIR, `${id}.csv`),
+
+    async sql(statement: string, args: InArgs = []) {
+      const db = createClient({ url: pathToFileURL(env.DATABASE_FILE).href, timeout: 5_000 });
+      await db.execute(statement, args).finally(() => db.close());
+    },
+  };
+}
+
+/** What one tenant can do. */
+function clientOf(url: string, folder: string) {
   const status = async (id: string) => (await request(`${url}/${id}`)).body;
 
   return {
     url,
     status,
-    startWorker: (more = {}) => samples.start('report-export', { ...env, ...more }, 'worker'),
     create: async (period = YEAR) => (await request(url, period)).body.id as string,
     cancel: async (id: string) => (await fetch(`${url}/${id}`, { method: 'DELETE' })).status,
     untilHalfway: (id: string) => until(async () => (await status(id)).rows === ROWS / 2),
-    files: () => readdir(env.EXPORTS_DIR),
-    pathOf: (id: string) => join(env.EXPORTS_DIR, `${id}.csv`),
 
     /** Connects, and gives a function that waits for the stream to end and gives its events. */
     async follow(id: string) {
@@ -54,13 +70,8 @@ async function startApi() {
       await until(async () => (await status(id)).state === 'completed');
       const file = Buffer.from(await (await fetch(`${url}/${id}/file`)).arrayBuffer());
       // Content-Length would hide anything that follows.
-      expect((await stat(join(env.EXPORTS_DIR, `${id}.csv`))).size).toBe(file.length);
+      expect((await stat(join(folder, `${id}.csv`))).size).toBe(file.length);
       return file;
-    },
-
-    async sql(statement: string, args: InArgs = []) {
-      const db = createClient({ url: pathToFileURL(env.DATABASE_FILE).href, timeout: 5_000 });
-      await db.execute(statement, args).finally(() => db.close());
     },
   };
 }
@@ -68,8 +79,8 @@ async function startApi() {
 const recordsOf = (file: Buffer) =>
   parse<Record<string, string>>(file, { bom: true, columns: true });
 
-function expectEveryRowOnce(file: Buffer): void {
-  const ids = Array.from({ length: ROWS }, (_, n) => `'${FIRST_ID + BigInt(n)}`);
+function expectEveryRowOnce(file: Buffer, firstId = FIRST_ID): void {
+  const ids = Array.from({ length: ROWS }, (_, n) => `'${firstId + BigInt(2 * n)}`);
   expect(recordsOf(file).map(({ id }) => id)).toEqual(ids);
 }
 
@@ -96,6 +107,44 @@ it('answers before a worker runs, reports progress, and serves the file', async 
   });
 });
 
+it('gives a tenant only its own payments and exports', async () => {
+  const api = await startApi();
+  const owner = api.as('globex');
+  const id = await owner.create();
+  expect(await api.cancel(id)).toBe(404);
+
+  await api.startWorker();
+  expectEveryRowOnce(await owner.download(id), FIRST_ID + 1n);
+  for (const path of ['', '/events', '/file'])
+    expect((await fetch(`${api.url}/${id}${path}`)).status).toBe(404);
+});
+
+it('serves a quiet tenant while a noisy one floods it', async () => {
+  const api = await startApi();
+  const [noisy, quiet] = [api.as('acme'), api.as('globex')];
+  // At this pace a year outlasts the test, so an export that has ever started is still active.
+  const slow = { PAGE_ROWS: '1', PAUSE_MS: '50' };
+  await Promise.all([api.startWorker(slow), api.startWorker(slow)]);
+  const flood = await Promise.all(Array.from({ length: 30 }, () => noisy.create()));
+  const floodThatIs = async (state: string) =>
+    (await Promise.all(flood.map(noisy.status))).filter((each) => each.state === state);
+
+  const file = await quiet.download(await quiet.create({ from: YEAR.from, to: YEAR.from }));
+  expect(recordsOf(file)).toHaveLength(5);
+  const active = await floodThatIs('active');
+  expect(active).toHaveLength(2);
+  expect(await floodThatIs('waiting')).toHaveLength(28);
+
+  // A slot that comes free lets in just one more.
+  await noisy.cancel(active[0].id);
+  await until(async () => (await floodThatIs('waiting')).length < 28);
+  expect(await floodThatIs('active')).toHaveLength(2);
+  expect(await floodThatIs('waiting')).toHaveLength(27);
+
+  // A worker would wait for running exports before it stops.
+  await Promise.all(flood.map(noisy.cancel));
+});
+
 it('resumes from its checkpoint when the worker is killed halfway', async () => {
   const api = await startApi();
   const doomed = await api.startWorker({ ...STOPS_HALFWAY, ...SHORT_LEASE });
@@ -108,7 +157,9 @@ it('resumes from its checkpoint when the worker is killed halfway', async () => 
   await appendFile(api.pathOf(id), `"'70000`);
   // Neither may show: one row is behind the cursor, and the other is newer than the request.
   await api.sql(`UPDATE payments SET memo = 'Read twice' WHERE id = ?`, [FIRST_ID]);
-  await api.sql(`INSERT INTO payments (day, cents, memo) VALUES ('2025-12-31', 1, 'Late')`);
+  await api.sql(
+    `INSERT INTO payments (tenant, day, cents, memo) VALUES ('acme', '2025-12-31', 1, 'Late')`,
+  );
 
   const heir = await api.startWorker();
   const events = await ended();
@@ -185,14 +236,15 @@ it('keeps text as text and numbers as numbers for a spreadsheet', async () => {
   const plain = ['Café, 東京, 🧾', 'a "b",=1+1', 'one\r\n=1+1', ''];
   const api = await startApi();
   for (const memo of [...risky, ...plain])
-    await api.sql(`INSERT INTO payments (day, cents, memo) VALUES ('2026-02-01', -1205, ?)`, [
-      memo,
-    ]);
+    await api.sql(
+      `INSERT INTO payments (tenant, day, cents, memo) VALUES ('acme', '2026-02-01', -1205, ?)`,
+      [memo],
+    );
   await api.startWorker();
 
   const header = '\uFEFF"id","day","amount","memo"\r\n';
   const file = await api.download(await api.create({ from: '2026-02-01', to: '2026-02-01' }));
-  expect(String(file)).toContain(`${header}"'7000000000000002001",2026-02-01,-12.05,"'=1+1"\r\n`);
+  expect(String(file)).toContain(`${header}"'7000000000000004001",2026-02-01,-12.05,"'=1+1"\r\n`);
   expect(recordsOf(file).map(({ memo }) => memo)).toEqual([
     ...risky.map((memo) => `'${memo}`),
     ...plain,
@@ -202,7 +254,7 @@ it('keeps text as text and numbers as numbers for a spreadsheet', async () => {
   expect(String(await api.download(empty))).toBe(header);
 });
 
-it('refuses bad bodies and unknown ids', async () => {
+it('refuses bad bodies, bad tenants and unknown ids', async () => {
   const api = await startApi();
   for (const [body, reason] of [
     [[], 'must be a JSON object'],
@@ -217,6 +269,7 @@ it('refuses bad bodies and unknown ids', async () => {
     });
   }
   expect((await fetch(api.url, { method: 'POST', body: 'from=2025-01-01' })).status).toBe(400);
+  expect((await request(api.as('x'.repeat(600)).url, YEAR)).status).toBe(400);
 
   for (const id of [randomUUID(), '7', '..%2Fpayments.db', 'x'.repeat(600)]) {
     for (const path of ['', '/events', '/file'])

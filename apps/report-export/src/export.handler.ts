@@ -21,7 +21,14 @@ export class ExportHandler {
     private readonly files: ExportFiles,
   ) {}
 
-  @OnJob(exportJob, { concurrency: 2, attempts: 3, backoff: 250, lease: settings.LEASE_MS })
+  @OnJob(exportJob, {
+    concurrency: 4,
+    perKey: { concurrency: 2 },
+    // Under that limit, a killed worker keeps its exports until this ends, so it is short.
+    lease: settings.LEASE_MS,
+    attempts: 3,
+    backoff: 250,
+  })
   async export(selection: Selection, ctx: JobContext<Checkpoint>): Promise<ExportResult> {
     const file = await this.files.openToWrite(ctx.id);
     try {

@@ -3,6 +3,10 @@ import { z } from 'zod';
 
 export const exportIdSchema = z.uuid();
 
+export const tenantSchema = z
+  .string()
+  .regex(/^[a-z\d-]{1,40}$/, 'a tenant is up to 40 lower-case letters, digits and dashes');
+
 const day = z.iso.date('must be a date such as 2025-01-31');
 
 /** The days to export, both included. */
@@ -19,6 +23,7 @@ export const periodSchema = z
 export type Period = z.infer<typeof periodSchema>;
 
 const selectionSchema = z.object({
+  tenant: tenantSchema,
   period: periodSchema,
   /** The newest payment at the request, so that every run sees the same rows. JSON has no bigint. */
   throughId: z.string().regex(/^\d+$/),
@@ -41,4 +46,5 @@ export interface ExportResult {
 
 export const exportJob = defineJob<Selection, ExportResult>('export-payments', {
   schema: selectionSchema,
+  key: ({ tenant }) => tenant,
 });

@@ -21,6 +21,7 @@ import {
   exportIdSchema,
   exportJob,
   periodSchema,
+  tenantSchema,
   type Checkpoint,
   type ExportResult,
   type Period,
@@ -36,7 +37,10 @@ function statusOf({ id, state, progress, result }: Export) {
   return { id, state, rows: result?.rows ?? at?.rows ?? 0, total: result?.rows ?? at?.total };
 }
 
-@Controller('exports')
+/** The path is taken at its word. A real app takes the tenant from authentication. */
+const Tenant = () => Param('tenant', { schema: tenantSchema });
+
+@Controller('tenants/:tenant/exports')
 export class ExportsController {
   constructor(
     private readonly jobs: JobProducer,
@@ -46,27 +50,34 @@ export class ExportsController {
 
   @Post()
   @HttpCode(HttpStatus.ACCEPTED)
-  async create(@Body({ schema: periodSchema }) period: Period): Promise<{ id: string }> {
+  async create(
+    @Tenant() tenant: string,
+    @Body({ schema: periodSchema }) period: Period,
+  ): Promise<{ id: string }> {
     const id = randomUUID();
-    await this.jobs.add(exportJob, { period, throughId: await this.payments.newestId() }, { id });
+    const throughId = await this.payments.newestId();
+    await this.jobs.add(exportJob, { tenant, period, throughId }, { id });
     return { id };
   }
 
   @Get(':id')
-  async status(@Param('id') id: string) {
-    return statusOf(await this.find(id));
+  async status(@Tenant() tenant: string, @Param('id') id: string) {
+    return statusOf(await this.find(tenant, id));
   }
 
   /** Starts with the status as it is now, so a client that reconnects needs no replay. */
   @Sse(':id/events')
-  async events(@Param('id') id: string): Promise<Observable<MessageEvent>> {
-    await this.find(id);
+  async events(
+    @Tenant() tenant: string,
+    @Param('id') id: string,
+  ): Promise<Observable<MessageEvent>> {
+    await this.find(tenant, id);
     return this.jobs.watch(exportJob, id).pipe(map((job) => ({ data: statusOf(job) })));
   }
 
   @Get(':id/file')
-  async download(@Param('id') id: string): Promise<StreamableFile> {
-    const { state, payload, result } = await this.find(id);
+  async download(@Tenant() tenant: string, @Param('id') id: string): Promise<StreamableFile> {
+    const { state, payload, result } = await this.find(tenant, id);
     if (!result) throw new ConflictException(`Export ${id} is ${state}, and has no file`);
     const file = await this.files.openToRead(id);
     return new StreamableFile(file.createReadStream(), {
@@ -79,17 +90,19 @@ export class ExportsController {
   /** Only accepted: a running export stops after its page, or completes if that was the last. */
   @Delete(':id')
   @HttpCode(HttpStatus.ACCEPTED)
-  async cancel(@Param('id') id: string): Promise<void> {
-    await this.find(id);
+  async cancel(@Tenant() tenant: string, @Param('id') id: string): Promise<void> {
+    await this.find(tenant, id);
     if (!(await this.jobs.cancel(exportJob, id)))
       throw new ConflictException(`Export ${id} has already ended`);
     // One that was between two runs has ended just now, and no worker hears of that.
     await this.files.tidy(id);
   }
 
-  private async find(id: string): Promise<Export> {
+  /** Another tenant's export looks the same as none. */
+  private async find(tenant: string, id: string): Promise<Export> {
     const job = exportIdSchema.safeParse(id).success && (await this.jobs.get(exportJob, id));
-    if (!job) throw new NotFoundException('There is no such export');
+    if (!job || job.payload.tenant !== tenant)
+      throw new NotFoundException('There is no such export');
     return job;
   }
 }

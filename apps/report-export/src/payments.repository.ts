@@ -14,8 +14,13 @@ export interface Payment {
   memo: string;
 }
 
-const SELECTED = 'FROM payments WHERE day BETWEEN :from AND :to AND id <= :throughId';
-const argsOf = ({ period, throughId }: Selection) => ({ ...period, throughId: BigInt(throughId) });
+const SELECTED =
+  'FROM payments WHERE tenant = :tenant AND day BETWEEN :from AND :to AND id <= :throughId';
+const argsOf = ({ tenant, period, throughId }: Selection) => ({
+  tenant,
+  ...period,
+  throughId: BigInt(throughId),
+});
 
 /** A ledger in one SQLite file. Rows are added with rising ids, and never changed or deleted. */
 @Injectable()
@@ -37,11 +42,13 @@ export class PaymentsRepository implements OnApplicationShutdown {
     await this.db.executeMultiple(`
       PRAGMA journal_mode = WAL;
       CREATE TABLE IF NOT EXISTS payments (
-        id    INTEGER PRIMARY KEY,
-        day   TEXT    NOT NULL,
-        cents INTEGER NOT NULL,
-        memo  TEXT    NOT NULL
+        id     INTEGER PRIMARY KEY,
+        tenant TEXT    NOT NULL,
+        day    TEXT    NOT NULL,
+        cents  INTEGER NOT NULL,
+        memo   TEXT    NOT NULL
       ) STRICT;
+      CREATE INDEX IF NOT EXISTS payments_of_tenant ON payments (tenant, id);
     `);
     await this.db.execute(seed(settings.SEED_ROWS));
   }

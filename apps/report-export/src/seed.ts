@@ -12,7 +12,7 @@ const MEMOS = [
   '007',
 ];
 
-/** Fills an empty table with the same payments every time, spread over 2025. Ids pass 2^53. */
+/** Fills an empty table with the same payments every time, of two tenants in 2025. Ids pass 2^53. */
 export const seed = (rows: number): InStatement => ({
   sql: `
     WITH RECURSIVE numbers (n) AS (
@@ -20,11 +20,12 @@ export const seed = (rows: number): InStatement => ({
       UNION ALL
       SELECT n + 1 FROM numbers WHERE n + 1 < :rows
     )
-    INSERT INTO payments (id, day, cents, memo)
+    INSERT INTO payments (id, tenant, day, cents, memo)
     SELECT 7000000000000000001 + n,
+           iif(n % 2 = 0, 'acme', 'globex'),
            date('2025-01-01', (n * 365 / :rows) || ' days'),
            n * 7919 % 50000 - 5000,
-           :memos ->> (n % json_array_length(:memos))
+           :memos ->> (n / 2 % json_array_length(:memos))
     FROM numbers`,
   args: { rows: BigInt(rows), memos: JSON.stringify(MEMOS) },
 });
