@@ -5,6 +5,8 @@ import { planFaults } from './faults.js';
 import { type Ending, findJobViolations, type JobHistory, type JobRecord } from './job-checker.js';
 import { findLeftovers } from './job-leftovers.mjs';
 import { planJob } from './job-workload.mjs';
+import { findLimitViolations, type LimitEntry, type LimitHistory } from './limit-checker.js';
+import { LIMITS } from './limit-workload.mjs';
 import { failsAlways, keyOf, queueOf } from './workload.mjs';
 
 const numbers = range(4_000);
@@ -215,6 +217,11 @@ describe('jobs', () => {
     ['records: a', { records: { a: '{}' } }],
     ['ids: own', { ids: { own: 'b' } }],
     ['admitted: own', { admitted: { own: 'a' } }],
+    ['running: acme', { running: { acme: '0' } }],
+    ['parked: 4:acme0', { parked: { '4:acme0': '0' } }],
+    ['throttled: acme', { throttled: { acme: '1' } }],
+    ['grants: 4:acme1', { grants: { '4:acme1': '0' } }],
+    ['grantLog: 4:acme1', { grantLog: { '4:acme1': '1' } }],
   ])('finds the leftover "%s"', (leftover, keys) => {
     expect(findLeftovers({ ...tidy, ...keys })).toEqual([leftover]);
   });
@@ -223,5 +230,107 @@ describe('jobs', () => {
     const plans = (seed: number) => range(20).map((n) => planJob(seed, n));
     expect(plans(1)).toEqual(plans(1));
     expect(plans(1)).not.toEqual(plans(2));
+  });
+});
+
+describe('limits', () => {
+  const { globalConcurrency, perKey, lease } = LIMITS;
+  const { max, per } = perKey.rateLimit;
+
+  const start = (run: string, key: string, at = 0, pid = 1): LimitEntry => ({
+    event: 'started',
+    run,
+    n: 0,
+    key,
+    pid,
+    at,
+  });
+  const stop = (run: string, event: 'returned' | 'threw' | 'aborted' = 'returned'): LimitEntry => ({
+    event,
+    run,
+    pid: 1,
+    at: 0,
+  });
+  const freeze = (from: number, to: number, pid = 1): LimitEntry[] => [
+    { event: 'frozen', pid, at: from },
+    { event: 'thawed', pid, at: to },
+  ];
+  const killed = (pid: number): LimitEntry => ({ event: 'killed', pid, at: 0 });
+  const burst = (count: number, at: number) =>
+    range(count).flatMap(() => [start('quick', 'quick', at), { ...stop('quick'), at }]);
+
+  const fullQueue = range(globalConcurrency).map((n) => start(`run ${n}`, `key ${n}`));
+  const fullKey = range(perKey.concurrency).map((n) => start(`run ${n}`, 'key'));
+  const oneMore = (at = 0, pid = 2) => start('one more', 'key', at, pid);
+  const reaching = {
+    globalConcurrency: [...fullQueue, killed(1)],
+    'perKey.concurrency': [...fullKey, killed(1)],
+    'perKey.rateLimit': burst(max, 0),
+  };
+
+  /** Every limit is reached long before the entries of the case. */
+  function brokenBy(entries: LimitEntry[], more: Partial<LimitHistory> = {}) {
+    const before = Object.values(reaching)
+      .flat()
+      .map((entry) => ({ ...entry, at: -10 * lease }));
+    const journal = [...before, ...entries.toSorted((a, b) => a.at - b.at)];
+    const endings: Ending[] = [{ n: 0, state: 'completed' }];
+    return namesIn(findLimitViolations({ confirmed: [0], journal, endings, left: [], ...more }));
+  }
+
+  it.each<[string, LimitEntry[]]>([
+    ['a slot freed by a return', [...fullKey, stop('run 0'), oneMore()]],
+    ['a slot freed by a throw', [...fullKey, stop('run 0', 'threw'), oneMore()]],
+    ['a slot freed by an abort', [...fullKey, stop('run 0', 'aborted'), oneMore()]],
+    ['a slot freed by a kill', [...fullQueue, killed(1), oneMore()]],
+    ['a takeover from a frozen worker', [...fullKey, ...freeze(1, 2 * lease), oneMore(lease)]],
+    ['a moment to abort after a freeze', [...fullQueue, ...freeze(1, lease), oneMore(lease + 1)]],
+    ['starts that were noted late', burst(max + perKey.concurrency, 0)],
+  ])('accepts %s', (_, entries) => {
+    expect(brokenBy(entries)).toEqual([]);
+  });
+
+  it.each<[string, LimitEntry[]]>([
+    ['after another worker was killed', [killed(3), oneMore()]],
+    [
+      'while another worker is frozen',
+      [start('other', 'other', 0, 3), ...freeze(1, 2 * lease, 3), oneMore(lease)],
+    ],
+    ['before a freeze', [oneMore(lease), ...freeze(lease + 1, 3 * lease)]],
+    ['early in a freeze', [...freeze(1, 2 * lease), oneMore(lease / 4)]],
+    ['after a short freeze', [...freeze(1, lease / 2 - 1), oneMore(lease / 2)]],
+    ['long after a freeze', [...freeze(1, lease), oneMore(2 * lease)]],
+  ])('finds "over perKey.concurrency" %s', (_, entries) => {
+    expect(brokenBy([...fullKey, ...entries])).toEqual(['over perKey.concurrency']);
+  });
+
+  it('does not excuse what a worker starts after a freeze', () => {
+    const after = range(perKey.concurrency + 1).map(() => oneMore(lease + 1, 1));
+    expect(brokenBy([...fullKey, ...freeze(1, lease), ...after])).toEqual([
+      'over perKey.concurrency',
+    ]);
+  });
+
+  it('finds "over perKey.rateLimit" only within the window', () => {
+    expect(brokenBy([...burst(max, 0), ...burst(max, per - 1)])).toEqual(['over perKey.rateLimit']);
+    expect(brokenBy([...burst(max, 0), ...burst(max, per)])).toEqual([]);
+  });
+
+  it.each<[string, LimitEntry[], Partial<LimitHistory>]>([
+    ['over globalConcurrency', [...fullQueue, oneMore()], {}],
+    ['over perKey.rateLimit', burst(max + perKey.concurrency + 1, 0), {}],
+    ['limited job not completed', [], { endings: [] }],
+    ['limited job not completed', [], { endings: [{ n: 0, state: 'dead' }] }],
+    ['left of limited jobs', [], { left: ['running: key'] }],
+  ])('finds "%s" (%#)', (name, entries, more) => {
+    expect(brokenBy(entries, more)).toEqual([name]);
+  });
+
+  it.each(Object.keys(reaching))('finds that %s was never reached', (limit) => {
+    const journal = Object.entries(reaching).flatMap(([name, entries]) =>
+      name === limit ? [] : entries,
+    );
+    const violations = findLimitViolations({ confirmed: [], journal, endings: [], left: [] });
+    expect(violations['limit never reached']).toEqual([limit]);
   });
 });

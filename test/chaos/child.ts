@@ -2,13 +2,19 @@ import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
 
+export type ProcessEvent = 'frozen' | 'thawed' | 'killed';
+
 /** A process of the run. If it ends without being told to, so does the run. */
 export class Child {
   private readonly process: ChildProcess;
   private readonly exited: Promise<unknown>;
   private isEnding = false;
 
-  constructor(role: 'worker' | 'producer' | 'inspector', settings: object) {
+  constructor(
+    role: 'worker' | 'producer' | 'inspector',
+    settings: object,
+    private readonly note?: (event: ProcessEvent, pid: number) => void,
+  ) {
     const main = fileURLToPath(new URL(`${role}.mjs`, import.meta.url));
     this.process = fork(main, [JSON.stringify(settings)], { execArgv: [] });
     this.exited = once(this.process, 'exit').then(([code, signal]) => {
@@ -28,6 +34,7 @@ export class Child {
   }
 
   signal(signal: 'SIGSTOP' | 'SIGCONT'): void {
+    this.note?.(signal === 'SIGSTOP' ? 'frozen' : 'thawed', this.process.pid!);
     this.process.kill(signal);
   }
 
@@ -35,5 +42,6 @@ export class Child {
     this.isEnding = true;
     this.process.kill(signal);
     await this.exited;
+    if (signal === 'SIGKILL') this.note?.('killed', this.process.pid!);
   }
 }

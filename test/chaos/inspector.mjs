@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobProducer, REDIS_CLIENT, RedisMqAdmin } from 'nestjs-redis-mq';
 import { findLeftovers } from './job-leftovers.mjs';
-import { isJobKey, readEndings, readJobKeys } from './job-reader.mjs';
+import { job, limitedJob } from './job-queue.mjs';
+import { isKeyOf, readEndings, readJobKeys } from './job-reader.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { numberOf } from './workload.mjs';
 
@@ -25,7 +26,8 @@ async function leftByAdmin() {
 async function leftInRedis() {
   const left = [];
   for (const key of await redis.keys('*')) {
-    if (isJobKey(key) || /:mq\{.*:(seen|receipt):/.test(key)) continue;
+    if (isKeyOf(job, key) || isKeyOf(limitedJob, key) || /:mq\{.*:(seen|receipt):/.test(key))
+      continue;
     const type = await redis.type(key);
     if (type === 'stream') {
       for (const group of await redis.xinfo('GROUPS', key)) {
@@ -56,15 +58,18 @@ async function untilNone(find) {
   return found;
 }
 
+const remainsOf = async (queue) => ({
+  left: await untilNone(async () => findLeftovers(await readJobKeys(redis, queue))),
+  endings: await readEndings(app.get(JobProducer), queue),
+});
+
 const left = await untilNone(findLeft);
-const jobs = {
-  left: await untilNone(async () => findLeftovers(await readJobKeys(redis))),
-  endings: await readEndings(app.get(JobProducer)),
-};
+const jobs = await remainsOf(job);
+const limits = await remainsOf(limitedJob);
 
 const dead = [];
 for (const { target } of Object.values(queues)) {
   const letters = await admin.deadLetters(target, { limit: 10_000 });
   dead.push(...letters.map(({ payload }) => numberOf(payload)));
 }
-process.send({ left, dead, jobs });
+process.send({ left, dead, jobs, limits });

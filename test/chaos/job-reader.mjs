@@ -1,16 +1,16 @@
-// Reads what Redis holds of the job queue.
+// Reads what Redis holds of a job queue.
 import { FINAL_STATES } from './job-leftovers.mjs';
-import { endingOf, job } from './job-queue.mjs';
+import { endingOf } from './job-queue.mjs';
 
-const OWN_KEYS = `${job.name}:mq{${job.name}}:`;
+const prefixOf = ({ name }) => `${name}:mq{${name}}:`;
 
-export const isJobKey = (key) => key === job.name || key.startsWith(OWN_KEYS);
+export const isKeyOf = (job, key) => key === job.name || key.startsWith(prefixOf(job));
 
 /** In the form that `findLeftovers` takes. It reads in steps, so as not to stall Redis itself. */
-export async function readJobKeys(redis) {
+export async function readJobKeys(redis, job) {
   const keys = {};
-  for (const key of (await redis.keys('*')).filter(isJobKey)) {
-    const entries = (keys[key.slice(OWN_KEYS.length) || 'payloads'] = {});
+  for (const key of (await redis.keys('*')).filter((each) => isKeyOf(job, each))) {
+    const entries = (keys[key.slice(prefixOf(job).length) || 'payloads'] = {});
     const type = await redis.type(key);
     const scan = { hash: 'hscanStream', zset: 'zscanStream' }[type];
     if (!scan) entries[type] = '';
@@ -21,7 +21,7 @@ export async function readJobKeys(redis) {
   return keys;
 }
 
-export async function readEndings(jobs) {
+export async function readEndings(jobs, job) {
   const endings = [];
   for (const state of FINAL_STATES) {
     let cursor;

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { SendError } from 'nestjs-redis-mq';
 import { JobClient } from './job-client.mjs';
 import { MESSAGES_PER_JOB } from './job-workload.mjs';
+import { addLimitedJobs } from './limit-client.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { PRODUCERS, queueOf } from './workload.mjs';
 
@@ -25,6 +26,7 @@ async function send(n) {
 process.on('message', () => (run.areFaultsOver = true));
 process.send('ready');
 
+const limited = addLimitedJobs(app, () => run.areFaultsOver);
 const sends = [];
 const startedAt = performance.now();
 while (!run.areFaultsOver || run.confirmed < atLeast) {
@@ -36,4 +38,8 @@ while (!run.areFaultsOver || run.confirmed < atLeast) {
   }
   await sleep(20);
 }
-process.send({ sends: await Promise.all(sends), records: await jobs.finish(drainLimit) });
+process.send({
+  sends: await Promise.all(sends),
+  records: await jobs.finish(drainLimit),
+  limited: await limited,
+});

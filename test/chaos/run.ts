@@ -4,19 +4,21 @@
 //
 // With --tight-memory, messages have mixed sizes, Redis has far less memory than they take in all,
 // and the lease is the default. Otherwise it is short, so that a freeze or a silence can outlast it.
+// The job queue with limits always has a short lease of its own.
 // With --ack-early, handlers return before their work is done, and the run succeeds only if the
 // checker finds lost messages. A seed fixes the faults and the jobs; timing still varies.
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { appendFileSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { startRedis } from '../../scripts/redis-server.mjs';
 import { startProxy } from '../support/proxy.js';
 import { findViolations, type History, type Outcome, repeatsIn } from './checker.js';
-import { Child } from './child.js';
+import { Child, type ProcessEvent } from './child.js';
 import { inflictFaults, MEAN_PAUSE, type Member, planFaults } from './faults.js';
 import { findJobViolations, type JobHistory, type JobRecord } from './job-checker.js';
 import { jobFigures } from './job-figures.js';
+import { findLimitViolations, limitFigures, type LimitHistory } from './limit-checker.js';
 import { monitor } from './monitor.js';
 import { PRODUCERS, WORKERS } from './workload.mjs';
 
@@ -46,12 +48,22 @@ const workload = flags['tight-memory']
 
 const { maxmemory } = workload;
 
-type Run = History & { jobs: JobHistory };
-type Report = { sends: [number, Outcome][]; records: JobRecord[] };
-type Remains = Pick<History, 'dead' | 'left'> & { jobs: Pick<JobHistory, 'endings' | 'left'> };
+type Run = History & { jobs: JobHistory; limits: LimitHistory };
+type Report = { sends: [number, Outcome][]; records: JobRecord[]; limited: number[] };
+type Remains = Pick<History, 'dead' | 'left'> &
+  Record<'jobs' | 'limits', Pick<JobHistory, 'endings' | 'left'>>;
+
+const readEntries = (file: string) =>
+  (readFileSync(file, 'utf8').match(/.+/g) ?? []).map((line) => JSON.parse(line));
 
 async function recordHistory(folder: string): Promise<Run> {
-  const journals = { journal: join(folder, 'journal'), jobJournal: join(folder, 'job-journal') };
+  const journals = {
+    journal: join(folder, 'journal'),
+    jobJournal: join(folder, 'job-journal'),
+    limitJournal: join(folder, 'limit-journal'),
+  };
+  const note = (event: ProcessEvent, pid: number) =>
+    appendFileSync(journals.limitJournal, `${JSON.stringify({ event, pid, at: Date.now() })}\n`);
   const common = { ...workload, seed, drainLimit: DRAIN_LIMIT };
   const config = `--appendonly yes --appendfsync always --maxmemory ${maxmemory ?? 0} --slowlog-log-slower-than 1000`;
   const server = await startRedis({ args: config.split(' ') });
@@ -62,7 +74,7 @@ async function recordHistory(folder: string): Promise<Run> {
         const proxy = await startProxy(server);
         const member = { name: `${role} ${index + 1}`, proxy } as Member;
         member.restart = async () => {
-          member.child = new Child(role, { url: proxy.url, index, ...common, ...settings });
+          member.child = new Child(role, { url: proxy.url, index, ...common, ...settings }, note);
           await member.child.nextMessage();
         };
         await member.restart();
@@ -93,16 +105,19 @@ async function recordHistory(folder: string): Promise<Run> {
   const jobs = {
     ...remains.jobs,
     records: reports.flatMap(({ records }) => records),
-    journal: (readFileSync(journals.jobJournal, 'utf8').match(/.+/g) ?? []).map((line) =>
-      JSON.parse(line),
-    ),
+    journal: readEntries(journals.jobJournal),
     givesWay: maxmemory !== undefined,
   };
+  const limits = {
+    ...remains.limits,
+    confirmed: reports.flatMap(({ limited }) => limited),
+    journal: readEntries(journals.limitJournal),
+  };
   const sends = new Map(reports.flatMap((report) => report.sends));
-  return { ...remains, sends, completions, load, maxmemory, jobs };
+  return { ...remains, sends, completions, load, maxmemory, jobs, limits };
 }
 
-function printFigures({ sends, completions, dead, load, jobs }: Run): void {
+function printFigures({ sends, completions, dead, load, jobs, limits }: Run): void {
   const count = (outcome: Outcome) => [...sends.values()].filter((is) => is === outcome).length;
   const duplicates = repeatsIn(completions.map(({ n }) => n));
   const figures = {
@@ -118,6 +133,7 @@ function printFigures({ sends, completions, dead, load, jobs }: Run): void {
     'dead-lettered': dead.length,
     'duplicate runs': `${duplicates.length}${examples(duplicates)}`,
     ...jobFigures(jobs),
+    ...limitFigures(limits),
     'most memory': `${(load.memory / MIB).toFixed(1)} MiB`,
     'longest call': `${load.longestCall.toFixed(1)} ms`,
   };
@@ -137,7 +153,11 @@ process.once('exit', () => rmSync(folder, { recursive: true }));
 process.once('SIGINT', () => process.exit(130));
 
 const history = await recordHistory(folder);
-const violations = { ...findViolations(history), ...findJobViolations(history.jobs) };
+const violations = {
+  ...findViolations(history),
+  ...findJobViolations(history.jobs),
+  ...findLimitViolations(history.limits),
+};
 printFigures(history);
 console.log();
 for (const [name, cases] of Object.entries(violations)) {

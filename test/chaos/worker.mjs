@@ -3,7 +3,9 @@ import { appendFileSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OnJob } from 'nestjs-redis-mq';
 import { runJob } from './job-handler.mjs';
-import { job } from './job-queue.mjs';
+import { job, limitedJob } from './job-queue.mjs';
+import { runLimitedJob } from './limit-handler.mjs';
+import { LIMITS } from './limit-workload.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { failsAlways, failsOnce, numberOf, payloadOf } from './workload.mjs';
 
@@ -51,6 +53,7 @@ const app = await startApp([
     provider(name, decorator, handleMessage),
   ),
   provider(job.name, (common) => OnJob(job, common), runJob),
+  provider(limitedJob.name, (common) => OnJob(limitedJob, { ...common, ...LIMITS }), runLimitedJob),
 ]);
 app.enableShutdownHooks();
 process.send('ready');
