@@ -92,7 +92,8 @@ export function rerunContract(start: StartApp, source: SourceUnderTest, target: 
       if (payload !== 'other' && !isDone) throw new PostponeError(0);
     };
     const app = await start({ providers: [handler(source.on({ concurrency }), handle)] });
-    await Promise.all(range(150).map((n) => source.send(app, n)));
+    // Far more than a prefetch, which grows with the concurrency, even in one of three partitions.
+    await Promise.all(range(150 * concurrency).map((n) => source.send(app, n)));
     await source.send(app, 'other');
     await until(() => runs.has('other'));
     expect([...runs.values()].filter((count) => count > 1).length).toBeGreaterThan(10);
