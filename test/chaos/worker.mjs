@@ -12,6 +12,9 @@ import { failsAlways, failsOnce, numberOf, payloadOf } from './workload.mjs';
 // All workers append to one file, synchronously: its order is the true one, and outlives `kill -9`.
 const journal = openSync(settings.journal, 'a');
 
+/** So long that a worker which ends always has acknowledged work left to do. */
+const EARLY_BY = 1_000;
+
 async function work(payload, { attempt }) {
   const n = numberOf(payload);
   if (payload !== payloadOf(n, settings.hasMixedSizes)) throw new Error(`${n} arrived damaged`);
@@ -27,13 +30,14 @@ function workOnBatch(payloads, ctx) {
 }
 
 async function handleMessage(payload, ctx) {
-  const done = Array.isArray(payload) ? workOnBatch(payload, ctx) : work(payload, ctx);
-  // Returning is what acknowledges. Work that was made to fail still fails, so only faults lose.
+  const run = () => (Array.isArray(payload) ? workOnBatch(payload, ctx) : work(payload, ctx));
+  // Returning is what acknowledges. Work that was made to fail still fails.
   const mayFail = [payload]
     .flat()
     .map(numberOf)
     .some((n) => failsAlways(n) || failsOnce(n));
-  if (!settings.ackEarly || mayFail) await done;
+  if (!settings.ackEarly || mayFail) await run();
+  else void sleep(EARLY_BY).then(run);
 }
 
 function provider(name, decorator, handle) {
