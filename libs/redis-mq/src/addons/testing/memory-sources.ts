@@ -12,7 +12,6 @@ import { Timer } from '../../support/clock.js';
 import type { MemoryJobs } from './memory-jobs.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 import type { MemoryStream } from './memory-stream.js';
-import type { Watchers } from './watchers.js';
 
 type Copy = Delivery & { readonly item: Item };
 
@@ -136,10 +135,12 @@ export function broadcastSource(
   };
 }
 
-function following(queue: { watchers: Watchers; readers: number }): Pick<Source, 'open' | 'close'> {
+function following(queue: MemoryQueue | MemoryStream): Pick<Source, 'open' | 'close'> {
   let stop: (() => void) | undefined;
   return {
     async open(listener: SourceListener) {
+      // An app can boot with no turn of the event loop, in which overdue timers would have fired.
+      queue.clock.skip(0);
       queue.readers++;
       stop = queue.watchers.add(() => listener.changed());
     },

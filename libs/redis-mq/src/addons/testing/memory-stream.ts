@@ -32,7 +32,7 @@ export class MemoryStream {
 
   constructor(
     readonly name: string,
-    private readonly clock: MovableClock,
+    readonly clock: MovableClock,
   ) {
     this.watchers = new Watchers(clock);
   }
