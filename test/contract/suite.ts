@@ -14,6 +14,7 @@ import { jobResultsContract } from './job-results.js';
 import { streamKeysContract } from './keys.js';
 import { poolContract } from './pools.js';
 import { rescheduleContract } from './rescheduling.js';
+import { scheduleContract } from './schedules.js';
 import { sources } from './sources.js';
 import { throttlingContract } from './throttling.js';
 
@@ -41,5 +42,6 @@ export function describeContract(start: StartApp): void {
     describe('under limits', () => jobLimitsContract(start));
     describe('that are cancelled', () => jobCancelContract(start));
   });
+  describe('schedules', () => scheduleContract(start));
   describe('streams', () => streamKeysContract(start));
 }

@@ -10,6 +10,7 @@ export {
   OnJob,
   OnListItem,
   OnPattern,
+  OnSchedule,
   OnStreamMessage,
 } from './nest/handler.decorators.js';
 export type { Backoff, DurableHandlerOptions } from './engine/consumer/handler-options.js';
@@ -60,6 +61,11 @@ export {
 export type { Job, JobState } from './queues/job/job.js';
 export { JobFailedError, JobNotFoundError, JobWaitError } from './queues/job/job-errors.js';
 
+export { JobScheduler, type ScheduleDefinition } from './queues/schedule/job-scheduler.js';
+export type { ScheduleHandlerOptions } from './queues/schedule/schedule-options.js';
+export type { ListSchedulesOptions } from './queues/schedule/schedule-queries.js';
+export type { Schedule, SchedulePage } from './queues/schedule/schedule.js';
+
 export { type ObserveStreamOptions, StreamReader } from './queues/stream/stream-reader.js';
 export { ChannelSubscriber, type SubscribeOptions } from './queues/pubsub/channel-subscriber.js';
 export type { ObservedMessage } from './engine/consumer/observe.js';
@@ -80,7 +86,7 @@ export {
 export type { QueueReport } from './admin/overview.js';
 export type { RangeOptions } from './admin/stream-operations.js';
 export type { DeadLetter, QueuedMessage, StoredMessage } from './message/stored-message.js';
-export type { GroupTarget, Target, ViewTarget } from './admin/target.js';
+export type { GroupTarget, ScheduleTarget, Target, ViewTarget } from './admin/target.js';
 export type { ConsumerInfo } from './queues/stream/stream-admin.js';
 export type { QueueStats } from './engine/ledger/queue.js';
 

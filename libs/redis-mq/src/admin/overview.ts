@@ -3,6 +3,7 @@ import type { Listing } from '../engine/catalog.js';
 import { type QueueTotals, report, totalsOf, type WorkerInfo } from '../engine/ledger/inspector.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
+import type { ScheduleSummary } from '../queues/schedule/redis-schedule-store.js';
 
 /** How one queue is doing. For a partitioned stream, all its partitions together. */
 export interface QueueReport {
@@ -30,6 +31,8 @@ export interface QueueReport {
   fault?: string;
   /** For a stream: its entries, history included, and whether anything trims it or ever has. */
   stream?: { length: number; partitions: number; isTrimmed: boolean };
+  /** For a job that has schedules. */
+  schedules?: ScheduleSummary;
 }
 
 /** Queues inspected at once: quick for hundreds, and no burst for Redis. */
@@ -65,6 +68,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     throughput: sum((part) => part.throughput),
     totals: totalsOf((counter) => sum((part) => part.totals[counter])),
     stream: kind === 'stream' ? await describeStream(redis, name) : undefined,
+    schedules: kind === 'job' ? await redis.schedules.summarize(name) : undefined,
   };
 }
 

@@ -4,12 +4,21 @@ import { DEAD_STEP, chunksOf, type Queue, type QueueStats } from '../engine/ledg
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import type { QueueRef } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import type { AddedJob } from '../queues/job/job-producer.js';
+import {
+  identify,
+  type ListSchedulesOptions,
+  listRules,
+  listSchedules,
+  refuseUnknown,
+} from '../queues/schedule/schedule-queries.js';
+import type { SchedulePage } from '../queues/schedule/schedule.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
 import { type DeadLetter, present, type QueuedMessage } from '../message/stored-message.js';
 import { StreamOperations } from './stream-operations.js';
-import { readTarget, type Target, type ViewTarget } from './target.js';
+import { readTarget, type ScheduleTarget, type Target, type ViewTarget } from './target.js';
 
 /** One page of messages. */
 export interface PageOptions {
@@ -58,6 +67,8 @@ export interface KeyBacklog {
   key: string;
   waiting: number;
 }
+
+type PauseTarget = Target | ScheduleTarget | { handler: string };
 
 const pageRules: rule.Rules<PageOptions> = {
   offset: rule.integer(0),
@@ -196,6 +207,24 @@ export class RedisMqAdmin extends StreamOperations {
       .map(([key, waiting]) => ({ key, waiting }));
   }
 
+  /** A page of the schedules of one `job`, or of all, with their next run and last outcome. */
+  async schedules(
+    options: ListSchedulesOptions & { job?: QueueRef<'job'> } = {},
+  ): Promise<SchedulePage> {
+    const { job, ...page } = options;
+    return await listSchedules(
+      this.broker.schedules,
+      job,
+      rule.readOptions('schedules', page, listRules),
+    );
+  }
+
+  /** Runs a schedule now, as `JobScheduler.trigger` does. */
+  async trigger({ schedule, job = String(schedule) }: ScheduleTarget): Promise<AddedJob> {
+    const [{ name }, id] = identify(job, schedule);
+    return (await this.broker.schedules.trigger(name, id)) ?? refuseUnknown(name, id);
+  }
+
   /**
    * Deletes the messages that wait, for a worker, their time or a retry, and gives how many. Those that are
    * running or dead stay. A group skips its entries, which stay for other groups.
@@ -215,29 +244,40 @@ export class RedisMqAdmin extends StreamOperations {
   /**
    * Deletes a queue with every key of the library for it, and gives whether it existed. Of a stream, it deletes
    * the group if one is named, and otherwise all. Unless forced, it refuses a queue with live workers, unfinished
-   * messages or dead letters.
+   * messages, dead letters or schedules.
    */
   async remove(target: ViewTarget, options: { force?: boolean } = {}): Promise<boolean> {
     const { force = false } = rule.readOptions<typeof options>('remove', options, {
       force: rule.flag,
     });
-    return await this.broker.remove(readTarget(target, { needsGroup: false }), force);
+    const address = readTarget(target, { needsGroup: false });
+    const { kind, name } = address;
+    if (!force && kind === 'job' && (await this.broker.schedules.list(name, '', 0)).next)
+      throw new ConfigurationError(`"${name}" has schedules. To remove it all the same, force it.`);
+    return await this.broker.remove(address, force);
   }
 
   /**
    * Stops the handlers of a queue in every process, within a second, until `resume`. Running
-   * messages finish. A handler's name stands for all the queues that it reads.
+   * messages finish. A handler's name stands for all the queues that it reads. A schedule makes no jobs
+   * while it is paused, and does not catch up on them.
    */
-  pause(target: Target | { handler: string }): Promise<void> {
+  pause(target: PauseTarget): Promise<void> {
     return this.setPaused(target, true);
   }
 
   /** Ends a pause. */
-  resume(target: Target | { handler: string }): Promise<void> {
+  resume(target: PauseTarget): Promise<void> {
     return this.setPaused(target, false);
   }
 
-  private async setPaused(target: Target | { handler: string }, paused: boolean): Promise<void> {
+  private async setPaused(target: PauseTarget, paused: boolean): Promise<void> {
+    if (rule.isObject(target) && 'schedule' in target) {
+      const { schedule, job = String(schedule) } = target as ScheduleTarget;
+      const [{ name }, id] = identify(job, schedule);
+      if (await this.broker.schedules.setPaused(name, id, paused)) return;
+      refuseUnknown(name, id);
+    }
     const handler = rule.isObject(target) && 'handler' in target ? target.handler : undefined;
     const queues = await (handler === undefined
       ? this.queuesOf(target as Target)

@@ -20,6 +20,12 @@ export type Target<Payload = unknown> =
 export type ViewTarget<Payload = unknown> =
   Target<Payload> | { stream: QueueRef<'stream', Payload> };
 
+/** One schedule. A declared one needs only its name. */
+export interface ScheduleTarget {
+  schedule: string | number | bigint;
+  job?: QueueRef<'job'>;
+}
+
 /** Checks a target, and gives its plain names and its contract. */
 export function readTarget(
   target: unknown,

@@ -3,12 +3,14 @@ import type { Subscription } from '../engine/consumer/subscription.js';
 import type { Queue, QueueAddress } from '../engine/ledger/queue.js';
 import type { Destination, Outgoing, Writer } from '../engine/producer/writer.js';
 import type { JobStore } from '../queues/job/job.js';
+import type { ScheduleStore } from '../queues/schedule/schedule.js';
 import type { Clock } from '../support/clock.js';
 
 /** Where messages live. Everything above it runs the same on Redis and in the testing kit. */
 export abstract class Broker implements Writer {
   abstract readonly clock: Clock;
   abstract readonly jobs: JobStore;
+  abstract readonly schedules: ScheduleStore;
 
   /** Rejects if the broker can never work as configured. */
   abstract check(): Promise<void>;

@@ -16,6 +16,7 @@ import { JobDriver } from '../queues/job/job-driver.js';
 import type { JobStore } from '../queues/job/job.js';
 import { ListDriver } from '../queues/list/list-driver.js';
 import { ChannelDriver } from '../queues/pubsub/channel-driver.js';
+import { RedisScheduleStore } from '../queues/schedule/redis-schedule-store.js';
 import { explainPartitioned } from '../queues/stream/partitions.js';
 import { StreamDriver } from '../queues/stream/stream-driver.js';
 import { Connections } from '../redis/connections.js';
@@ -37,6 +38,7 @@ export class RedisBroker extends Broker implements Services {
   readonly presence: Presence;
   readonly catalog: Catalog;
   readonly buffers: SendBuffers;
+  readonly schedules: RedisScheduleStore;
   readonly drivers: {
     stream: StreamDriver;
     list: ListDriver;
@@ -77,6 +79,11 @@ export class RedisBroker extends Broker implements Services {
       job: new JobDriver(this),
       channel: new ChannelDriver(this, settings.shardedPubSub),
     };
+    this.schedules = new RedisScheduleStore(
+      this,
+      (name) => this.drivers.job.ledgersOf({ kind: 'job', name }, undefined)[0]!,
+      (destination) => this.roomMaker.makeRoom(destination),
+    );
   }
 
   get jobs(): JobStore {
@@ -124,7 +131,7 @@ export class RedisBroker extends Broker implements Services {
   }
 
   async close(limit: number): Promise<void> {
-    await this.buffers.close(limit);
+    await Promise.all([this.buffers.close(limit), this.schedules.buffers.close(limit)]);
     this.scheduler.close();
     this.drivers.channel.subscriber.close();
     this.connections.close();

@@ -5,6 +5,7 @@ import { Pool } from '../engine/consumer/pool.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import { Isolation } from '../engine/consumer/isolation.js';
 import { ConfigurationError } from '../message/errors.js';
+import { Ticker } from '../queues/schedule/ticker.js';
 import { type Clock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
 import { Chain, type HandlerCall, type SendCall } from '../message/middleware.js';
@@ -76,11 +77,15 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   /** The caller opens and starts the consumer; `drain` stops it. */
   add(subscription: Subscription, handler: Handler, onStop?: () => void): Consumer {
     if (this.deadline !== undefined) throw new Error('The application is shutting down.');
-    const { identity, settings } = subscription;
+    const { identity, settings, mode } = subscription;
     if (settings.pool !== undefined) this.poolNamed(settings.pool, identity.handler);
     const limiter = settings.rateLimit && this.broker.rateLimiter(subscription);
     const sources = this.broker.sources(subscription);
-    const consumer = new Consumer(subscription, handler, sources, limiter, this);
+    const ticker =
+      mode.kind === 'job' && !mode.readsDeadLetters
+        ? new Ticker(subscription, this.broker.schedules, this.clock, this.events)
+        : undefined;
+    const consumer = new Consumer(subscription, handler, sources, limiter, this, ticker);
     this.consumers.set(consumer, onStop);
     return consumer;
   }

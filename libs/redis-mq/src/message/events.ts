@@ -43,6 +43,13 @@ export type RedisMqEvent =
       id?: string;
       error?: Error;
     })
+  /** Occurrences of a schedule were left out: they fell in a downtime, or the last was unfinished. */
+  | (HandlerIdentity & {
+      type: 'skipped';
+      schedule: string;
+      reason: 'missed' | 'overlap';
+      count: number;
+    })
   /** This process took over the messages of a worker that died. */
   | (HandlerIdentity & { type: 'recovered'; count: number })
   /** Messages of this process are no longer its own: taken over, or deleted by hand. */

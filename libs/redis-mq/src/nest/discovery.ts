@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { AnyHandlerOptions } from '../broker/handler-options.js';
 import { resolveSubscription, type Subscription } from '../engine/consumer/subscription.js';
 import { ConfigurationError } from '../message/errors.js';
+import { scheduleMode } from '../queues/schedule/schedule-options.js';
 import { flag, isObject, readValue } from '../support/rules.js';
 import { type HandlerMetadata, handlersOf } from './handler.decorators.js';
 import { type Host, hostsOf, type NestModule } from './internals/container.js';
@@ -54,7 +55,9 @@ export class Discovery {
           { name, mode, source: redirect(declared, source), options: merge(options, changes) },
           this.settings.defaults,
         );
-        found.push({ host, prototype, owner, method, subscription });
+        const handler = { host, prototype, owner, method, subscription };
+        if (mode === scheduleMode) refuseSharedName(handler, [...running, ...found]);
+        found.push(handler);
       }
     }
     return found.filter((handler) => !running.some((other) => isSame(handler, other)));
@@ -91,10 +94,25 @@ function isSame(a: DiscoveredHandler, b: DiscoveredHandler): boolean {
   );
 }
 
+/** Two schedules of one name would pass for two versions of one, and run each other's jobs. */
+function refuseSharedName(own: DiscoveredHandler, others: readonly DiscoveredHandler[]): void {
+  const { identity, settings } = own.subscription;
+  const isRival = (other: DiscoveredHandler): boolean =>
+    other.subscription.mode === scheduleMode &&
+    other.subscription.identity.handler === identity.handler &&
+    !(isSame(own, other) && other.subscription.settings.declares === settings.declares);
+  if (!others.some(isRival)) return;
+  throw new ConfigurationError(
+    `${identity.handler}: two schedules have this name. Give each its own "name".`,
+  );
+}
+
 function redirect(declared: unknown, source: HandlerOverride['source']): unknown {
   const contract: unknown = Array.isArray(declared) ? declared[0] : declared;
   const rename = (name: unknown): unknown =>
-    typeof name === 'string' && name !== '' && isObject(contract) ? { ...contract, name } : name;
+    typeof name === 'string' && name !== '' && isObject(contract) && 'kind' in contract
+      ? { ...contract, name }
+      : name;
   if (source === undefined) return declared;
   return Array.isArray(source) ? source.map(rename) : rename(source);
 }

@@ -40,11 +40,10 @@ export class EventLogger {
   }
 
   /** Lists the handlers that run, as Nest lists routes, so that a forgotten provider shows. */
-  announce(handlers: readonly HandlerIdentity[]): void {
-    for (const { handler, source, group } of handlers) {
-      this.logger.log(
-        printable(`${handler} reads "${source}"${group ? ` in the group "${group}"` : ''}`),
-      );
+  announce(handlers: readonly (HandlerIdentity & { summary: string | undefined })[]): void {
+    for (const { handler, source, group, summary } of handlers) {
+      const reads = `reads "${source}"${group ? ` in the group "${group}"` : ''}`;
+      this.logger.log(printable(`${handler} ${summary ?? reads}`));
     }
     if (handlers.length === 0) this.logger.log('No handler runs in this process');
   }
@@ -104,6 +103,12 @@ export class EventLogger {
           error,
           count,
         };
+      }
+      case 'skipped': {
+        const { schedule, reason, count } = event;
+        const cause = reason === 'missed' ? 'no worker was up' : 'the last run is unfinished';
+        const text = `${about}: the schedule "${schedule}" skipped ${count === 1 ? '1 occurrence' : `${count} occurrences`}: ${cause}.`;
+        return { level: 'warn', topic: `${topic} ${reason}`, text, count };
       }
       case 'recovered':
         return {

@@ -17,6 +17,7 @@ import {
   channelMode,
   patternMode,
 } from '../queues/pubsub/channel-options.js';
+import { type ScheduleHandlerOptions, scheduleMode } from '../queues/schedule/schedule-options.js';
 import { type StreamHandlerOptions, streamMode } from '../queues/stream/stream-options.js';
 import { noteVersion } from './method-versions.js';
 
@@ -95,6 +96,17 @@ export function OnJob<Result, Received>(
 ): HandlerDecorator<Received, BatchContext, Eventually<Result | Observable<Result>>>;
 export function OnJob(job: unknown, options?: AnyHandlerOptions): MethodDecorator {
   return handlerOf(jobMode, job, options);
+}
+
+/**
+ * Runs on a schedule, once across all processes: at a cron expression of five or six fields, or `every` so many
+ * milliseconds. Each occurrence is a job, whose payload is `{ dueAt: Date }`.
+ */
+export function OnSchedule(
+  timing: string | { every: number },
+  options?: ScheduleHandlerOptions,
+): MethodDecorator {
+  return handlerOf(scheduleMode, timing, options);
 }
 
 /**

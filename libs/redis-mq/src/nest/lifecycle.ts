@@ -143,7 +143,10 @@ export class Lifecycle {
   private startWaiting(): void {
     const consumers = this.waiting.splice(0);
     for (const consumer of consumers) consumer.start();
-    if (consumers.length > 0) this.logger.announce(consumers.map((consumer) => consumer.status));
+    if (consumers.length > 0)
+      this.logger.announce(
+        consumers.map(({ status, companion }) => ({ ...status, summary: companion?.summary })),
+      );
     for (const message of this.warnings.splice(0)) this.runtime.events.warn(message);
   }
 }

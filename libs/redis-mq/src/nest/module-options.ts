@@ -10,10 +10,12 @@ import {
   type HandlerDefaults,
 } from '../broker/handler-options.js';
 import type { QueueKind, QueueRef } from '../message/contract.js';
+import type { SchedulePolicy, ScheduleTiming } from '../queues/schedule/schedule-options.js';
 import * as rule from '../support/rules.js';
 
 /** What configuration can change about one handler. */
-export interface HandlerOverride extends Omit<AnyHandlerOptions, 'name'> {
+export interface HandlerOverride
+  extends Omit<AnyHandlerOptions, 'name'>, ScheduleTiming, SchedulePolicy {
   /** Replaces what the decorator reads. A plain name keeps the rest of its contract. */
   source?: QueueRef<QueueKind> | readonly QueueRef<'list'>[];
   /** `false` leaves the handler out. */

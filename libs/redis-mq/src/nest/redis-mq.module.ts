@@ -20,6 +20,7 @@ import { ConfigurationError } from '../message/errors.js';
 import { EventBus } from '../message/events.js';
 import { ChannelProducer } from '../queues/pubsub/channel-producer.js';
 import { ChannelSubscriber } from '../queues/pubsub/channel-subscriber.js';
+import { JobScheduler } from '../queues/schedule/job-scheduler.js';
 import { StreamProducer } from '../queues/stream/stream-producer.js';
 import { StreamReader } from '../queues/stream/stream-reader.js';
 import { HandlersModule } from './handlers.module.js';
@@ -76,6 +77,7 @@ const providers: FactoryProvider[] = [
     JobProducer,
     ({ sender, broker, clock }) => new JobProducer(sender, broker.jobs, clock),
   ),
+  onRuntime(JobScheduler, (runtime) => new JobScheduler(runtime.broker.schedules, runtime)),
   onRuntime(StreamReader, (runtime) => new StreamReader(runtime)),
   onRuntime(ChannelSubscriber, (runtime) => new ChannelSubscriber(runtime)),
   onRuntime(RedisMqAdmin, ({ broker }) => new RedisMqAdmin(broker)),

@@ -10,6 +10,7 @@ import { pause, resume } from './commands/pause.js';
 import { peek } from './commands/peek.js';
 import { remove } from './commands/remove.js';
 import { rewind } from './commands/rewind.js';
+import { schedule } from './commands/schedule.js';
 import { send } from './commands/send.js';
 import { stats } from './commands/stats.js';
 import { tail } from './commands/tail.js';
@@ -32,6 +33,7 @@ export const PROGRAM: CommandGroup = {
     tail,
     send,
     dead,
+    schedule,
     pause,
     resume,
     rewind,

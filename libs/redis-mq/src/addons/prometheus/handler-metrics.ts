@@ -58,6 +58,10 @@ export function addHandlerMetrics(registry: Registry, runtime: Runtime): void {
   const dropped = counter('dropped', 'Messages that will never be handled.', reasons);
   const recovered = counter('recovered', 'Messages taken over from dead workers.');
   const leasesLost = counter('leases_lost', 'Messages that other workers took over.');
+  const skipped = counter('skipped', 'Occurrences of schedules that were left out.', [
+    { reason: 'missed' },
+    { reason: 'overlap' },
+  ]);
   const duration = new Histogram<string>({
     name: 'redis_mq_handler_duration_seconds',
     help: 'Time in the handler, for each message.',
@@ -74,6 +78,8 @@ export function addHandlerMetrics(registry: Registry, runtime: Runtime): void {
     switch (event.type) {
       case 'dropped':
         return dropped.inc({ ...labels, reason: event.reason }, event.count);
+      case 'skipped':
+        return skipped.inc({ ...labels, reason: event.reason }, event.count);
       case 'recovered':
         return recovered.inc(labels, event.count);
       case 'lease-lost':

@@ -11,6 +11,11 @@ const GAUGES: [name: string, help: string, valueOf: (queue: QueueReport) => numb
   ['dead', 'Dead letters.', (queue) => queue.dead],
   ['workers', 'Workers with a recent heartbeat.', (queue) => queue.workers.length],
   ['paused', '1 while the queue is paused.', (queue) => Number(queue.paused)],
+  [
+    'schedule_overdue_seconds',
+    'Since the most overdue of its schedules was due.',
+    ({ schedules }) => (schedules ? schedules.overdueBy / 1_000 : null),
+  ],
 ];
 
 /** Gauges read from Redis at each scrape. If that fails they are absent, and never stale. */

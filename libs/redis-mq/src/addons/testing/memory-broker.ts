@@ -13,6 +13,7 @@ import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js'
 import type { Clock } from '../../support/clock.js';
 import { MemoryJobStore } from './memory-job-store.js';
 import { removeQueue } from './memory-removal.js';
+import { MemoryScheduleStore } from './memory-schedule-store.js';
 import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
 import type { MemoryStore, StoredSend } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
@@ -21,6 +22,7 @@ import { MemorySubscriber } from './memory-subscriber.js';
 export class MemoryBroker extends Broker {
   readonly clock: Clock;
   readonly jobs: MemoryJobStore;
+  readonly schedules: MemoryScheduleStore;
   private readonly subscriber: MemorySubscriber;
 
   constructor(
@@ -32,6 +34,7 @@ export class MemoryBroker extends Broker {
     super();
     this.clock = store.clock;
     this.jobs = new MemoryJobStore(store);
+    this.schedules = new MemoryScheduleStore(store);
     this.subscriber = new MemorySubscriber(store.clock, settings.shardedPubSub);
     store.subscribers.add(this.subscriber);
   }

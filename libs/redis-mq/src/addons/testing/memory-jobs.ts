@@ -4,7 +4,8 @@ import type { QueueStats } from '../../engine/ledger/queue.js';
 import type { Retention } from '../../message/contract.js';
 import { type Content, sizeOf } from '../../message/message.js';
 import type { OutgoingJob } from '../../queues/job/job-format.js';
-import { hasEnded, type JobState, type StoredJob } from '../../queues/job/job.js';
+import type { AddedJob } from '../../queues/job/job-producer.js';
+import { hasEnded, type JobState, type Occurrence, type StoredJob } from '../../queues/job/job.js';
 import { reasonOf } from '../../support/reason.js';
 import { MemoryLimits } from './memory-limits.js';
 import { MemoryLines } from './memory-lines.js';
@@ -20,6 +21,8 @@ export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field]
   item: Item;
   /** Its place in the order of adding. */
   readonly serial: number;
+  /** Jobs that have this in common run one at a time. It is the id, or that of a schedule. */
+  readonly sharedId: string;
   readonly scheduledFor: number | undefined;
   /** Each is called with the job that it is to follow from now on. */
   readonly watchers: Set<(job: MemoryJob | undefined) => void>;
@@ -31,11 +34,14 @@ export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field]
   abort?: () => void;
 };
 
+type Placement = Omit<OutgoingJob, 'content' | 'size'> & { occurrence?: Occurrence };
+
 /** The jobs of one name. */
 export class MemoryJobs extends MemoryQueue {
   /** The ids of jobs that have expired and that no handler has reported. */
   readonly unreported: string[] = [];
   readonly limits: MemoryLimits = new MemoryLimits(this.clock);
+  onOccurrenceEnd: ((job: MemoryJob) => void) | undefined;
   private retention: Retention = DEFAULT_RETENTION;
   private readonly byToken = new Map<string, MemoryJob>();
   private readonly byId = new Map<string, MemoryJob>();
@@ -58,17 +64,19 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   /** Gives the id, or nothing if it is pending and is to be kept. */
-  addJob(content: Content, message: OutgoingJob, dueAt: number | undefined): string | undefined {
-    const { jobId, ifPending, priority, key, ttl } = message;
+  addJob(content: Content, message: Placement, dueAt: number | undefined): string | undefined {
+    const { jobId, ifPending, priority, key, ttl, occurrence } = message;
     const now = this.clock.now();
     this.retain(message.retention);
     const older = jobId === undefined ? undefined : this.byId.get(jobId);
-    if (older && !hasEnded(older) && ifPending !== 'replace') return undefined;
+    if (older && !hasEnded(older) && (ifPending !== 'replace' || older.occurrence))
+      return undefined;
 
     const serial = ++this.lastSerial;
-    const id = jobId ?? `${Math.floor(now * 1_000)}-${999 + serial}`;
+    const ownId = `${Math.floor(now * 1_000)}-${999 + serial}`;
+    const id = occurrence ? ownId : (jobId ?? ownId);
     const token = randomUUID();
-    const scheduledFor = dueAt !== undefined && dueAt > now ? dueAt : undefined;
+    const scheduledFor = dueAt !== undefined && dueAt > now ? dueAt : occurrence?.dueAt;
     const job: MemoryJob = {
       token,
       id,
@@ -76,8 +84,10 @@ export class MemoryJobs extends MemoryQueue {
       key,
       priority,
       serial,
+      sharedId: jobId ?? id,
+      occurrence,
       scheduledFor,
-      item: { id, token, source: this.name, content, attempt: 1 },
+      item: { id, token, source: this.name, content, attempt: 1, occurrence },
       state: 'scheduled',
       attempts: 0,
       addedAt: now,
@@ -87,13 +97,25 @@ export class MemoryJobs extends MemoryQueue {
       stopTimers: [],
     };
     this.byToken.set(token, job);
-    this.byId.set(id, job);
+    this.byId.set(id, job).set(job.sharedId, job);
     if (older?.state === 'active') older.isSuperseded = true;
     else if (older && !hasEnded(older)) this.discard(older);
-    if (scheduledFor === undefined) this.admit(job);
+    if (scheduledFor === undefined || occurrence) this.admit(job);
     else job.stopTimers.push(this.clock.at(scheduledFor, () => this.admit(job)));
     this.expectExpiry(job);
     return id;
+  }
+
+  /** Gives the unfinished job of the schedule instead, if that must not be overlapped. */
+  addOccurrence(
+    content: Content,
+    { key, priority }: Placement,
+    occurrence: Occurrence,
+    isExclusive: boolean,
+  ): AddedJob {
+    const jobId = isExclusive ? `mq1:schedule ${occurrence.schedule}` : undefined;
+    const id = this.addJob(content, { jobId, key, priority, occurrence }, undefined);
+    return { id: id ?? this.byId.get(jobId!)!.id, added: id !== undefined };
   }
 
   find(id: string): MemoryJob | undefined {
@@ -215,15 +237,15 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   private admit(job: MemoryJob): void {
-    const due = this.dueById.get(job.id) ?? [];
-    this.dueById.set(job.id, due);
+    const due = this.dueById.get(job.sharedId) ?? [];
+    this.dueById.set(job.sharedId, due);
     this.change(job, { state: 'waiting' });
     if (due.push(job) === 1) this.enterLine(job);
   }
 
   private enterLine(job: MemoryJob): void {
-    const newest = this.byId.get(job.id);
-    if (!newest || hasEnded(newest)) this.byId.set(job.id, job);
+    const newest = this.byId.get(job.sharedId);
+    if (!newest || hasEnded(newest)) this.byId.set(job.sharedId, job);
     this.lines.join(job);
     this.watchers.wake();
   }
@@ -236,10 +258,10 @@ export class MemoryJobs extends MemoryQueue {
       this.lines.leave(job);
       this.dropWaiting((item) => item === job.item);
     }
-    const due = this.dueById.get(job.id) ?? [];
+    const due = this.dueById.get(job.sharedId) ?? [];
     const rest = due.filter((each) => each !== job);
-    if (rest.length > 0) this.dueById.set(job.id, rest);
-    else this.dueById.delete(job.id);
+    if (rest.length > 0) this.dueById.set(job.sharedId, rest);
+    else this.dueById.delete(job.sharedId);
     if (due[0] === job && rest[0]) this.enterLine(rest[0]);
   }
 
@@ -257,6 +279,7 @@ export class MemoryJobs extends MemoryQueue {
     job.endedAt = this.clock.now();
     this.unqueue(job);
     this.change(job, { state, error, dueAt: job.scheduledFor });
+    if (job.occurrence) this.onOccurrenceEnd?.(job);
     if (state === 'dead') return;
     const weight = OVERHEAD + sizeOf(job.content) + sizeOf([job.result ?? '', job.progress ?? '']);
     this.history.set(job, weight);
@@ -272,7 +295,7 @@ export class MemoryJobs extends MemoryQueue {
 
   private forget(job: MemoryJob): void {
     this.byToken.delete(job.token);
-    if (this.byId.get(job.id) === job) this.byId.delete(job.id);
+    for (const id of [job.id, job.sharedId]) if (this.byId.get(id) === job) this.byId.delete(id);
   }
 
   private change(job: MemoryJob, changes: Partial<StoredJob>): void {

@@ -1,15 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import type { Delivery, Outcome, Settlement } from '../../engine/consumer/source.js';
+import type { Outcome, Settlement } from '../../engine/consumer/source.js';
 import { qualifiedId } from '../../engine/ledger/dead-names.js';
 import type { DeadCount, Queue, QueueStats } from '../../engine/ledger/queue.js';
 import { errorForStorage } from '../../message/error-text.js';
 import type { Content } from '../../message/message.js';
 import type { StoredDeadLetter } from '../../message/stored-message.js';
+import type { JobDelivery } from '../../queues/job/job-context.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';
 
 /** One message of a queue, from its arrival to its end. */
-export interface Item extends Delivery {
+export interface Item extends JobDelivery {
   attempt: number;
   progress?: string;
   letter?: StoredDeadLetter;

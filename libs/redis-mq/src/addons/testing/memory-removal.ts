@@ -38,6 +38,7 @@ export async function removeQueue(
     throw needsRedis(`Removing the stream "${name}" while handlers read it`);
 
   for (const queue of own) queue.reset();
+  if (kind === 'job') store.schedules(name).byId.clear();
   for (const [stream, each] of groups) stream.destroyGroup(each);
   for (const { delayedSends } of whole) for (const cancel of delayedSends) cancel();
   if (group === undefined && use.workers === 0) store.forget(name);

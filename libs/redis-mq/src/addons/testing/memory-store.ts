@@ -9,6 +9,7 @@ import type { Destination } from '../../engine/producer/writer.js';
 import { MemoryDelayedSet } from './memory-delayed-set.js';
 import { MemoryJobs } from './memory-jobs.js';
 import { MemoryQueue } from './memory-queue.js';
+import { MemorySchedules } from './memory-schedules.js';
 import { MemoryStream } from './memory-stream.js';
 import type { MemorySubscriber } from './memory-subscriber.js';
 import type { MovableClock } from './movable-clock.js';
@@ -33,6 +34,7 @@ const REDIS_TYPES = { stream: 'stream', list: 'list', delayed: 'zset', job: 'has
 /** What Redis would hold. All the apps of one kit share it. */
 export class MemoryStore {
   readonly subscribers: Set<MemorySubscriber> = new Set();
+  readonly schedulesByJob: Map<string, MemorySchedules> = new Map();
   private readonly streams = new Map<string, MemoryStream>();
   private readonly lists = new Map<string, MemoryQueue>();
   private readonly sets = new Map<string, MemoryDelayedSet>();
@@ -66,6 +68,10 @@ export class MemoryStore {
     return obtain(this.jobQueues, name, () => new MemoryJobs(name, this.clock));
   }
 
+  schedules(job: string): MemorySchedules {
+    return obtain(this.schedulesByJob, job, () => new MemorySchedules(this.jobs(job)));
+  }
+
   /** One, or one for each partition. */
   queues({ kind, name, group }: QueueAddress): MemoryQueue[] {
     if (kind === 'job') return [this.jobs(name)];
@@ -85,7 +91,7 @@ export class MemoryStore {
       for (const map of [this.streams, this.lists, this.sets, this.jobQueues, this.kinds])
         map.delete(part.name);
     }
-    for (const map of [this.kinds, this.partitionCounts]) map.delete(name);
+    for (const map of [this.kinds, this.partitionCounts, this.schedulesByJob]) map.delete(name);
     for (const key of this.seenUntil.keys())
       if ((JSON.parse(key) as string[])[1] === name) this.seenUntil.delete(key);
   }

@@ -24,6 +24,7 @@ const eventName = rule.oneOf(
     postponed: true,
     'dead-lettered': true,
     dropped: true,
+    skipped: true,
     recovered: true,
     'lease-lost': true,
     gap: true,

@@ -3,7 +3,7 @@ import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import { monotonicTime, nextTick, setImmediate } from '../../support/real-time.js';
 import { Outcomes } from './outcomes.js';
-import type { Dependencies, Handler } from './dependencies.js';
+import type { Companion, Dependencies, Handler } from './dependencies.js';
 import { Intake } from './intake.js';
 import type { InFlight } from './in-flight.js';
 import { Permits } from './permits.js';
@@ -69,6 +69,7 @@ export class Consumer {
     private readonly sources: readonly Source[],
     limiter: RateLimiter | undefined,
     private readonly dependencies: Dependencies,
+    readonly companion?: Companion,
   ) {
     const { settings, mode } = subscription;
     const { clock } = dependencies;
@@ -108,11 +109,13 @@ export class Consumer {
       cancelled: (deliveries: ReadonlySet<Delivery>) => this.cancel(deliveries),
     };
     await Promise.all(this.sources.map((source) => source.open(listener)));
+    await this.companion?.open();
   }
 
   start(): void {
     if (this.state !== 'new') return;
     this.state = 'running';
+    this.companion?.start();
     this.pump();
   }
 
@@ -139,6 +142,7 @@ export class Consumer {
     const deadline = monotonicTime() + limit;
     const hasStarted = this.state === 'running';
     this.state = 'draining';
+    this.companion?.stop();
     this.permits?.close();
     const idle = new Promise<void>((resolve) => (this.onIdle = resolve));
     if (hasStarted) this.intake.collect();

@@ -13,6 +13,16 @@ export interface Handler {
   invoke(payload: unknown, context: MessageContext | BatchContext): unknown;
 }
 
+/** Background work that goes on for as long as a handler runs, however busy or paused that is. */
+export interface Companion {
+  /** What the start-up log says of the handler, in place of what it reads. */
+  readonly summary: string | undefined;
+  /** Called once the handler's sources are open. */
+  open(): Promise<void>;
+  start(): void;
+  stop(): void;
+}
+
 /** What all the consumers of one app share. */
 export interface Dependencies {
   readonly events: EventBus;

@@ -22,8 +22,6 @@ export interface Delivery {
   readonly isRedriven?: boolean;
   /** Set for a dead-letter handler. */
   readonly letter?: StoredDeadLetter;
-  /** What an earlier attempt stored as its progress. */
-  readonly progress?: string;
   /** What its handler returned, where that is kept. */
   result?: string;
   /** Set when Redis has lost its data, so that this is the only copy and no outcome can be stored. */

@@ -19,6 +19,8 @@ export type HandlerSettings = Omit<DurableHandlerOptions, 'codec'> &
     codec?: CodecOption;
     batch?: BatchOptions;
     group?: string;
+    /** Names the version of what the handler declares. Other workers see it in its heartbeat. */
+    declares?: string;
   };
 
 /** One way of reading a kind of queue. */
@@ -36,6 +38,8 @@ export interface ReadMode<Options = object> {
   contextOf?(message: InFlight): MessageContext;
   /** Set where what a handler returns is kept. Throws an `UnrecoverableError` if it cannot be. */
   encodeResult?(result: unknown, maxSize: number): string | undefined;
+  /** Set where the decorator's first argument is no queue: gives the queue and the options that it stands for. */
+  restate?(declaration: HandlerDeclaration): Pick<HandlerDeclaration, 'source' | 'options'>;
   /** Adjusts the merged settings, and throws for options that make no sense together. */
   complete?(settings: HandlerSettings & Options, own: Options, contract: Contract): void;
 }
@@ -66,10 +70,11 @@ export function resolveSubscription(
   declaration: HandlerDeclaration,
   defaults: object = {},
 ): Subscription {
-  const { name, mode: choice, source, options } = declaration;
+  const { name, mode: choice } = declaration;
   const mode = naming(name, () =>
-    typeof choice === 'function' ? choice(options, defaults) : choice,
+    typeof choice === 'function' ? choice(declaration.options, defaults) : choice,
   );
+  const { source, options } = mode.restate?.(declaration) ?? declaration;
   const contracts = naming(name, () => readContracts(mode, source));
   const own = rule.readOptions<object>(`${name} (a ${mode.name} handler)`, options, mode.rules);
   const { schema, codec, retention } = contracts[0];

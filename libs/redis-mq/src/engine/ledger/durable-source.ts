@@ -78,7 +78,7 @@ export class DurableSource extends RedisSource implements Source {
       worker,
       fetcher,
       presence,
-      { lease, handler: identity.handler, exclusive: isExclusive },
+      { lease, handler: identity.handler, exclusive: isExclusive, declares: settings.declares },
       listener,
     );
     this.settler = new Settler(ledger, this.registration, listener);

@@ -21,7 +21,10 @@ export class RedisQueue implements Queue {
 
   /** Throws if its key is something else. */
   async exists(): Promise<boolean> {
-    const keys = ['state', 'held', 'due', 'dead', 'schedule'].map(this.ledger.keyOf);
+    const { telltaleKeys = [] } = this.ledger.queue.kind;
+    const keys = ['state', 'held', 'due', 'dead', 'schedule', ...telltaleKeys].map(
+      this.ledger.keyOf,
+    );
     return (
       (await this.ledger.queue.checkType()) ||
       (await this.connection.call<number>('exists', keys)) > 0

@@ -28,7 +28,12 @@ export class Registration {
     readonly name: string,
     private readonly fetcher: Fetcher,
     private readonly presence: Presence | undefined,
-    private readonly heartbeat: { lease: number; handler: string; exclusive: boolean },
+    private readonly heartbeat: {
+      lease: number;
+      handler: string;
+      exclusive: boolean;
+      declares?: string;
+    },
     private readonly listener: {
       joined(): void;
       lost(deliveries: ReadonlySet<LedgerDelivery>): void;

@@ -16,10 +16,8 @@ import type { Outgoing } from './writer.js';
 export interface Writable extends Pick<BatchWriter, 'check'> {
   /** The command that stores a message now, without its key; its last argument is a value. Unset where all are scheduled. */
   command?(message: Outgoing): Argument[];
-  /** Set where `command` takes the due time too, and the structure keeps its own schedule. */
-  readonly keepsSchedule?: boolean;
-  /** The id to give for a stored message, where that is not what Redis gave. */
-  idOf?(message: Outgoing): string | undefined;
+  /** Set where `command` takes the due time too. `idOf` gives the id of a message, where that is not what Redis gave. */
+  readonly ownSchedule?: { idOf(message: Outgoing): string | undefined };
   /** One argument for the whole batch. */
   setting?(batch: readonly Addressed[]): Bytes;
 }
@@ -85,7 +83,7 @@ export class ScriptWriter implements BatchWriter {
       }
       const { message } = batch[index]!;
       const { due, id } = message;
-      if (writable.keepsSchedule) return writable.idOf?.(message) ?? line;
+      if (writable.ownSchedule) return writable.ownSchedule.idOf(message) ?? line;
       if (!due) return line;
       // The reader may be another program, so the sender too moves what it has delayed.
       if (writable.command)
@@ -119,7 +117,7 @@ export class ScriptWriter implements BatchWriter {
 
   private commandOf(message: Outgoing): Argument[] {
     const { due, id, content } = message;
-    if (!due || this.writable.keepsSchedule) return this.writable.command!(message);
+    if (!due || this.writable.ownSchedule) return this.writable.command!(message);
     const command = this.writable.command?.({ ...message, id: undefined });
     const value = command
       ? pack(command.map((each) => (typeof each === 'number' ? String(each) : each)))

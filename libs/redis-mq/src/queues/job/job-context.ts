@@ -1,7 +1,16 @@
 import { DeliveryContext, type InFlight } from '../../engine/consumer/in-flight.js';
+import type { Delivery } from '../../engine/consumer/source.js';
 import { MessageContext } from '../../message/context.js';
 import { decodeValue, encodeValue } from './job-value.js';
+import type { Occurrence } from './job.js';
 import { ProgressWriter } from './progress-writer.js';
+
+/** What the delivery of a job adds. */
+export interface JobDelivery extends Delivery {
+  /** What an earlier attempt stored as its progress. */
+  readonly progress?: string;
+  readonly occurrence?: Occurrence;
+}
 
 const LARGEST_PROGRESS = 64 * 1024;
 
@@ -9,6 +18,8 @@ const LARGEST_PROGRESS = 64 * 1024;
 export abstract class JobContext<Progress = unknown> extends MessageContext {
   /** The last progress that an earlier attempt stored, from which to resume. */
   abstract readonly lastProgress: Progress | undefined;
+  /** For an occurrence of a schedule: which one, and the time that it was due. */
+  abstract readonly schedule: { readonly id: string; readonly dueAt: Date } | undefined;
   /**
    * Reports how far the job has come, in up to 64 KiB of JSON, and throws at once for any other value.
    * The promise never rejects. It waits for Redis to store the value, unless Redis is slow or the calls
@@ -20,12 +31,15 @@ export abstract class JobContext<Progress = unknown> extends MessageContext {
 /** The context of one run of a job. */
 export class RunningJob extends DeliveryContext implements JobContext {
   readonly lastProgress: unknown;
+  readonly schedule: JobContext['schedule'];
   readonly #message: InFlight;
   #writer: ProgressWriter | undefined;
 
   constructor(message: InFlight) {
     super(message);
-    this.lastProgress = decodeValue(message.delivery.progress);
+    const { progress, occurrence }: JobDelivery = message.delivery;
+    this.lastProgress = decodeValue(progress);
+    this.schedule = occurrence && { id: occurrence.schedule, dueAt: new Date(occurrence.dueAt) };
     this.#message = message;
   }
 

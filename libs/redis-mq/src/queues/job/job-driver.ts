@@ -22,10 +22,10 @@ import { RedisJobStore } from './redis-job-store.js';
 
 type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, lastBellEntry?: Buffer];
 
-export const jobStructure: Structure = {
+const jobStructure: Structure = {
   redisType: 'hash',
   parts: { structure, inspector, target },
-  telltaleKeys: ['waiting', 'facts'],
+  telltaleKeys: ['waiting', 'facts', 'recurrences'],
   idOf: idInToken,
   deadNames,
 };
@@ -40,8 +40,7 @@ export class JobDriver extends DurableDriver {
   constructor(services: Services) {
     super(services, 'job', jobStructure, {
       command: commandOf,
-      keepsSchedule: true,
-      idOf: ({ jobId }: OutgoingJob) => jobId,
+      ownSchedule: { idOf: ({ jobId }: OutgoingJob) => jobId },
       setting: (batch) =>
         settingOf(
           batch
@@ -104,13 +103,15 @@ function commandOf(job: OutgoingJob): Argument[] {
   return ['JOB', options, content as Bytes];
 }
 
-/** Redis sends a list in place of the payload of a job that has progress or is exclusive. */
+/** Redis sends a list in place of the payload of a job that has progress, is exclusive or is of a schedule. */
 function unpackExtras(delivery: LedgerDelivery): void {
   if (!Array.isArray(delivery.content)) return;
-  const [content, progress, exclusive] = delivery.content;
+  const [content, progress, facts] = delivery.content;
+  const { exclusive, schedule, dueAt } = JSON.parse(String(facts)) as Record<string, unknown>;
   Object.assign(delivery, {
     content,
     progress: String(progress) || undefined,
-    isExclusive: exclusive!.length > 0,
+    isExclusive: exclusive,
+    occurrence: schedule && { schedule, dueAt },
   });
 }

@@ -34,6 +34,8 @@ export const labelRule: rule.Rule = {
   },
 };
 
+export const priorityRule: rule.Rule = rule.integer(-(2 ** 21), 2 ** 21);
+
 /** One value, as for a list. The key is not in it, since Redis keeps that with the job. */
 export const JOB: Format = {
   layOut(body, { headers, expiresAt } = {}) {

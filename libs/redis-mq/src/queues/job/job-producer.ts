@@ -15,7 +15,7 @@ import type { Clock } from '../../support/clock.js';
 import { onAbort } from '../../support/on-abort.js';
 import * as rule from '../../support/rules.js';
 import { JobFailedError, JobNotFoundError, JobWaitError } from './job-errors.js';
-import { JOB, type JobPlan, labelRule } from './job-format.js';
+import { JOB, type JobPlan, labelRule, priorityRule } from './job-format.js';
 import type { JobRef } from './job-options.js';
 import { decodeValue } from './job-value.js';
 import {
@@ -82,7 +82,7 @@ export interface ResultOptions {
 const manyRules: rule.Rules<AddJobsOptions> = {
   ...sendRules,
   ...timingRules,
-  priority: rule.integer(-(2 ** 21), 2 ** 21),
+  priority: priorityRule,
   key: labelRule,
 };
 const oneRules: rule.Rules<AddJobOptions> = {
@@ -260,6 +260,7 @@ function present<Payload, Result>({ codec }: Contract, stored: StoredJob): Job<P
     attempts: stored.attempts,
     key: stored.key,
     priority: stored.priority ?? 0,
+    schedule: stored.occurrence?.schedule,
     addedAt: new Date(stored.addedAt),
     dueAt: dateOf(stored.dueAt),
     startedAt: dateOf(stored.startedAt),

@@ -30,12 +30,20 @@ export interface Job<Payload = unknown, Result = unknown> {
   attempts: number;
   key: string | undefined;
   priority: number;
+  /** The id of the schedule that made it. */
+  schedule: string | undefined;
   addedAt: Date;
   /** The time that it was scheduled for or, while it is `retrying`, that of its next attempt. */
   dueAt: Date | undefined;
   /** When its last attempt started. */
   startedAt: Date | undefined;
   endedAt: Date | undefined;
+}
+
+/** Which schedule made a job, and for what time, in epoch milliseconds. */
+export interface Occurrence {
+  readonly schedule: string;
+  readonly dueAt: number;
 }
 
 /** A job as a store gives it, with its values still encoded and its times in epoch milliseconds. */
@@ -51,6 +59,7 @@ export interface StoredJob {
   readonly attempts: number;
   readonly key?: string;
   readonly priority?: number;
+  readonly occurrence?: Occurrence;
   readonly addedAt: number;
   readonly dueAt?: number;
   readonly startedAt?: number;

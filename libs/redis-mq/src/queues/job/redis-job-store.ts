@@ -2,11 +2,9 @@ import type { Services } from '../../engine/driver.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { readJson } from '../../message/json.js';
-import { isTransient, mayHaveRun } from '../../redis/errors.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import { within } from '../../support/clock.js';
-import { RetryLoop } from '../../support/retry-loop.js';
+import { runConfirmed } from './confirmed-run.js';
 import { JobWatcher } from './job-watcher.js';
 import type { JobObserver, JobState, JobStore, StoredJob } from './job.js';
 import * as lua from './lua.generated.js';
@@ -89,31 +87,14 @@ export class RedisJobStore implements JobStore {
     return this.services.buffers.flush({ kind: 'job', name });
   }
 
-  /** Waits out an outage as a send does. A cancel that may have run is not repeated: the id may be in new use. */
-  private async run<Reply>(
-    verb: string,
-    name: string,
-    script: Lua,
-    args: Argument[],
-  ): Promise<Reply> {
-    const { sendTimeout } = this.services.settings;
-    const ledger = this.ledgerOf(name);
-    let failure: Error | undefined;
-    let isLate = false;
-    const mayRetry = (error: unknown): boolean =>
-      isTransient((failure = error as Error)) &&
-      !isLate &&
-      !(script === lua.cancel && mayHaveRun(error));
-    const attempt = async (): Promise<[Reply] | undefined> =>
-      isLate ? undefined : [await ledger.run<Reply>(script, args)];
-    const running = this.flush(name).then(() => RetryLoop.until(attempt, mayRetry));
-    const reply = await within(sendTimeout, running).catch(async (error: unknown) => {
-      if (!isTransient(error)) throw await ledger.queue.explain(error);
+  private run<Reply>(verb: string, name: string, script: Lua, args: Argument[]): Promise<Reply> {
+    return runConfirmed(this.ledgerOf(name), script, args, {
+      verb,
+      timeout: this.services.settings.sendTimeout,
+      after: this.flush(name),
+      // By the time of a second cancel, the id may be in new use.
+      isRepeatable: script !== lua.cancel,
     });
-    isLate = true;
-    if (reply) return reply[0];
-    const cause = failure?.message ?? `no answer within ${sendTimeout} ms`;
-    throw new Error(`${verb} "${name}" was not confirmed: ${cause}.`);
   }
 }
 

@@ -14,7 +14,7 @@ export const doctor = command({
   summary: 'Check Redis and the queues for what loses or holds up messages',
   description:
     'It checks the version, eviction, memory and persistence of each primary, and looks for stuck ' +
-    'queues, dead letters and streams that only grow. It exits with 4 if it finds a problem.',
+    'queues, overdue schedules, dead letters and streams that only grow. It exits with 4 if it finds a problem.',
   examples: ['redis-mq doctor', 'redis-mq doctor orders --stuck-after 30s --strict'],
   options: {
     stuckAfter: value('duration', 'The longest that a message should wait. Default: 5m', duration),

@@ -3,6 +3,7 @@ import type { Ledger } from '../../../engine/ledger/ledger.js';
 import { isReplyError } from '../../../redis/errors.js';
 import { isGroupless } from '../../dashboard/queue-state.js';
 import { formatDuration, formatNumber, plural } from '../../dashboard/format.js';
+import { OVERDUE_AFTER } from '../../dashboard/schedule-text.js';
 import type { Client } from '../client.js';
 import { labelOf, prefixHint } from '../locate.js';
 import { type Finding, type CheckResult, result } from './finding.js';
@@ -23,6 +24,7 @@ export async function checkQueues(
   for (const queue of queues) {
     add('progress', labelOf(queue), await progress(client, queue, stuckAfter));
     add('dead', labelOf(queue), deadLetters(queue));
+    add('schedule', labelOf(queue), overdue(queue));
     if (!streams.has(queue.name)) add('growth', queue.name, growth(queue));
     streams.add(queue.name);
   }
@@ -114,6 +116,17 @@ function pendingFor(
 function deadLetters({ dead }: QueueReport): CheckResult | undefined {
   if (dead === 0) return undefined;
   return result('warning', `${plural(dead, 'dead letter')}.`, 'redis-mq dead list shows why.');
+}
+
+function overdue({ schedules, workers }: QueueReport): CheckResult | undefined {
+  if (!schedules || schedules.overdueBy <= OVERDUE_AFTER) return undefined;
+  return result(
+    'problem',
+    `A schedule is overdue by ${formatDuration(schedules.overdueBy)}.`,
+    workers.length > 0
+      ? 'No worker declares it any more, or Redis is full. redis-mq schedule list shows which.'
+      : 'Start the app that runs it. If it is retired, redis-mq schedule remove deletes it.',
+  );
 }
 
 function growth({ stream }: QueueReport): CheckResult | undefined {

@@ -7,6 +7,7 @@
 --   `cancelled()`: the tokens that the caller holds and is to abort.
 --   `restartAt(token, owner)`: when a message of a crashed worker may run again, if not at once.
 --   `trim()`: one step of dropping history.
+--   `contents`, `leftovers`: other keys that keep the queue in use, and that go once it is not.
 
 local keys = require('keys')
 local budget = require('redis/budget')

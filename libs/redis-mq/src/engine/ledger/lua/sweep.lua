@@ -10,7 +10,8 @@ local structure = require('$structure')
 if structure.trim then
   structure.trim()
 end
-if redis.call('EXISTS', keys.queue, keys.held, keys.due, keys.dead, structure.schedule or keys.queue) > 0 then
+local contents = structure.contents or { structure.schedule }
+if redis.call('EXISTS', keys.queue, keys.held, keys.due, keys.dead, unpack(contents)) > 0 then
   return 0
 end
 for _, json in ipairs(redis.call('HVALS', keys.workers)) do

@@ -9,6 +9,10 @@ local nextSerial = require('serial')
 local states = require('states')
 
 local function factsOf(options)
+  if options.occurrence then
+    options.occurrence.priority = options.priority ~= 0 and options.priority or nil
+    return options.occurrence
+  end
   local dueAt = options.at or (options.delay or 0) > 0 and math.ceil(clock.micros / 1000) + options.delay
   dueAt = dueAt and dueAt > clock.now and dueAt or nil
   return {
@@ -52,18 +56,19 @@ local function supersede(token, job, id)
 end
 
 -- Takes { id, ifPending, priority, key, delay, at, ttl }, each optional, and the payloads: one, if there is an id.
+-- A schedule gives `occurrence`, the facts { schedule, dueAt, exclusive }, in place of an id and a time.
 -- Gives their tokens, or none if the id is pending and is to be kept.
 return function(options, payloads)
-  local id = options.id
+  local job, tokens = factsOf(options), {}
+  local id = options.id or facts.sharedId('', job)
   local older = id and facts.tokenOf(id)
   local olderJob = older and facts.read(older)
-  if older and not facts.hasEnded(olderJob) and options.ifPending ~= 'replace' then
+  if older and not facts.hasEnded(olderJob) and (options.ifPending ~= 'replace' or olderJob.schedule) then
     return {}
   end
 
-  local job, tokens = factsOf(options), {}
   for i = 1, #payloads do
-    tokens[i] = id and nextSerial() .. ' ' .. id or nextSerial()
+    tokens[i] = options.id and nextSerial() .. ' ' .. id or nextSerial()
   end
   setAll(keys.queue, tokens, payloads)
   if next(job) then
@@ -81,7 +86,7 @@ return function(options, payloads)
   if job.expiresAt then
     scoreAll(keys.expiring, tokens, job.expiresAt)
   end
-  if job.dueAt then
+  if (job.dueAt or 0) > clock.now then
     scoreAll(keys.schedule, tokens, job.dueAt)
     bell.ring(keys.bell)
   elseif id then

@@ -36,8 +36,16 @@ function facts.hasEnded(job)
   return job.endedAt ~= nil
 end
 
--- The id, if a sender has used it. Only then can other jobs have it too.
+-- Occurrences that must not overlap have this id in common, besides their own.
+function facts.idOfSchedule(schedule)
+  return 'mq1:schedule ' .. schedule
+end
+
+-- The id that other jobs can have too: that of its schedule, or one that a sender has used.
 function facts.sharedId(token, job)
+  if job.schedule and job.exclusive then
+    return facts.idOfSchedule(job.schedule)
+  end
   return #token > SERIAL_LENGTH and string.sub(token, SERIAL_LENGTH + 2) or job.named and token or nil
 end
 

@@ -26,6 +26,7 @@ return function(token, job, withPayload)
     error = record.error,
     key = facts.keyOf(token),
     priority = job.priority,
+    occurrence = job.schedule and { schedule = job.schedule, dueAt = job.dueAt },
     dueAt = dueAt,
     startedAt = job.startedAt,
     endedAt = job.endedAt,

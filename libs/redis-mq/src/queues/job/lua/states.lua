@@ -83,6 +83,16 @@ local function dropTimerAndMark(token, job)
   end
 end
 
+-- A schedule keeps the outcome of its last job, which the history may not.
+local function noteLastRun(token, job)
+  local json = redis.call('HGET', keys.recurrences, job.schedule)
+  if json then
+    local record = cjson.decode(json)
+    record.lastRun = { id = token, state = job.state, dueAt = job.dueAt, endedAt = job.endedAt }
+    redis.call('HSET', keys.recurrences, job.schedule, cjson.encode(record))
+  end
+end
+
 -- Takes a job that no worker holds from wherever it waits.
 function states.unqueue(token, job)
   if redis.call('ZREM', keys.due, token) + redis.call('ZREM', keys.schedule, token) == 0 then
@@ -114,6 +124,9 @@ function states.finishAll(tokens, jobs, ending)
   facts.writeAll(tokens, jobs)
   for i, token in ipairs(tokens) do
     admitNext(token, jobs[i])
+    if jobs[i].schedule then
+      noteLastRun(token, jobs[i])
+    end
   end
   local freed = ending.state ~= 'dead' and history.add(ending.state, tokens, jobs, ending.isFull) or 0
   return freed - resultBytes - #tokens * END_WEIGHT

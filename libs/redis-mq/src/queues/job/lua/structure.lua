@@ -19,7 +19,8 @@ local lines = require('lines')
 local states = require('states')
 local timers = require('timers')
 
-local jobs = setmetatable({ leftovers = { keys.history, keys.admitted, keys.holds } }, { __index = base })
+local jobs = setmetatable({}, { __index = base })
+jobs.contents, jobs.leftovers = { keys.recurrences, keys.holds }, { keys.history, keys.admitted }
 local rateLimit
 local heldPrefix = caller.worker .. ' '
 
@@ -36,6 +37,7 @@ function jobs.read(token)
 end
 
 function jobs.trim()
+  timers.run()
   return history.trim(0)
 end
 
@@ -62,14 +64,14 @@ function jobs.fetched(count)
   end
 end
 
--- Marks jobs as active. Gives for each its payload, or a list of that, its progress and 1 if it is exclusive.
+-- Marks jobs as active. Gives for each its payload, or a list of that, its progress and its facts.
 local function start(tokens, known, payloads)
   for i, job in ipairs(known) do
     if job.expiresAt then
       redis.call('ZREM', keys.expiring, tokens[i])
     end
-    if job.progressSize or job.exclusive then
-      payloads[i] = { payloads[i], redis.call('HGET', keys.progress, tokens[i]) or '', job.exclusive and '1' or '' }
+    if job.progressSize or job.exclusive or job.schedule then
+      payloads[i] = { payloads[i], redis.call('HGET', keys.progress, tokens[i]) or '', cjson.encode(job) }
     end
   end
   for _, job in ipairs(known) do

@@ -8,6 +8,7 @@ local lines = require('lines')
 local states = require('states')
 
 local STEP = 250
+local SETS = { keys.schedule, keys.expiring, keys.throttled, keys.holds }
 
 local timers = {}
 
@@ -17,7 +18,7 @@ end
 
 -- One step of waking keys and ids that wait for a time, admitting jobs that are due, and expiring those past their ttl.
 function timers.run()
-  if redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds) == 0 then
+  if redis.call('EXISTS', unpack(SETS)) == 0 then
     return
   end
   for _, key in ipairs(due(keys.throttled)) do
@@ -48,7 +49,7 @@ end
 -- Milliseconds until there is more to do, or -1.
 function timers.dueIn()
   local soonest = -1
-  for _, set in ipairs({ keys.schedule, keys.expiring, keys.throttled, keys.holds }) do
+  for _, set in ipairs(SETS) do
     local dueIn = clock.dueIn(set)
     soonest = (soonest < 0 or (dueIn >= 0 and dueIn < soonest)) and dueIn or soonest
   end

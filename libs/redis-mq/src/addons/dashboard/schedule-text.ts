@@ -1,0 +1,28 @@
+import { UNITS } from './format.js';
+
+// How the dashboard and the CLI word a schedule.
+
+/** Any process that runs a job makes its occurrences well within this. */
+export const OVERDUE_AFTER = 5_000;
+
+export function timingText(timing: { cron?: string; timeZone?: string; every?: number }): string {
+  const { cron, timeZone, every } = timing;
+  if (every === undefined) return `${cron} ${timeZone}`;
+  const [unit, length] = Object.entries(UNITS).find(([, each]) => every % each === 0)!;
+  return `every ${every / length}${unit}`;
+}
+
+export function scheduleState(schedule: {
+  paused: boolean;
+  overdueBy: number;
+}): 'paused' | 'overdue' | 'on time' {
+  if (schedule.paused) return 'paused';
+  return schedule.overdueBy > OVERDUE_AFTER ? 'overdue' : 'on time';
+}
+
+export function lastRunText<Time>(
+  { lastRun }: { lastRun?: { state: string; endedAt: Time } },
+  formatTime: (time: Time) => string,
+): string {
+  return lastRun ? `${lastRun.state} ${formatTime(lastRun.endedAt)}` : '-';
+}

@@ -1,0 +1,65 @@
+-- The schedules of one job. `recurrences` has a record for each, and `recurrenceIds` their ids in order.
+--
+-- One that is not paused has a score, before which no occurrence is still to be made. Usually that is the next
+-- occurrence itself. It is in `upcoming`, which any handler of the job reads, or in `declared`, which only
+-- those read that declare it. `through` in a record is the last occurrence that was made or skipped.
+
+local keys = require('keys')
+local bell = require('redis/bell')
+local clock = require('redis/clock')
+
+local schedules = {}
+
+function schedules.read(id)
+  local json = redis.call('HGET', keys.recurrences, id)
+  return json and cjson.decode(json) or nil
+end
+
+function schedules.write(id, record)
+  redis.call('HSET', keys.recurrences, id, cjson.encode(record))
+end
+
+function schedules.setOf(record)
+  return record.declared and keys.declared or keys.upcoming
+end
+
+-- @param score Default: its own.
+function schedules.fromOf(id, record, score)
+  score = score or tonumber(redis.call('ZSCORE', schedules.setOf(record), id))
+  return score and not record.paused and math.max(score, (record.through or 0) + 1) or nil
+end
+
+function schedules.describe(id, record, from)
+  record.id, record.from = id, from
+  return cjson.encode(record)
+end
+
+-- Gives a schedule its score, and wakes the tickers if they may be sleeping past it.
+function schedules.plan(id, record, from)
+  local set = schedules.setOf(record)
+  local first = tonumber(redis.call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]) or math.huge
+  redis.call('ZADD', set, from, id)
+  if record.declared or from < first then
+    bell.ring(keys.replanned)
+  end
+end
+
+-- Creates or changes a schedule. Only a new timing moves it: to `from`, or else to the next millisecond.
+function schedules.define(id, older, definition, from)
+  local record = older or {}
+  local isNew = record.timing ~= definition.timing or record.declared ~= definition.declared
+  if isNew then
+    redis.call('ZREM', schedules.setOf(record), id)
+    redis.call('ZADD', keys.recurrenceIds, 0, id)
+  end
+  for _, field in ipairs({ 'timing', 'missed', 'overlap', 'key', 'priority', 'declared' }) do
+    record[field] = definition[field]
+  end
+  schedules.write(id, record)
+  if isNew and not record.paused then
+    schedules.plan(id, record, from or clock.now + 1)
+  end
+  return record
+end
+
+return schedules

@@ -1,0 +1,147 @@
+import type { Services } from '../../engine/driver.js';
+import type { Ledger } from '../../engine/ledger/ledger.js';
+import { ScriptWriter } from '../../engine/producer/script-writer.js';
+import type { Room } from '../../engine/producer/send-buffer.js';
+import { SendBuffers } from '../../engine/producer/send-buffers.js';
+import type { Destination, Outgoing } from '../../engine/producer/writer.js';
+import type { Bytes } from '../../message/message.js';
+import { QueueKey } from '../../redis/queue-key.js';
+import type { Lua } from '../../redis/script.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { Waiter, waitForEntry } from '../../redis/waiter.js';
+import { wallTime } from '../../support/real-time.js';
+import { runConfirmed } from '../job/confirmed-run.js';
+import type { AddedJob } from '../job/job-producer.js';
+import { Calendar } from './calendar.js';
+import * as lua from './lua.generated.js';
+import {
+  nextOf,
+  type OutgoingSchedule,
+  type ScheduleStore,
+  type StoredSchedule,
+  type TickReply,
+  type TickSession,
+} from './schedule.js';
+
+/** The schedules of one job, in brief. */
+export interface ScheduleSummary {
+  count: number;
+  /** Milliseconds since the most overdue of them was due, or 0. */
+  overdueBy: number;
+}
+
+/** A timer for a far-off time drifts from Redis's clock, so it looks again at least this often. */
+const LONGEST_SLEEP = 60_000;
+/** How far this machine's clock may be ahead of Redis's, for its guess at a first occurrence to be of use. */
+const CLOCK_SLACK = 5_000;
+
+const layout = { redisType: 'hash', parts: { target: lua.target } };
+
+/** Schedules in Redis, beside the queue of their job. Each call comes after the `set`s that this process has made. */
+export class RedisScheduleStore implements ScheduleStore {
+  readonly buffers: SendBuffers;
+
+  constructor(
+    private readonly services: Services,
+    private readonly ledgerOf: (job: string) => Ledger,
+    makeRoom: (destination: Destination) => Promise<Room>,
+  ) {
+    const { sendConnection, scheduler, settings, catalog } = services;
+    // As a producer of its own, since its batches and those of the jobs cannot share a receipt.
+    const producer = { sendConnection, scheduler, settings };
+    const writerOf = ({ name }: Destination): ScriptWriter =>
+      new ScriptWriter(
+        new QueueKey(services, layout, name),
+        { command: commandOf },
+        producer,
+        (job) => catalog.recordSend('job', job),
+      );
+    this.buffers = new SendBuffers(sendConnection, settings.sendTimeout, writerOf, makeRoom);
+  }
+
+  write(destination: Destination, message: Outgoing): Promise<string | null> {
+    return this.buffers.write(destination, message);
+  }
+
+  open(job: string, wake: () => void): TickSession {
+    const { connections } = this.services;
+    const ledger = this.ledgerOf(job);
+    const waiter = new Waiter(connections, ledger.queue.key, wake);
+    return {
+      async tick(tick) {
+        const [json, due, results, lastBellEntry] = await ledger.run<
+          [Buffer, Buffer[], Buffer[], Buffer]
+        >(lua.tick, [JSON.stringify(tick)]);
+        waiter.wait(waitForEntry(ledger.keyOf('replanned'), lastBellEntry));
+        const reply = JSON.parse(json.toString()) as TickReply;
+        return {
+          ...reply,
+          dueIn: Math.min(reply.dueIn, LONGEST_SLEEP),
+          due: due.map(readSchedule) as TickReply['due'],
+          results: results.map(String) as TickReply['results'],
+        };
+      },
+      report: (error) =>
+        void ledger.queue
+          .explain(error)
+          .then((fault) => connections.reportFault(`The schedules of "${job}"`, fault)),
+      close: () => waiter.close(),
+    };
+  }
+
+  async jobs(): Promise<string[]> {
+    const queues = await this.services.catalog.list();
+    return queues.filter(({ kind }) => kind === 'job').map(({ name }) => name);
+  }
+
+  async list(job: string, start: string, limit: number): ReturnType<ScheduleStore['list']> {
+    const [now, rows, next] = await this.run<[number, [Buffer, Buffer?][], Buffer?]>(
+      'Listing the schedules of',
+      job,
+      lua.list,
+      [start, limit],
+    );
+    const schedules = rows.map(([json, content]) => ({ ...readSchedule(json), content }));
+    return { now, schedules, next: next?.toString() };
+  }
+
+  async summarize(job: string): Promise<ScheduleSummary | undefined> {
+    const [now, count, due] = await this.ledgerOf(job).run<[number, number, Buffer[]]>(lua.overdue);
+    const delays = due.map((json) => now - nextOf(readSchedule(json))!);
+    return count > 0 ? { count, overdueBy: Math.max(0, ...delays) } : undefined;
+  }
+
+  async remove(job: string, id: string): Promise<boolean> {
+    return (await this.run('Removing a schedule of', job, lua.remove, [id])) === 1;
+  }
+
+  async trigger(job: string, id: string): Promise<AddedJob | undefined> {
+    const reply = await this.run<[Buffer, number] | null>('Triggering', job, lua.trigger, [id]);
+    return reply ? { id: reply[0].toString(), added: reply[1] === 1 } : undefined;
+  }
+
+  async setPaused(job: string, id: string, paused: boolean): Promise<true | undefined> {
+    const verb = `${paused ? 'Pausing' : 'Resuming'} a schedule of`;
+    return (await this.run(verb, job, lua.pause, [id, Number(paused)])) === 1 || undefined;
+  }
+
+  private run<Reply>(verb: string, job: string, script: Lua, args: Argument[]): Promise<Reply> {
+    return runConfirmed(this.ledgerOf(job), script, args, {
+      verb,
+      timeout: this.services.settings.sendTimeout,
+      after: this.buffers.flush({ kind: 'job', name: job }),
+      isRepeatable: script !== lua.trigger && script !== lua.remove,
+    });
+  }
+}
+
+function commandOf(message: Outgoing): Argument[] {
+  const { schedule, key, content } = message as OutgoingSchedule;
+  const since = wallTime() - CLOCK_SLACK;
+  const first = Calendar.parse(schedule.timing).firstFrom(since);
+  return ['SET', JSON.stringify({ ...schedule, key }), since, first, content as Bytes];
+}
+
+function readSchedule(json: Buffer): StoredSchedule {
+  return JSON.parse(json.toString()) as StoredSchedule;
+}

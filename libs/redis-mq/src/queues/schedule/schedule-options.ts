@@ -1,0 +1,91 @@
+import type { HandlerSettings, ReadMode } from '../../engine/consumer/subscription.js';
+import { type Codec, jsonCodec } from '../../message/codec.js';
+import { wallTime } from '../../support/real-time.js';
+import * as rule from '../../support/rules.js';
+import { type JobHandlerOptions, jobMode } from '../job/job-options.js';
+import { Calendar } from './calendar.js';
+
+/** What becomes of occurrences that cannot run at their time. */
+export interface SchedulePolicy {
+  /** After downtime, `'once'`, the default, runs the latest missed occurrence, and `'skip'` runs none. */
+  missed?: 'once' | 'skip';
+  /** `'skip'`, the default, leaves an occurrence out while the last is unfinished, retries included. */
+  overlap?: 'skip' | 'allow';
+}
+
+/** When a schedule is due. Give `cron` or `every`. */
+export interface ScheduleTiming {
+  /** Five fields, or six with the seconds first. */
+  cron?: string;
+  /** For `cron`: an IANA zone. Default: `'UTC'`, and never the machine's. */
+  timeZone?: string;
+  /** Milliseconds, counted from the epoch, so that all processes agree and no restart shifts it. */
+  every?: number;
+}
+
+/** Options of `@OnSchedule`. Its `name` is the identity of the schedule, and the name of its jobs. */
+export interface ScheduleHandlerOptions
+  extends
+    Omit<JobHandlerOptions, 'codec' | 'schema' | 'perKey'>,
+    SchedulePolicy,
+    Pick<ScheduleTiming, 'timeZone'> {}
+
+export const scheduleRules: rule.Rules<ScheduleTiming & SchedulePolicy> = {
+  cron: rule.text,
+  every: rule.integer(10, 100 * 365 * 86_400_000),
+  timeZone: { expects: "an IANA zone, such as 'Europe/Berlin'", read: readZone },
+  missed: rule.oneOf('once', 'skip'),
+  overlap: rule.oneOf('skip', 'allow'),
+};
+
+/** Occurrences that may overlap would otherwise wait for each other all the same. */
+const OVERLAPPING_CONCURRENCY = 100;
+
+/** `dueAt` is stored in epoch milliseconds. A job that was added by hand may have none. */
+const occurrenceCodec: Codec = {
+  ...jsonCodec,
+  decode(data) {
+    const payload = Object(jsonCodec.decode(data)) as { dueAt?: number | string };
+    return { ...payload, dueAt: new Date(payload.dueAt ?? wallTime()) };
+  },
+};
+
+const { codec: _codec, schema: _schema, perKey: _perKey, ...jobRules } = jobMode.rules;
+
+/** A job handler that declares the schedule of its own jobs. */
+export const scheduleMode: ReadMode<ScheduleTiming & SchedulePolicy> = {
+  ...jobMode,
+  name: 'schedule',
+  rules: { ...jobRules, ...scheduleRules },
+  restate({ name, source, options }) {
+    const { cron, every }: ScheduleTiming = options;
+    if (every !== undefined) return { source: name, options: { ...options, timeZone: undefined } };
+    const declared = rule.isObject(source) ? source : { cron: source };
+    return { source: name, options: cron === undefined ? { ...options, ...declared } : options };
+  },
+  complete(settings: HandlerSettings & ScheduleTiming & SchedulePolicy, own) {
+    settings.declares = Calendar.of('', settings).text;
+    settings.codec = occurrenceCodec;
+    if (settings.overlap === 'allow' && settings.concurrency === 1 && !('concurrency' in own))
+      settings.concurrency = OVERLAPPING_CONCURRENCY;
+  },
+};
+
+/** By name in lower case, since making a formatter takes some 30 µs. */
+const zones = new Map<string, string>();
+
+function readZone(zone: unknown): string | undefined {
+  if (typeof zone !== 'string') return undefined;
+  const name = zone.trim();
+  try {
+    if (!zones.has(name.toLowerCase())) {
+      const { timeZone } = new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions();
+      zones.set(name.toLowerCase(), timeZone);
+    }
+    // Node's versions disagree on which of a zone's names is the main one, so only its case is mended.
+    const known = zones.get(name.toLowerCase())!;
+    return known.toLowerCase() === name.toLowerCase() ? known : name;
+  } catch {
+    return undefined;
+  }
+}

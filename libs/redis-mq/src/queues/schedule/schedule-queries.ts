@@ -1,0 +1,61 @@
+import { type Contract, toContract } from '../../message/contract.js';
+import { ConfigurationError } from '../../message/errors.js';
+import { readJson } from '../../message/json.js';
+import * as rule from '../../support/rules.js';
+import { labelRule } from '../job/job-format.js';
+import { present, type Schedule, type SchedulePage, type ScheduleStore } from './schedule.js';
+
+// What the scheduler and the admin share.
+
+/** Which page of schedules to give. */
+export interface ListSchedulesOptions {
+  /** Default: 100. A page of large payloads can have fewer. */
+  limit?: number;
+  /** That of the page before. */
+  cursor?: string;
+}
+
+export const listRules: rule.Rules<ListSchedulesOptions> = {
+  limit: rule.integer(1, 1_000),
+  cursor: rule.text,
+};
+
+export function identify(job: unknown, id: unknown): [Contract, string] {
+  const contract = toContract('job', job);
+  return [contract, rule.readValue(`A schedule of "${contract.name}"`, 'id', id, labelRule)];
+}
+
+export function refuseUnknown(job: string, id: string): never {
+  const subject = job === id ? `"${id}"` : `"${id}" of "${job}"`;
+  throw new ConfigurationError(`There is no schedule ${subject}.`);
+}
+
+/** @param job Unset for the schedules of all jobs. */
+export async function listSchedules<Payload>(
+  store: ScheduleStore,
+  job: unknown,
+  { limit = 100, cursor }: ListSchedulesOptions,
+): Promise<SchedulePage<Payload>> {
+  const [firstJob, firstId] = cursor === undefined ? ['', ''] : readCursor(cursor);
+  const jobs = job === undefined ? (await store.jobs()).sort() : [job];
+  const schedules: Schedule<Payload>[] = [];
+  for (const contract of jobs.map((each) => toContract('job', each))) {
+    const { name } = contract;
+    if (name < firstJob) continue;
+    const page = await store.list(name, name === firstJob ? firstId : '', limit - schedules.length);
+    schedules.push(...page.schedules.map((each) => present<Payload>(contract, each, page.now)));
+    if (page.next !== undefined)
+      return {
+        schedules,
+        cursor: Buffer.from(JSON.stringify([name, page.next])).toString('base64url'),
+      };
+  }
+  return { schedules, cursor: undefined };
+}
+
+function readCursor(cursor: string): [job: string, id: string] {
+  const parts = readJson(Buffer.from(cursor, 'base64url').toString());
+  const [job, id] = Array.isArray(parts) ? (parts as unknown[]) : [];
+  if (typeof job === 'string' && typeof id === 'string') return [job, id];
+  throw new ConfigurationError('Listing schedules: "cursor" is not from a page of schedules.');
+}

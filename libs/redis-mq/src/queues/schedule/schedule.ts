@@ -1,0 +1,156 @@
+import type { Outgoing, Writer } from '../../engine/producer/writer.js';
+import { decodeOrRaw } from '../../message/codec.js';
+import type { Contract } from '../../message/contract.js';
+import type { Content } from '../../message/message.js';
+import { open } from '../../message/wire.js';
+import type { AddedJob } from '../job/job-producer.js';
+import type { JobState } from '../job/job.js';
+import { Calendar } from './calendar.js';
+import type { SchedulePolicy, ScheduleTiming } from './schedule-options.js';
+
+/** A schedule at one moment. */
+export interface Schedule<Payload = unknown> extends ScheduleTiming, Required<SchedulePolicy> {
+  /** The name of its jobs. */
+  job: string;
+  /** For a declared schedule, the same as `job`. */
+  id: string;
+  /** Whether it comes from `@OnSchedule`, and not from `JobScheduler.set`. */
+  declared: boolean;
+  paused: boolean;
+  /** Unset while it is paused. */
+  nextAt: Date | undefined;
+  /** Milliseconds since `nextAt`, if that is past: no process is making its jobs. */
+  overdueBy: number;
+  /** Occurrences that were left out, for `missed` or `overlap`. */
+  skipped: number;
+  /** The last of its jobs to end. */
+  lastRun: { id: string; state: JobState; dueAt: Date; endedAt: Date } | undefined;
+  payload: Payload;
+  key: string | undefined;
+  priority: number;
+}
+
+/** Some schedules, by job and id. */
+export interface SchedulePage<Payload = unknown> {
+  schedules: Schedule<Payload>[];
+  /** For the next page. Unset on the last. */
+  cursor: string | undefined;
+}
+
+/** What defines a schedule, besides its payload. */
+export interface Definition extends SchedulePolicy {
+  /** A calendar's text. */
+  readonly timing: string;
+  readonly key?: string;
+  readonly priority?: number;
+}
+
+/** A schedule as a store keeps it. */
+export interface StoredSchedule extends Definition {
+  readonly id: string;
+  readonly declared?: boolean;
+  readonly paused?: boolean;
+  /** No occurrence before this time is still to be made. Unset while it is paused. */
+  readonly from?: number;
+  readonly skipped?: number;
+  readonly lastRun?: { id: string; state: JobState; dueAt: number; endedAt: number };
+  readonly content?: Content;
+}
+
+/** What `JobScheduler.set` writes. */
+export interface OutgoingSchedule extends Outgoing {
+  readonly schedule: Definition & { id: string };
+}
+
+/** Takes a schedule past its next occurrence, unless it has changed since it was read. */
+export interface Move extends Pick<StoredSchedule, 'id' | 'timing'> {
+  readonly from: number;
+  /** The occurrence to make a job of. */
+  readonly dueAt?: number;
+  /** The last occurrence that this deals with, whether made or missed. */
+  readonly through?: number;
+  readonly missed: number;
+  readonly next: number;
+}
+
+/** One exchange of a ticker with its store. */
+export interface Tick {
+  readonly moves: Move[];
+  /** If a schedule has been due for this long and no ticker has come, what is due has been missed. */
+  readonly tolerance: number;
+  /** What this process declares, with the `from` that the last reply gave for it. */
+  readonly declared?: Definition & { id: string; from: number | undefined };
+}
+
+export interface TickReply {
+  readonly now: number;
+  /** The end of the last downtime. Occurrences before it were missed. */
+  readonly upSince: number;
+  /** For each move. */
+  readonly results: ('stale' | 'moved' | 'overlapped')[];
+  readonly due: (StoredSchedule & { from: number })[];
+  /** Milliseconds until it is to tick again, or -1. */
+  readonly dueIn: number;
+  readonly declaredFrom?: number;
+  readonly isDeclaredPaused?: boolean;
+}
+
+/** A ticker's line to the schedules of one job. */
+export interface TickSession {
+  tick(tick: Tick): Promise<TickReply>;
+  /** Reports a tick that failed. */
+  report(error: unknown): void;
+  close(): void;
+}
+
+/** The schedules of every job, on Redis or in the testing kit. It writes an `OutgoingSchedule`. */
+export interface ScheduleStore extends Writer {
+  /** @param wake Called when a schedule of the job may have changed since the last tick. */
+  open(job: string, wake: () => void): TickSession;
+  /** The jobs that may have schedules. */
+  jobs(): Promise<string[]>;
+  /** By id, from `start` on. `next` is where to go on. */
+  list(
+    job: string,
+    start: string,
+    limit: number,
+  ): Promise<{ now: number; schedules: StoredSchedule[]; next: string | undefined }>;
+  remove(job: string, id: string): Promise<boolean>;
+  /** Like `setPaused`, gives nothing if there is no such schedule. */
+  trigger(job: string, id: string): Promise<AddedJob | undefined>;
+  setPaused(job: string, id: string, paused: boolean): Promise<true | undefined>;
+}
+
+/** The next occurrence that is still to be made. */
+export function nextOf({ timing, from }: StoredSchedule): number | undefined {
+  return from === undefined ? undefined : Calendar.parse(timing).firstFrom(from);
+}
+
+export function present<Payload>(
+  { name, codec }: Pick<Contract, 'name' | 'codec'>,
+  stored: StoredSchedule,
+  now: number,
+): Schedule<Payload> {
+  const { lastRun, content } = stored;
+  const next = nextOf(stored);
+  return {
+    job: name,
+    id: stored.id,
+    ...Calendar.parse(stored.timing).timing,
+    missed: stored.missed ?? 'once',
+    overlap: stored.overlap ?? 'skip',
+    declared: stored.declared ?? false,
+    paused: stored.paused ?? false,
+    nextAt: next === undefined ? undefined : new Date(next),
+    overdueBy: Math.max(now - (next ?? now), 0),
+    skipped: stored.skipped ?? 0,
+    lastRun: lastRun && {
+      ...lastRun,
+      dueAt: new Date(lastRun.dueAt),
+      endedAt: new Date(lastRun.endedAt),
+    },
+    payload: (content && decodeOrRaw(open(content).body, codec)) as Payload,
+    key: stored.key,
+    priority: stored.priority ?? 0,
+  };
+}

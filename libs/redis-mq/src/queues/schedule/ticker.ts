@@ -1,0 +1,137 @@
+import type { Companion } from '../../engine/consumer/dependencies.js';
+import type { Subscription } from '../../engine/consumer/subscription.js';
+import { toError } from '../../message/errors.js';
+import type { EventBus } from '../../message/events.js';
+import { type Clock, Timer } from '../../support/clock.js';
+import { monotonicTime } from '../../support/real-time.js';
+import { RetryLoop } from '../../support/retry-loop.js';
+import { Calendar } from './calendar.js';
+import type { SchedulePolicy } from './schedule-options.js';
+import type { Move, ScheduleStore, Tick, TickReply, TickSession } from './schedule.js';
+
+/** How late an occurrence may be found and not count as missed: after a start or an outage, and after a stall. */
+const TOLERANCE = { whenBack: 500, whenRunning: 60_000 };
+/** Working out moves holds the event loop for about this long at most. */
+const PLANNING_TIME = 20;
+/** A schedule that this process cannot read is put off by this much, so that it holds up no other. */
+const UNREADABLE_DELAY = 60_000;
+
+/**
+ * Makes the jobs of the schedules of one job name, for as long as its handler runs.
+ * Every process does so, with no leader: the store applies each move once.
+ */
+export class Ticker implements Companion {
+  private readonly loop = new RetryLoop(() => this.tick(), {
+    onFailure: (error) => this.onFailure(error),
+  });
+  private readonly timer: Timer;
+  private readonly session: TickSession;
+  private state: 'new' | 'running' | 'stopped' = 'new';
+  private tolerance = TOLERANCE.whenBack;
+  private moves: Move[] = [];
+  /** Carries the declared schedule on while Redis holds another version of it, or has lost it. */
+  private declaredFrom: number | undefined;
+
+  constructor(
+    private readonly subscription: Subscription<SchedulePolicy>,
+    store: ScheduleStore,
+    private readonly clock: Clock,
+    private readonly events: EventBus,
+  ) {
+    const wake = (): unknown => this.state === 'running' && this.loop.run();
+    this.timer = new Timer(wake, clock);
+    this.session = store.open(subscription.contracts[0].name, wake);
+  }
+
+  get summary(): string | undefined {
+    const { declares } = this.subscription.settings;
+    if (declares === undefined) return undefined;
+    const calendar = Calendar.parse(declares);
+    const { timing } = calendar;
+    const when =
+      'every' in timing ? `every ${timing.every} ms` : `at "${timing.cron}" in ${timing.timeZone}`;
+    return `runs ${when}, next at ${new Date(calendar.firstFrom(this.clock.now())).toISOString()}`;
+  }
+
+  /** Declares the schedule, so that the app can ask about it while it boots. */
+  async open(): Promise<void> {
+    const { settings, identity } = this.subscription;
+    if (settings.declares === undefined) return;
+    // The first tick declares it again, and reports a failure.
+    const reply = await this.exchange(Number.MAX_SAFE_INTEGER).catch(() => undefined);
+    if (reply?.isDeclaredPaused)
+      this.events.warn(`${identity.handler}: its schedule is paused until someone resumes it.`);
+  }
+
+  start(): void {
+    this.state = 'running';
+    this.loop.run();
+  }
+
+  stop(): void {
+    this.state = 'stopped';
+    this.loop.close();
+    this.timer.clear();
+    this.session.close();
+  }
+
+  private async exchange(tolerance: number): Promise<TickReply> {
+    const { moves, declaredFrom: from } = this;
+    const { contracts, settings } = this.subscription;
+    const { declares: timing, missed, overlap } = settings;
+    const declared: Tick['declared'] =
+      timing === undefined ? undefined : { id: contracts[0].name, timing, missed, overlap, from };
+    this.moves = [];
+    const reply = await this.session.tick({ moves, tolerance, declared });
+    this.declaredFrom = reply.declaredFrom;
+    reply.results.forEach((result, at) => result !== 'stale' && this.report(moves[at]!, result));
+    return reply;
+  }
+
+  private async tick(): Promise<void> {
+    const reply = await this.exchange(this.tolerance);
+    this.tolerance = TOLERANCE.whenRunning;
+    if (this.state !== 'running') return;
+    const deadline = monotonicTime() + PLANNING_TIME;
+    const plans = new Map<string, Omit<Move, 'id'>>();
+    for (const schedule of reply.due) {
+      const { id, timing, from, missed } = schedule;
+      const alike = `${from} ${missed} ${timing}`;
+      if (!plans.has(alike) && plans.size > 0 && monotonicTime() > deadline) break;
+      if (!plans.has(alike)) plans.set(alike, this.plan(schedule, reply));
+      this.moves.push({ id, ...plans.get(alike)! });
+    }
+    this.timer.clear();
+    if (this.moves.length > 0) this.loop.run();
+    else if (reply.dueIn >= 0) this.timer.fireWithin(reply.dueIn);
+  }
+
+  private plan(schedule: TickReply['due'][0], { now, upSince }: TickReply): Omit<Move, 'id'> {
+    const { id, timing, from } = schedule;
+    try {
+      const calendar = Calendar.parse(timing);
+      const first = calendar.firstFrom(from);
+      if (first > now) return { timing, from, missed: 0, next: first };
+      const isMissed = first < upSince;
+      const through = isMissed ? calendar.lastBefore(first, Math.min(upSince, now + 1)) : first;
+      const dueAt = isMissed && schedule.missed === 'skip' ? undefined : through;
+      const missed = calendar.count(first, through) - Number(dueAt !== undefined);
+      return { timing, from, dueAt, through, missed, next: calendar.firstFrom(through + 1) };
+    } catch (error) {
+      const subject = `The schedule "${id}" of "${this.subscription.identity.source}"`;
+      this.events.emit({ type: 'fault', subject, error: toError(error) });
+      return { timing, from, missed: 0, next: now + UNREADABLE_DELAY };
+    }
+  }
+
+  private report({ id: schedule, missed }: Move, result: TickReply['results'][0]): void {
+    const event = { type: 'skipped', ...this.subscription.identity, schedule } as const;
+    if (missed > 0) this.events.emit({ ...event, reason: 'missed', count: missed });
+    if (result === 'overlapped') this.events.emit({ ...event, reason: 'overlap', count: 1 });
+  }
+
+  private onFailure(error: unknown): void {
+    this.tolerance = TOLERANCE.whenBack;
+    this.session.report(error);
+  }
+}

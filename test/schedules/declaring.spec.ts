@@ -1,0 +1,95 @@
+import { beforeEach, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
+import { OnSchedule } from 'nestjs-redis-mq';
+import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
+import { handler, useAppsOf } from '../support/app.js';
+import { declaring, stepsOf, YEARLY } from '../support/schedules.js';
+
+const [HOUR, DAY] = [3_600_000, 86_400_000];
+
+let kit: RedisMqTestKit;
+beforeEach(() => void (kit = new RedisMqTestKit({ frozen: true })));
+const start = useAppsOf((options) => kit.forRoot(options));
+
+it('runs a month of a nightly schedule in the kit', async () => {
+  const due: number[] = [];
+  await start(declaring('0 3 * * *', due, {}, ({ dueAt }) => expect(+dueAt).toBe(kit.now)));
+  await kit.advance(30 * DAY);
+  expect(due).toHaveLength(30);
+  expect(new Set(due.map((time) => time % DAY))).toEqual(new Set([3 * HOUR]));
+});
+
+it.each([
+  ['the latest occurrence that a restart spanned', '0 * * * *', {}, 1],
+  ["none under missed: 'skip'", '0 * * * *', { missed: 'skip' }, 0],
+  ['none from before the expression changed', '0,30 * * * *', {}, 0],
+  ['none from before the zone changed', '0 * * * *', { timeZone: 'Asia/Tokyo' }, 0],
+])('runs %s', async (_, cron, options, count) => {
+  await kit.advance(HOUR - (kit.now % HOUR) + 60_000);
+  await (await start(declaring('0 * * * *'))).close();
+  await kit.advance(5 * HOUR);
+  const due: number[] = [];
+  await start(declaring(cron, due, options));
+  await kit.idle();
+  expect(due).toEqual(Array(count).fill(kit.now - 60_000));
+});
+
+it.each([
+  [{ cron: '0 */2 * * *' }, 2 * HOUR],
+  [{ source: '0 */2 * * *' }, 2 * HOUR],
+  [{ every: String(HOUR) }, HOUR],
+  [{ cron: undefined }, DAY],
+])('takes its timing from the override %j', async (override: any, step) => {
+  const due: number[] = [];
+  await start({
+    ...declaring('0 3 * * *', due, { timeZone: 'Asia/Tokyo' }),
+    options: { handlers: { tick: override } },
+  });
+  await kit.advance(2 * DAY);
+  expect(new Set(stepsOf(due))).toEqual(new Set([step]));
+});
+
+it('declares nothing where it is disabled, or nothing consumes', async () => {
+  await start({ ...declaring(YEARLY), options: { handlers: { tick: { enabled: false } } } });
+  const app = await start({ ...declaring(YEARLY), options: { consume: false } });
+  expect((await app.admin.schedules()).schedules).toEqual([]);
+});
+
+it('logs its next run at start-up', async () => {
+  const log = jest.spyOn(Logger.prototype, 'log');
+  await start({ providers: [handler(OnSchedule(YEARLY), () => {})] });
+  const year = new Date(kit.now).getUTCFullYear() + 1;
+  expect(log).toHaveBeenCalledWith(
+    `Handlers.handle runs at "0 0 1 1 *" in UTC, next at ${year}-01-01T00:00:00.000Z`,
+  );
+  log.mockRestore();
+});
+
+it.each([
+  ['61 * * * *', {}, /"cron" is "61 \* \* \* \*".*minute: 61/],
+  ['* * *', {}, /"cron".*five or six fields/],
+  ['0 0 0 * * * 2030', {}, /"cron".*five or six fields/],
+  ['2040-01-01T00:00:00', {}, /"cron".*five or six fields/],
+  ['0 0 30 2 *', {}, /"cron".*never due/],
+  [undefined, {}, /"cron" or "every"/],
+  [5_000, {}, /"cron" must be/],
+  [YEARLY, { timeZone: 'Europe/Atlantis' }, /"timeZone" must be an IANA zone/],
+  [{ every: 0 }, {}, /"every" must be/],
+  [{ every: DAY }, { timeZone: 'Europe/Berlin' }, /"every".*takes no "timeZone"/],
+  [YEARLY, { missed: 'all' }, /"missed" must be/],
+])('refuses %j with %j, at the start and in a call', async (timing, options, reason) => {
+  const starting = start(declaring(timing, [], options));
+  await expect(starting).rejects.toThrow(reason);
+  await expect(starting).rejects.toThrow(/^tick\b/);
+  const schedule = { ...(typeof timing === 'object' ? timing : { cron: timing }), ...options };
+  const setting = (await start()).scheduler.set('work', 'a', schedule as never);
+  await expect(setting).rejects.toThrow(reason);
+  await expect(setting).rejects.toThrow(/^The schedule "a" of "work"/);
+});
+
+it('refuses two schedules of one name', async () => {
+  const providers = [YEARLY, YEARLY].map((cron) => handler(OnSchedule(cron), () => {}));
+  await expect(start({ providers })).rejects.toThrow(
+    'Handlers.handle: two schedules have this name',
+  );
+});
