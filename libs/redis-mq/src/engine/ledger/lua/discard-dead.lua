@@ -5,6 +5,7 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local forwarded = require('forwarded')
 local ledger = require('ledger')
 local records = require('records')
 
@@ -16,8 +17,8 @@ local tooOld = ARGV[3] == '' and 0 or redis.call('ZCOUNT', keys.dead, '-inf', cl
 local tooMany = ARGV[4] == '' and 0 or redis.call('ZCARD', keys.dead) - ARGV[4]
 local count = math.min(math.max(tooOld, tooMany), STEP)
 -- A letter that its dead-letter handler has yet to get is spared.
-if count > 0 and clock.now - (redis.call('HGET', keys.state, 'forwardedAt') or 0) < HANDLER_LIFETIME then
-  local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
+if count > 0 and forwarded.age() < HANDLER_LIFETIME then
+  local diedAt, copied = forwarded.read()
   local isWhole = redis.call('ZCOUNT', keys.dead, diedAt, diedAt) <= #copied
   count = math.min(count, redis.call('ZCOUNT', keys.dead, '-inf', (isWhole and '' or '(') .. diedAt))
 end

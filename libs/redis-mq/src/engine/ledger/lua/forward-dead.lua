@@ -1,7 +1,5 @@
 #!lua flags=allow-oom
 -- Copies the dead letters that are new onto the list `letters`, from which a dead-letter handler runs them.
--- `forwarded` in the state is JSON: the time of death of the last, and the tokens copied that share it.
--- `forwardedAt` is about when this last ran.
 -- ARGV: how long the list may get
 -- Gives 1 if there may be more.
 
@@ -9,14 +7,15 @@ local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local updateExpiry = require('expiry')
+local forwarded = require('forwarded')
 local readLetter = require('letter')
 
-if clock.now - (redis.call('HGET', keys.state, 'forwardedAt') or 0) > 60000 then
+if forwarded.age() > 60000 then
   redis.call('HSET', keys.state, 'forwardedAt', clock.digits(clock.now))
   updateExpiry()
 end
 
-local diedAt, copied = unpack(cjson.decode(redis.call('HGET', keys.state, 'forwarded') or '["-inf",[]]'))
+local diedAt, copied = forwarded.read()
 local isCopied, room = {}, ARGV[3] - redis.call('LLEN', keys.letters)
 for _, token in ipairs(copied) do
   isCopied[token] = true
@@ -37,6 +36,6 @@ for i = 1, page and #page or 0, 2 do
   end
 end
 if count > 0 then
-  redis.call('HSET', keys.state, 'forwarded', cjson.encode({ diedAt, copied }))
+  forwarded.write(diedAt, copied)
 end
 return (count >= room or budget.isSpent()) and 1 or 0

@@ -7,7 +7,7 @@ local structure = require('$structure')
 return function(token, diedAt)
   local record = redis.call('HGET', keys.records, token) or '{}'
   local stack = redis.call('HGET', keys.stacks, cjson.decode(record).trace or '') or ''
-  local body = redis.call('HGET', keys.bodies, token) or structure.read(token)
+  local body = structure.read(token)
   local letter = { token, diedAt, record, type(body) == 'string' and body or '', stack }
   budget.spend(letter)
   return letter

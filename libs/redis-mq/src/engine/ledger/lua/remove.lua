@@ -4,6 +4,7 @@
 -- Gives 1 if it did.
 
 local keys = require('keys')
+local unlinkLedger = require('unlink-ledger')
 local structure = require('$structure')
 local inspector = require('$inspector')
 
@@ -13,6 +14,6 @@ if ARGV[3] ~= '' then
     return 0
   end
 end
-redis.call('UNLINK', keys.state, keys.workers, keys.held, keys.due, keys.dead, keys.records, keys.bodies, keys.stacks, keys.rate)
+unlinkLedger()
 inspector.remove()
 return 1

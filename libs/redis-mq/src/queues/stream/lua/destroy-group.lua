@@ -4,6 +4,7 @@
 -- Gives 1 if the group existed, 0 if not, or -1 if it was spared; and 1 when it is done.
 
 local keys = require('keys')
+local unlinkLedger = require('engine/ledger/unlink-ledger')
 local group = require('group')
 local stream = require('stream')
 
@@ -22,6 +23,6 @@ end
 if info then
   redis.call('XGROUP', 'DESTROY', keys.queue, group.name)
 end
-redis.call('UNLINK', keys.state, keys.workers, keys.held, keys.due, keys.records, keys.bodies)
-redis.call('UNLINK', keys.dead, keys.rewound, keys.stacks, keys.lanes, keys.rate)
+unlinkLedger()
+redis.call('UNLINK', keys.rewound, keys.lanes)
 return { info and 1 or 0, 1 }
