@@ -21,7 +21,7 @@ export function scheduleContract(start: StartApp): void {
     const steady = Date.now();
     await until(() => due.filter((time) => time > steady).length >= 10);
     expect(new Set(due).size).toBe(due.length);
-    expect(new Set(stepsOf(due.filter((time) => time > steady)))).toEqual(new Set([50]));
+    await until(() => stepsOf(due.filter((time) => time > steady)).every((step) => step === 50));
     expect(due.filter((time) => time % 50 !== 0)).toEqual([]);
     expect(early).toEqual([]);
   });
@@ -105,6 +105,17 @@ export function scheduleContract(start: StartApp): void {
     expect(new Set(due).size).toBe(due.length);
   });
 
+  it('goes back to the policy of the version that stays', async () => {
+    const old = await start(declaring(YEARLY));
+    const next = await start(declaring(YEARLY, [], { ...allow, missed: 'skip' }));
+    await old.admin.pause({ schedule: 'tick' });
+    await old.admin.resume({ schedule: 'tick' });
+    expect(await old.scheduler.get('tick')).toMatchObject({ overlap: 'allow', missed: 'skip' });
+    await next.close();
+    await until(async () => (await old.scheduler.get('tick'))!.overlap === 'skip');
+    expect((await old.scheduler.get('tick'))!.missed).toBe('once');
+  });
+
   it('leaves a declared schedule to those who declare it, and keeps it when they go', async () => {
     const app = await start();
     const declarer = await start(declaring({ every: 20 }));
@@ -151,7 +162,7 @@ export function scheduleContract(start: StartApp): void {
       await Promise.all(apps.map((app) => app.scheduler.set(work, 7, schedule)));
       await new Promise(setImmediate);
     }
-    expect(new Set(stepsOf(due))).toEqual(new Set([50]));
+    await until(() => stepsOf(due).every((step) => step === 50));
     const { scheduler, jobs } = apps[0]!;
     const { payload } = (await scheduler.get(work, 7))!;
     await until(() => last.n === payload.n);

@@ -87,6 +87,10 @@ it.each([
   await expect(setting).rejects.toThrow(/^The schedule "a" of "work"/);
 });
 
+it('refuses a second timing among the options', () => {
+  expect(() => OnSchedule(YEARLY, { every: 1_000 } as never)).toThrow('first argument only');
+});
+
 it('refuses two schedules of one name', async () => {
   const providers = [YEARLY, YEARLY].map((cron) => handler(OnSchedule(cron), () => {}));
   await expect(start({ providers })).rejects.toThrow(

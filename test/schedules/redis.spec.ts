@@ -20,6 +20,18 @@ it('goes on after Redis has lost its data', async () => {
   await until(async () => (await app.admin.schedules()).schedules.length === 1);
 });
 
+it('makes no occurrence again when Redis goes back to an earlier state', async () => {
+  const due: number[] = [];
+  await start(declaring({ every: 50 }, due, { overlap: 'allow' }));
+  const keys = ['declared', 'recurrences'].map((name) => `tick:mq{tick}:${name}`);
+  const dumps = await Promise.all(keys.map((key) => redis.client.dumpBuffer(key)));
+  await until(() => due.length >= 4);
+  await redis.client.multi(keys.map((key, at) => ['restore', key, 0, dumps[at], 'REPLACE'])).exec();
+  const count = due.length;
+  await until(() => due.length >= count + 6);
+  expect(new Set(due).size).toBe(due.length);
+});
+
 it('makes one job for each of thousands of schedules that are due together', async () => {
   const api = await start();
   const [ids, every] = [range(3_000).map(String), 2 ** 40];

@@ -106,7 +106,8 @@ export class EventLogger {
       }
       case 'skipped': {
         const { schedule, reason, count } = event;
-        const cause = reason === 'missed' ? 'no worker was up' : 'the last run is unfinished';
+        const cause =
+          reason === 'missed' ? 'no worker was there in time' : 'the last run is unfinished';
         const text = `${about}: the schedule "${schedule}" skipped ${count === 1 ? '1 occurrence' : `${count} occurrences`}: ${cause}.`;
         return { level: 'warn', topic: `${topic} ${reason}`, text, count };
       }

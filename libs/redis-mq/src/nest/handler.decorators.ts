@@ -106,6 +106,8 @@ export function OnSchedule(
   timing: string | { every: number },
   options?: ScheduleHandlerOptions,
 ): MethodDecorator {
+  if ('cron' in Object(options) || 'every' in Object(options))
+    throw new ConfigurationError('@OnSchedule takes "cron" or "every" as its first argument only.');
   return handlerOf(scheduleMode, timing, options);
 }
 

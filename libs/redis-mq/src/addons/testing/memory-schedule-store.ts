@@ -24,7 +24,7 @@ export class MemoryScheduleStore implements ScheduleStore {
     const stop = schedules.watchers.add(wake);
     return {
       async tick(tick) {
-        schedules.versions.set(wake, tick.declared?.timing);
+        schedules.versions.set(wake, tick.declared?.version);
         return schedules.tick(tick);
       },
       report() {},

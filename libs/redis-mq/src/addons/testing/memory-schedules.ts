@@ -79,7 +79,7 @@ export class MemorySchedules {
       results,
       due: planned.filter(({ from }) => from <= now).sort((a, b) => a.from - b.from),
       dueIn: first < Infinity ? Math.max(first - now, 0) : -1,
-      declaredFrom: own && !own.paused ? this.fromOf(own) : undefined,
+      declaredFrom: own && (own.paused ? now + 1 : this.fromOf(own)),
       isDeclaredPaused: own?.paused,
     };
   }
@@ -93,7 +93,7 @@ export class MemorySchedules {
     const isNew = older?.timing !== definition.timing || older.declared !== definition.declared;
     const kept: Kept = { through: 0, ...older, ...definition, from: older?.from };
     if (isNew && !kept.paused) kept.from = from;
-    if (isNew) this.watchers.wake();
+    if (isNew || older.version !== kept.version) this.watchers.wake();
     this.byId.set(kept.id, kept);
     return kept;
   }
@@ -101,10 +101,10 @@ export class MemorySchedules {
   /** Gives the schedule as the caller has it: a copy, if another version is the one that is kept. */
   private declare(own: NonNullable<Tick['declared']>): Kept {
     const kept = this.byId.get(own.id);
-    const isSame = kept?.declared && kept.timing === own.timing;
     if (kept && own.from !== undefined) {
-      if (isSame) return kept;
-      if ([...this.versions.values()].includes(kept.timing)) return { ...kept, ...own };
+      if (kept.version === own.version) return kept;
+      if (kept.declared && [...this.versions.values()].includes(kept.version))
+        return { ...kept, ...own };
     }
     const rest = { declared: true, content: undefined, key: undefined, priority: undefined };
     return this.define({ ...own, ...rest }, own.from);
@@ -113,7 +113,7 @@ export class MemorySchedules {
   private apply(move: Move, own: Kept | undefined): TickReply['results'][0] {
     if (own?.timing !== move.timing || own.paused || this.fromOf(own) !== move.from) return 'stale';
     const kept = this.byId.get(own.id)!;
-    const overlaps = move.dueAt !== undefined && !this.occur(kept, move.dueAt).added;
+    const overlaps = move.dueAt !== undefined && !this.occur(own, move.dueAt).added;
     kept.through = move.through ?? kept.through;
     kept.skipped = (kept.skipped ?? 0) + move.missed + Number(overlaps);
     own.from = move.next;

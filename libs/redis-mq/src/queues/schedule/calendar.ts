@@ -8,7 +8,8 @@ export type Timing = { cron: string; timeZone: string } | { every: number };
 
 /** Finding an occurrence of an expression takes some 60 µs, so a longer run of them counts as this many. */
 const MOST_COUNTED = 1_000;
-const MOST_CACHED = 1_000;
+const MOST_CACHED = 5_000;
+const CLOCK_SLACK = 5_000;
 
 const cache = new Map<string, Calendar>();
 
@@ -25,9 +26,11 @@ export class Calendar {
     if ('every' in timing) return;
     // Croner takes text with a colon for a single date.
     if (timing.cron.includes(':')) throw new Error('it has a colon');
+    const { length } = timing.cron.split(' ');
+    if (length !== 5 && length !== 6 && !timing.cron.startsWith('@'))
+      throw new Error(`it has ${length}`);
     this.cron = new Cron(timing.cron, {
       timezone: timing.timeZone,
-      mode: '5-or-6-parts',
       // As in `0/5`.
       sloppyRanges: true,
       // Makes `30 2,14 * * *` a fixed time too, which daylight saving neither repeats nor skips.
@@ -36,9 +39,9 @@ export class Calendar {
   }
 
   static parse(text: string): Calendar {
-    if (cache.size >= MOST_CACHED) cache.clear();
-    if (!cache.has(text)) cache.set(text, new Calendar(JSON.parse(text) as Timing));
-    return cache.get(text)!;
+    const calendar = cache.get(text) ?? new Calendar(JSON.parse(text) as Timing);
+    if (cache.set(text, calendar).size > MOST_CACHED) cache.delete(cache.keys().next().value!);
+    return calendar;
   }
 
   /** Takes options that have passed their rules, and refuses those that name no time to come. */
@@ -64,7 +67,7 @@ export class Calendar {
       const reason = reasonOf(error).replace(/^CronPattern: |\.$/g, '');
       return refuse(`${subject}, which is no expression of five or six fields: ${reason}`);
     }
-    if (calendar.firstFrom(wallTime()) === Infinity) refuse(`${subject}, which is never due`);
+    if (calendar.guessFirst().first === Infinity) refuse(`${subject}, which is never due`);
     return calendar;
   }
 
@@ -76,8 +79,15 @@ export class Calendar {
     return this.last.next;
   }
 
+  /** The first occurrence `since` a little before now, which holds for a store whose clock is not far behind. */
+  guessFirst(): { since: number; first: number } {
+    const since = wallTime() - CLOCK_SLACK;
+    return { since, first: this.firstFrom(since) };
+  }
+
   /** The last occurrence before `end`, given the `first` such. */
   lastBefore(first: number, end: number): number {
+    if (this.firstFrom(first + 1) >= end) return first;
     let last = first;
     for (let bound = end; last + 1 < bound;) {
       const middle = Math.ceil((last + bound) / 2);

@@ -1,7 +1,10 @@
 import { type SendOptions, sendRules } from '../../engine/producer/send-options.js';
 import { Sender, type SenderDependencies, type SendPlan } from '../../engine/producer/sender.js';
+import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import { toContract } from '../../message/contract.js';
 import { Chain } from '../../message/middleware.js';
+import { Mutex } from '../../support/mutex.js';
+import { monotonicTime, nextTurn } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { JOB, labelRule, priorityRule } from '../job/job-format.js';
 import type { JobRef } from '../job/job-options.js';
@@ -30,6 +33,15 @@ export type ScheduleDefinition<Payload = unknown> = ScheduleTiming &
   Omit<SendOptions, 'ttl'> &
   (undefined extends Payload ? { payload?: Payload } : { payload: Payload });
 
+/** A call of `set`, on its way through the sender. */
+interface Request {
+  readonly owner: string;
+  readonly id: string;
+  readonly options: ScheduleDefinition;
+}
+
+const TURN_LENGTH = 10;
+
 const definitionRules: rule.Rules<ScheduleDefinition> = {
   ...scheduleRules,
   payload: { expects: 'a payload', read: () => true },
@@ -42,6 +54,9 @@ const definitionRules: rule.Rules<ScheduleDefinition> = {
 /** Keeps schedules in Redis. The handlers of a job make the jobs of its schedules. */
 export class JobScheduler {
   private readonly sender: Sender;
+  /** Keeps calls in order while their expressions are read. */
+  private readonly mutex = new Mutex();
+  private busyFor = 0;
 
   constructor(
     private readonly store: ScheduleStore,
@@ -49,7 +64,10 @@ export class JobScheduler {
   ) {
     // With no middleware, or every occurrence for years would join the trace of this call.
     const aroundSends: SenderDependencies['aroundSends'] = new Chain();
-    this.sender = new Sender(store, { clock, maxMessageSize, sendTimeout, aroundSends });
+    this.sender = new Sender(
+      { write: this.write.bind(this) },
+      { clock, maxMessageSize, sendTimeout, aroundSends },
+    );
   }
 
   /**
@@ -64,20 +82,16 @@ export class JobScheduler {
     const [contract, checked] = identify(job, id);
     const owner = `The schedule "${checked}" of "${contract.name}"`;
     const options: ScheduleDefinition = rule.readOptions(owner, schedule, definitionRules);
-    const { missed, overlap, priority, key, codec, headers } = options;
-    const timing = Calendar.of(`${owner}: `, options).text;
-    const plan = { key, codec, headers } as SendPlan;
-    const own: Pick<OutgoingSchedule, 'schedule'> = {
-      schedule: { id: checked, timing, missed, overlap, priority },
-    };
+    const { key, codec, headers } = options;
+    const plan = { key, codec, headers, request: { owner, id: checked, options } } as SendPlan;
     const { payload = contract.schema ? undefined : null } = schedule as ScheduleDefinition;
-    await this.sender.send(contract, payload, { ...plan, ...own }, JOB);
+    await this.sender.send(contract, payload, plan, JOB);
   }
 
   /** One schedule, or `undefined` if there is none. A declared one needs only its name. */
   async get<Payload>(job: JobRef<Payload>, id?: JobId): Promise<Schedule<Payload> | undefined> {
     const [contract, checked] = identify(job, id ?? toContract('job', job).name);
-    const { now, schedules } = await this.store.list(contract.name, checked, 1);
+    const { now, schedules } = await (await this.afterSets()).list(contract.name, checked, 1);
     return schedules[0]?.id === checked ? present(contract, schedules[0], now) : undefined;
   }
 
@@ -87,13 +101,13 @@ export class JobScheduler {
     options: ListSchedulesOptions = {},
   ): Promise<SchedulePage<Payload>> {
     const page = rule.readOptions('Listing schedules', options, listRules);
-    return await listSchedules(this.store, job, page);
+    return await listSchedules(await this.afterSets(), job, page);
   }
 
   /** Ends a schedule, and gives whether it existed. Jobs that it has made stay. */
   async remove(job: JobRef, id: JobId): Promise<boolean> {
     const [{ name }, checked] = identify(job, id);
-    return await this.store.remove(name, checked);
+    return await (await this.afterSets()).remove(name, checked);
   }
 
   /**
@@ -102,6 +116,26 @@ export class JobScheduler {
    */
   async trigger(job: JobRef, id?: JobId): Promise<AddedJob> {
     const [{ name }, checked] = identify(job, id ?? toContract('job', job).name);
-    return (await this.store.trigger(name, checked)) ?? refuseUnknown(name, checked);
+    return (await (await this.afterSets()).trigger(name, checked)) ?? refuseUnknown(name, checked);
+  }
+
+  private afterSets(): Promise<ScheduleStore> {
+    return this.mutex.run(async () => this.store);
+  }
+
+  /** Reading an expression is slow enough that many, all at once, would stall the event loop and their own sends. */
+  private async write(destination: Destination, message: Outgoing): Promise<string | null> {
+    const { owner, id, options } = (message as Outgoing & { request: Request }).request;
+    const { missed, overlap, priority } = options;
+    const [writing] = await this.mutex.run(async () => {
+      if (this.busyFor > TURN_LENGTH) await nextTurn().then(() => (this.busyFor = 0));
+      const startedAt = monotonicTime();
+      const calendar = Calendar.of(`${owner}: `, options);
+      const schedule = { id, timing: calendar.text, missed, overlap, priority };
+      const outgoing: OutgoingSchedule = { ...message, schedule, guess: calendar.guessFirst() };
+      this.busyFor += monotonicTime() - startedAt;
+      return [this.store.write(destination, outgoing)] as const;
+    });
+    return writing;
   }
 }

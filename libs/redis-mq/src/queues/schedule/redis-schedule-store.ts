@@ -9,10 +9,8 @@ import { QueueKey } from '../../redis/queue-key.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
-import { wallTime } from '../../support/real-time.js';
 import { runConfirmed } from '../job/confirmed-run.js';
 import type { AddedJob } from '../job/job-producer.js';
-import { Calendar } from './calendar.js';
 import * as lua from './lua.generated.js';
 import {
   nextOf,
@@ -32,8 +30,6 @@ export interface ScheduleSummary {
 
 /** A timer for a far-off time drifts from Redis's clock, so it looks again at least this often. */
 const LONGEST_SLEEP = 60_000;
-/** How far this machine's clock may be ahead of Redis's, for its guess at a first occurrence to be of use. */
-const CLOCK_SLACK = 5_000;
 
 const layout = { redisType: 'hash', parts: { target: lua.target } };
 
@@ -136,10 +132,8 @@ export class RedisScheduleStore implements ScheduleStore {
 }
 
 function commandOf(message: Outgoing): Argument[] {
-  const { schedule, key, content } = message as OutgoingSchedule;
-  const since = wallTime() - CLOCK_SLACK;
-  const first = Calendar.parse(schedule.timing).firstFrom(since);
-  return ['SET', JSON.stringify({ ...schedule, key }), since, first, content as Bytes];
+  const { schedule, guess, key, content } = message as OutgoingSchedule;
+  return ['SET', JSON.stringify({ ...schedule, key }), guess.since, guess.first, content as Bytes];
 }
 
 function readSchedule(json: Buffer): StoredSchedule {

@@ -59,14 +59,17 @@ export const scheduleMode: ReadMode<ScheduleTiming & SchedulePolicy> = {
   rules: { ...jobRules, ...scheduleRules },
   restate({ name, source, options }) {
     const { cron, every }: ScheduleTiming = options;
-    if (every !== undefined) return { source: name, options: { ...options, timeZone: undefined } };
     const declared = rule.isObject(source) ? source : { cron: source };
-    return { source: name, options: cron === undefined ? { ...options, ...declared } : options };
+    // Only the module's `handlers` can put a timing among the options.
+    const override = (cron ?? every) === undefined ? {} : { cron, every };
+    const zone = every === undefined ? {} : { timeZone: undefined };
+    return { source: name, options: { ...declared, ...options, ...override, ...zone } };
   },
   complete(settings: HandlerSettings & ScheduleTiming & SchedulePolicy, own) {
-    settings.declares = Calendar.of('', settings).text;
+    const { missed = 'once', overlap = 'skip' } = settings;
+    settings.declares = `${missed} ${overlap} ${Calendar.of('', settings).text}`;
     settings.codec = occurrenceCodec;
-    if (settings.overlap === 'allow' && settings.concurrency === 1 && !('concurrency' in own))
+    if (overlap === 'allow' && settings.concurrency === 1 && !('concurrency' in own))
       settings.concurrency = OVERLAPPING_CONCURRENCY;
   },
 };

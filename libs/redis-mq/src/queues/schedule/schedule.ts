@@ -43,6 +43,8 @@ export interface Definition extends SchedulePolicy {
   readonly timing: string;
   readonly key?: string;
   readonly priority?: number;
+  /** For a declared one: what the heartbeats of its workers say that they declare. */
+  readonly version?: string;
 }
 
 /** A schedule as a store keeps it. */
@@ -60,6 +62,8 @@ export interface StoredSchedule extends Definition {
 /** What `JobScheduler.set` writes. */
 export interface OutgoingSchedule extends Outgoing {
   readonly schedule: Definition & { id: string };
+  /** No occurrence lies between `since` and `first`. */
+  readonly guess: { since: number; first: number };
 }
 
 /** Takes a schedule past its next occurrence, unless it has changed since it was read. */

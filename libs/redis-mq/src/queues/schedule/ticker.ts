@@ -6,7 +6,7 @@ import { type Clock, Timer } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { RetryLoop } from '../../support/retry-loop.js';
 import { Calendar } from './calendar.js';
-import type { SchedulePolicy } from './schedule-options.js';
+import type { SchedulePolicy, ScheduleTiming } from './schedule-options.js';
 import type { Move, ScheduleStore, Tick, TickReply, TickSession } from './schedule.js';
 
 /** How late an occurrence may be found and not count as missed: after a start or an outage, and after a stall. */
@@ -26,6 +26,8 @@ export class Ticker implements Companion {
   });
   private readonly timer: Timer;
   private readonly session: TickSession;
+  /** Of the schedule that the handler declares, if it does. */
+  private readonly calendar: Calendar | undefined;
   private state: 'new' | 'running' | 'stopped' = 'new';
   private tolerance = TOLERANCE.whenBack;
   private moves: Move[] = [];
@@ -33,20 +35,21 @@ export class Ticker implements Companion {
   private declaredFrom: number | undefined;
 
   constructor(
-    private readonly subscription: Subscription<SchedulePolicy>,
+    private readonly subscription: Subscription<SchedulePolicy & ScheduleTiming>,
     store: ScheduleStore,
     private readonly clock: Clock,
     private readonly events: EventBus,
   ) {
     const wake = (): unknown => this.state === 'running' && this.loop.run();
+    const { settings } = subscription;
+    this.calendar = settings.declares === undefined ? undefined : Calendar.of('', settings);
     this.timer = new Timer(wake, clock);
     this.session = store.open(subscription.contracts[0].name, wake);
   }
 
   get summary(): string | undefined {
-    const { declares } = this.subscription.settings;
-    if (declares === undefined) return undefined;
-    const calendar = Calendar.parse(declares);
+    const { calendar } = this;
+    if (!calendar) return undefined;
     const { timing } = calendar;
     const when =
       'every' in timing ? `every ${timing.every} ms` : `at "${timing.cron}" in ${timing.timeZone}`;
@@ -55,8 +58,8 @@ export class Ticker implements Companion {
 
   /** Declares the schedule, so that the app can ask about it while it boots. */
   async open(): Promise<void> {
-    const { settings, identity } = this.subscription;
-    if (settings.declares === undefined) return;
+    const { identity } = this.subscription;
+    if (!this.calendar) return;
     // The first tick declares it again, and reports a failure.
     const reply = await this.exchange(Number.MAX_SAFE_INTEGER).catch(() => undefined);
     if (reply?.isDeclaredPaused)
@@ -76,11 +79,17 @@ export class Ticker implements Companion {
   }
 
   private async exchange(tolerance: number): Promise<TickReply> {
-    const { moves, declaredFrom: from } = this;
+    const { moves, calendar, declaredFrom: from } = this;
     const { contracts, settings } = this.subscription;
-    const { declares: timing, missed, overlap } = settings;
-    const declared: Tick['declared'] =
-      timing === undefined ? undefined : { id: contracts[0].name, timing, missed, overlap, from };
+    const { declares: version, missed, overlap } = settings;
+    const declared: Tick['declared'] = calendar && {
+      id: contracts[0].name,
+      timing: calendar.text,
+      version,
+      missed,
+      overlap,
+      from,
+    };
     this.moves = [];
     const reply = await this.session.tick({ moves, tolerance, declared });
     this.declaredFrom = reply.declaredFrom;
@@ -95,8 +104,8 @@ export class Ticker implements Companion {
     const deadline = monotonicTime() + PLANNING_TIME;
     const plans = new Map<string, Omit<Move, 'id'>>();
     for (const schedule of reply.due) {
-      const { id, timing, from, missed } = schedule;
-      const alike = `${from} ${missed} ${timing}`;
+      const { id, timing, from, missed, overlap } = schedule;
+      const alike = `${from} ${missed} ${overlap} ${timing}`;
       if (!plans.has(alike) && plans.size > 0 && monotonicTime() > deadline) break;
       if (!plans.has(alike)) plans.set(alike, this.plan(schedule, reply));
       this.moves.push({ id, ...plans.get(alike)! });
@@ -113,7 +122,9 @@ export class Ticker implements Companion {
       const first = calendar.firstFrom(from);
       if (first > now) return { timing, from, missed: 0, next: first };
       const isMissed = first < upSince;
-      const through = isMissed ? calendar.lastBefore(first, Math.min(upSince, now + 1)) : first;
+      // Of several that are late and may not overlap, only one would run, so it is the latest.
+      const end = isMissed ? upSince : schedule.overlap === 'allow' ? first + 1 : Infinity;
+      const through = calendar.lastBefore(first, Math.min(end, now + 1));
       const dueAt = isMissed && schedule.missed === 'skip' ? undefined : through;
       const missed = calendar.count(first, through) - Number(dueAt !== undefined);
       return { timing, from, dueAt, through, missed, next: calendar.firstFrom(through + 1) };

@@ -1,4 +1,4 @@
--- Keeps the schedule that a ticker's process declares. Takes { id, timing, missed, overlap, from }.
+-- Keeps the schedule that a ticker's process declares. Takes { id, version, timing, missed, overlap, from }.
 --
 -- Redis holds one version of it: that of the process which started last, for as long as any process has that
 -- version. Processes with another keep their own `from`, and `through` keeps both from making one occurrence.
@@ -9,10 +9,10 @@ local clock = require('redis/clock')
 local liveness = require('engine/ledger/liveness')
 local schedules = require('schedules')
 
-local function isDeclaredByAnyone(timing)
+local function isDeclaredByAnyone(version)
   for _, json in ipairs(redis.call('HVALS', keys.workers)) do
     local heartbeat = cjson.decode(json)
-    if heartbeat.declares == timing and not liveness.looksDead(heartbeat, false) then
+    if heartbeat.declares == version and not liveness.looksDead(heartbeat, false) then
       return true
     end
   end
@@ -21,13 +21,15 @@ end
 
 return function(own)
   local record = schedules.read(own.id)
-  local isSame = record and record.declared and record.timing == own.timing
-  if record and not isSame and own.from and isDeclaredByAnyone(record.timing) then
+  if record and record.version == own.version then
+    if own.from and not record.paused then
+      -- Redis may have gone back to an earlier state.
+      redis.call('ZADD', keys.declared, 'GT', own.from, own.id)
+    end
+    return record
+  elseif record and record.declared and own.from and isDeclaredByAnyone(record.version) then
     return record, own.from
-  elseif not isSame or not own.from and (record.missed ~= own.missed or record.overlap ~= own.overlap) then
-    own.declared = true
-    redis.call('HDEL', keys.templates, own.id)
-    record = schedules.define(own.id, record, own, own.from or clock.now + 1)
   end
-  return record
+  redis.call('HDEL', keys.templates, own.id)
+  return schedules.define(own.id, record, own, own.from or clock.now + 1)
 end

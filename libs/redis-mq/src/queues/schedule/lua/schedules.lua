@@ -23,7 +23,7 @@ function schedules.setOf(record)
   return record.declared and keys.declared or keys.upcoming
 end
 
--- @param score Default: its own.
+-- The time from which its occurrences are still to be made, going by `score` or else by its own.
 function schedules.fromOf(id, record, score)
   score = score or tonumber(redis.call('ZSCORE', schedules.setOf(record), id))
   return score and not record.paused and math.max(score, (record.through or 0) + 1) or nil
@@ -52,12 +52,14 @@ function schedules.define(id, older, definition, from)
     redis.call('ZREM', schedules.setOf(record), id)
     redis.call('ZADD', keys.recurrenceIds, 0, id)
   end
-  for _, field in ipairs({ 'timing', 'missed', 'overlap', 'key', 'priority', 'declared' }) do
+  for _, field in ipairs({ 'timing', 'missed', 'overlap', 'key', 'priority', 'declared', 'version' }) do
     record[field] = definition[field]
   end
   schedules.write(id, record)
   if isNew and not record.paused then
     schedules.plan(id, record, from or clock.now + 1)
+  elseif record.declared then
+    bell.ring(keys.replanned)
   end
   return record
 end

@@ -18,6 +18,7 @@ local POLL_INTERVAL = 2000
 local tick, now = cjson.decode(ARGV[3]), clock.now
 local own, ownRecord, rivalFrom = tick.declared, nil, nil
 if own then
+  own.declared = true
   ownRecord, rivalFrom = require('declare')(own)
 end
 
@@ -32,7 +33,7 @@ local function apply(move)
   if (move.through or 0) > now then
     return 'stale'
   end
-  local overlaps = move.dueAt and not require('occur')(move.id, record, move.dueAt)
+  local overlaps = move.dueAt and not require('occur')(move.id, isOwn and own or record, move.dueAt)
   if move.through then
     record.through, record.skipped = move.through, (record.skipped or 0) + move.missed + (overlaps and 1 or 0)
     schedules.write(move.id, record)
@@ -63,7 +64,7 @@ end
 local ownFrom = own and schedules.fromOf(own.id, ownRecord, rivalFrom)
 local first = ownFrom or math.huge
 if first <= now then
-  due[1] = cjson.encode({ id = own.id, timing = own.timing, missed = own.missed, from = ownFrom })
+  due[1] = cjson.encode({ id = own.id, timing = own.timing, missed = own.missed, overlap = own.overlap, from = ownFrom })
 end
 local head = tonumber(redis.call('ZRANGE', keys.upcoming, 0, 0, 'WITHSCORES')[2]) or math.huge
 -- The declared schedule goes on, since it makes few jobs, and may be what frees memory.
@@ -84,7 +85,7 @@ local reply = {
   now = now,
   upSince = #due > 0 and upSince(first) or 0,
   dueIn = wakeAt < math.huge and math.max(wakeAt - now, 0) or -1,
-  declaredFrom = ownFrom,
+  declaredFrom = own and (ownFrom or now + 1),
   isDeclaredPaused = own and ownRecord.paused,
 }
 return { cjson.encode(reply), due, results, bell.last(keys.replanned) }

@@ -1,4 +1,4 @@
-#!lua
+#!lua flags=allow-oom
 -- Makes one more occurrence of a schedule, now.
 -- ARGV: id
 -- Gives the id of its job and 1, that of the job which it would overlap and 0, or nothing if there is no such schedule.
