@@ -1,10 +1,17 @@
 import { randomUUID } from 'node:crypto';
-import { appendFile, mkdtemp, readdir, rm, stat } from 'node:fs/promises';
+import { appendFile, mkdtemp, readdir, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { createClient, type InArgs } from '@libsql/client/sqlite3';
-import { expect, it } from '@jest/globals';
+import { afterEach, expect, it } from '@jest/globals';
+import type { INestApplicationContext } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
 import { parse } from 'csv-parse/sync';
+import { type JobContext, JobProducer, JobScheduler, RedisMqModule } from 'nestjs-redis-mq';
+import { DailyExportHandler } from '../../apps/report-export/src/daily-export.handler.js';
+import { exportIdOf } from '../../apps/report-export/src/daily-export.job.js';
+import { exportJob } from '../../apps/report-export/src/export.job.js';
+import type { PaymentsRepository } from '../../apps/report-export/src/payments.repository.js';
 import { until } from '../support/until.js';
 import { request, useSamples } from './samples.js';
 
@@ -34,6 +41,14 @@ async function startApi() {
   return {
     ...as('acme'),
     as,
+    async schedule(method: string, body?: object, tenant = 'acme') {
+      const response = await fetch(`${app.url}/tenants/${tenant}/schedule`, {
+        method,
+        headers: { 'content-type': 'application/json' },
+        body: JSON.stringify(body),
+      });
+      return { status: response.status, body: JSON.parse((await response.text()) || '{}') };
+    },
     startWorker: (more = {}) => samples.start('report-export', { ...env, ...more }, 'worker'),
     files: () => readdir(env.EXPORTS_DIR),
     pathOf: (id: string) => join(env.EXPORTS_DIR, `${id}.csv`),
@@ -43,6 +58,22 @@ async function startApi() {
       await db.execute(statement, args).finally(() => db.close());
     },
   };
+}
+
+let library: INestApplicationContext | undefined;
+afterEach(async () => {
+  await library?.close();
+  library = undefined;
+});
+
+/** The library in this process, on the sample's Redis. */
+async function connect() {
+  const module = RedisMqModule.forRoot({ connection: samples.redis.url });
+  library = await NestFactory.createApplicationContext(module, {
+    logger: false,
+    abortOnError: false,
+  });
+  return { jobs: library.get(JobProducer), scheduler: library.get(JobScheduler) };
 }
 
 /** What one tenant can do. */
@@ -276,4 +307,77 @@ it('refuses bad bodies, bad tenants and unknown ids', async () => {
       expect((await fetch(`${api.url}/${id}${path}`)).status).toBe(404);
     expect(await api.cancel(id)).toBe(404);
   }
+});
+
+it('sweeps nightly the files that no job needs', async () => {
+  const api = await startApi();
+  const { scheduler } = await connect();
+  await api.startWorker();
+  const kept = await api.create();
+  await api.download(kept);
+  await writeFile(api.pathOf(randomUUID()), 'Its job has left the history');
+
+  expect(await scheduler.get('sweep-exports')).toMatchObject({ cron: '0 3 * * *' });
+  await scheduler.trigger('sweep-exports');
+  await until(async () => (await api.files()).length === 1);
+  expect(await api.files()).toEqual([`${kept}.csv`]);
+});
+
+it('keeps one schedule for each tenant, and refuses a bad one', async () => {
+  const api = await startApi();
+  const timing = { cron: '0 6 * * *', timeZone: 'Asia/Tokyo' };
+  const saved = { status: 200, body: { ...timing, nextAt: expect.stringContaining('T21:00:00') } };
+  expect(await api.schedule('PUT', timing)).toEqual(saved);
+
+  for (const [body, reason] of [
+    [{ cron: 'daily' }, 'no expression'],
+    [{ cron: '0 0 30 2 *' }, 'never due'],
+    [{ ...timing, timeZone: 'Mars/Olympus' }, 'IANA zone'],
+    [{ ...timing, every: 10 }, 'only "cron" and "timeZone"'],
+  ] as const) {
+    expect(await api.schedule('PUT', body)).toMatchObject({
+      status: 400,
+      body: { message: [expect.stringContaining(reason)] },
+    });
+  }
+  for (const method of ['GET', 'DELETE'])
+    expect((await api.schedule(method, undefined, 'globex')).status).toBe(404);
+  expect(await api.schedule('GET')).toEqual(saved);
+  expect((await api.schedule('DELETE')).status).toBe(204);
+  expect((await api.schedule('GET')).status).toBe(404);
+});
+
+it('leads a tenant to the export that its schedule made', async () => {
+  const api = await startApi();
+  await api.startWorker();
+  await api.schedule('PUT', { cron: '* * * * * *' });
+  const { dueAt, exportId } = await until(async () => (await api.schedule('GET')).body.lastRun);
+  await api.schedule('DELETE');
+
+  await api.download(exportId);
+  const day = new Date(Date.parse(dueAt) - 86_400_000).toISOString().slice(0, 10);
+  const { headers } = await fetch(`${api.url}/${exportId}/file`, { method: 'HEAD' });
+  expect(headers.get('content-disposition')).toContain(`payments-${day}-${day}.csv`);
+  expect((await fetch(`${api.as('globex').url}/${exportId}`)).status).toBe(404);
+});
+
+it('exports the day before in the zone, and once if the occurrence is retried', async () => {
+  const api = await startApi();
+  const { jobs } = await connect();
+  const payments = { newestId: async () => String(FIRST_ID + BigInt(2 * ROWS)) };
+  const handler = new DailyExportHandler(jobs, payments as PaymentsRepository);
+  // Half past midnight on 31 March in Berlin, after a day of 23 hours.
+  const dueAt = new Date('2025-03-30T22:30:00Z');
+  const ctx = { schedule: { id: 'acme', dueAt } } as JobContext;
+  const run = () => handler.addExport({ tenant: 'acme', timeZone: 'Europe/Berlin' }, ctx);
+  const id = exportIdOf('acme', dueAt);
+
+  await run();
+  await api.startWorker();
+  const days = recordsOf(await api.download(id)).map(({ day }) => day);
+  expect(new Set(days)).toEqual(new Set(['2025-03-30']));
+
+  const first = await jobs.get(exportJob, id);
+  await run();
+  expect(await jobs.get(exportJob, id)).toEqual(first);
 });

@@ -4,11 +4,12 @@ import { RedisMqModule } from 'nestjs-redis-mq';
 import { ExportFiles } from './export-files.js';
 import { ExportsController } from './exports.controller.js';
 import { PaymentsRepository } from './payments.repository.js';
+import { ScheduleController } from './schedule.controller.js';
 import { settings } from './settings.js';
 
 @Module({
   imports: [RedisMqModule.forRoot({ connection: settings.REDIS_URL })],
-  controllers: [ExportsController],
+  controllers: [ExportsController, ScheduleController],
   providers: [
     ExportFiles,
     PaymentsRepository,

@@ -21,13 +21,13 @@ import {
   exportIdSchema,
   exportJob,
   periodSchema,
-  tenantSchema,
   type Checkpoint,
   type ExportResult,
   type Period,
   type Selection,
 } from './export.job.js';
 import { PaymentsRepository } from './payments.repository.js';
+import { Tenant } from './tenant.decorator.js';
 
 type Export = Job<Selection, ExportResult>;
 
@@ -36,9 +36,6 @@ function statusOf({ id, state, progress, result }: Export) {
   const at = progress as Checkpoint | undefined;
   return { id, state, rows: result?.rows ?? at?.rows ?? 0, total: result?.rows ?? at?.total };
 }
-
-/** The path is taken at its word. A real app takes the tenant from authentication. */
-const Tenant = () => Param('tenant', { schema: tenantSchema });
 
 @Controller('tenants/:tenant/exports')
 export class ExportsController {

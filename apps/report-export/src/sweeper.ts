@@ -4,8 +4,8 @@ import {
   type OnApplicationBootstrap,
   type OnModuleDestroy,
 } from '@nestjs/common';
-import { RedisMqEvents } from 'nestjs-redis-mq';
-import { concatMap, merge, timer, type Subscription } from 'rxjs';
+import { OnSchedule, RedisMqEvents } from 'nestjs-redis-mq';
+import { concatMap, type Subscription } from 'rxjs';
 import { ExportFiles } from './export-files.js';
 
 /**
@@ -25,10 +25,15 @@ export class Sweeper implements OnApplicationBootstrap, OnModuleDestroy {
   onApplicationBootstrap(): void {
     // A job that is cancelled after its worker died ends when it is recovered.
     const endings = this.events.on('dropped', 'dead-lettered', 'recovered');
-    // The timer finds what no event told of, such as a job that left the history.
-    this.sweeps = merge(endings, timer(0, 60_000))
+    this.sweeps = endings
       .pipe(concatMap(() => this.files.tidyAll().catch((error) => this.logger.error(error))))
       .subscribe();
+  }
+
+  /** Finds what no event told of, such as a job that left the history. One worker runs it. */
+  @OnSchedule('0 3 * * *', { name: 'sweep-exports', timeout: 600_000 })
+  async sweep(): Promise<void> {
+    await this.files.tidyAll();
   }
 
   onModuleDestroy(): void {

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { RedisMqModule } from 'nestjs-redis-mq';
+import { DailyExportHandler } from './daily-export.handler.js';
 import { ExportFiles } from './export-files.js';
 import { ExportHandler } from './export.handler.js';
 import { PaymentsRepository } from './payments.repository.js';
@@ -9,6 +10,6 @@ import { Sweeper } from './sweeper.js';
 @Module({
   // An export resumes anywhere, so a deploy need not wait for it.
   imports: [RedisMqModule.forRoot({ connection: settings.REDIS_URL, shutdownTimeout: 1_000 })],
-  providers: [ExportFiles, ExportHandler, PaymentsRepository, Sweeper],
+  providers: [DailyExportHandler, ExportFiles, ExportHandler, PaymentsRepository, Sweeper],
 })
 export class WorkerModule {}
