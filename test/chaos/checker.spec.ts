@@ -7,6 +7,14 @@ import { findLeftovers } from './job-leftovers.mjs';
 import { planJob } from './job-workload.mjs';
 import { findLimitViolations, type LimitEntry, type LimitHistory } from './limit-checker.js';
 import { LIMITS } from './limit-workload.mjs';
+import {
+  findScheduleViolations,
+  LONGEST_GAP,
+  MARGIN,
+  owedOccurrences,
+  type ScheduleEntry,
+} from './schedule-checker.js';
+import { SCHEDULE } from './schedule-workload.mjs';
 import { failsAlways, keyOf, queueOf } from './workload.mjs';
 
 const numbers = range(4_000);
@@ -332,5 +340,59 @@ describe('limits', () => {
     );
     const violations = findLimitViolations({ confirmed: [], journal, endings: [], left: [] });
     expect(violations['limit never reached']).toEqual([limit]);
+  });
+});
+
+describe('the schedule checker', () => {
+  const { every } = SCHEDULE;
+  const due = MARGIN.before;
+  const end = due + MARGIN.after;
+  const up = (from: number, to: number, pid = 1): ScheduleEntry[] =>
+    range((to - from) / 100 + 1).map((n) => ({ event: 'up', pid, at: from + n * 100 }));
+  const ran = (id: string, dueAt = due, at = dueAt): ScheduleEntry => ({
+    event: 'ran',
+    pid: 2,
+    id,
+    dueAt,
+    at,
+  });
+  const brokenBy = (journal: ScheduleEntry[], left: string[] = []) =>
+    Object.entries(findScheduleViolations({ journal, left }))
+      .filter(([, cases]) => cases.length > 0)
+      .map(([name]) => name);
+
+  it('passes a job that runs again, and occurrences left out within the margins', () => {
+    expect(owedOccurrences(up(0, end))).toEqual([due]);
+    expect(brokenBy([...up(0, end), ran('a'), ran('a', due, end)])).toEqual([]);
+  });
+
+  it.each<[string, ScheduleEntry[], string[]]>([
+    ['occurrence made twice', [ran('a'), ran('b'), ran('a')], []],
+    ['occurrence early', [ran('a', due, due - 1)], []],
+    ['occurrence off schedule', [ran('a'), ran('b', due + 1)], []],
+    ['occurrence missing', [ran('a', due - every), ran('b', due + every)], []],
+    ['left of the schedule', [ran('a')], ['payloads: 1']],
+  ])('finds "%s"', (name, runs, left) => {
+    expect(brokenBy([...up(0, end), ...runs], left)).toEqual([name]);
+  });
+
+  it.each<[string, ScheduleEntry[]]>([
+    ['never up', []],
+    ['up too late', up(100, end)],
+    ['gone too soon', up(0, end - 100)],
+    ['stalled', [...up(0, due), ...up(due + LONGEST_GAP + 100, end)]],
+    ['cut off', [...up(0, due), { event: 'down', pid: 1, at: due }, ...up(due, end)]],
+    ['replaced', [...up(0, due), ...up(due, end, 2)]],
+  ])('fails for having checked nothing if the only worker was %s', (_, journal) => {
+    expect(brokenBy(journal)).toEqual(['no occurrence checked']);
+  });
+
+  it('owes an occurrence while one worker is up and another is down', () => {
+    const journal: ScheduleEntry[] = [
+      ...up(0, due),
+      { event: 'down', pid: 2, at: due },
+      ...up(due, end),
+    ];
+    expect(brokenBy(journal)).toEqual(['occurrence missing']);
   });
 });

@@ -5,6 +5,7 @@ import { findLeftovers } from './job-leftovers.mjs';
 import { job, limitedJob } from './job-queue.mjs';
 import { isKeyOf, readEndings, readJobKeys } from './job-reader.mjs';
 import { queues, settings, startApp } from './queues.mjs';
+import { SCHEDULE } from './schedule-workload.mjs';
 import { numberOf } from './workload.mjs';
 
 const app = await startApp();
@@ -26,7 +27,10 @@ async function leftByAdmin() {
 async function leftInRedis() {
   const left = [];
   for (const key of await redis.keys('*')) {
-    if (isKeyOf(job, key) || isKeyOf(limitedJob, key) || /:mq\{.*:(seen|receipt):/.test(key))
+    if (
+      [job, limitedJob, SCHEDULE].some((queue) => isKeyOf(queue, key)) ||
+      /:mq\{.*:(seen|receipt):/.test(key)
+    )
       continue;
     const type = await redis.type(key);
     if (type === 'stream') {
@@ -58,18 +62,22 @@ async function untilNone(find) {
   return found;
 }
 
+const leftOf = (queue) => untilNone(async () => findLeftovers(await readJobKeys(redis, queue)));
 const remainsOf = async (queue) => ({
-  left: await untilNone(async () => findLeftovers(await readJobKeys(redis, queue))),
+  left: await leftOf(queue),
   endings: await readEndings(app.get(JobProducer), queue),
 });
 
 const left = await untilNone(findLeft);
 const jobs = await remainsOf(job);
 const limits = await remainsOf(limitedJob);
+// Once it makes no more jobs, each that it has made can end.
+await admin.pause({ schedule: SCHEDULE.name });
+const schedule = { left: await leftOf(SCHEDULE) };
 
 const dead = [];
 for (const { target } of Object.values(queues)) {
   const letters = await admin.deadLetters(target, { limit: 10_000 });
   dead.push(...letters.map(({ payload }) => numberOf(payload)));
 }
-process.send({ left, dead, jobs, limits });
+process.send({ left, dead, jobs, limits, schedule });

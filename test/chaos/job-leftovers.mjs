@@ -3,6 +3,8 @@ export const FINAL_STATES = ['completed', 'dead', 'cancelled', 'expired'];
 
 /** These belong to the queue, and not to any one job. */
 const LASTING = /^(state|history|workers|stacks|buried|bell|news|receipt:.*)$/;
+/** A declared schedule outlives its jobs. */
+const OF_SCHEDULE = /^(recurrences|recurrenceIds|declared|replanned)$/;
 
 /**
  * Takes the queue's keys by the ends of their names, with its own as `payloads`. Each has its fields or
@@ -23,7 +25,7 @@ export function findLeftovers(keys) {
     ids: (_, token) => hasEnded(token),
   };
   return Object.entries(keys)
-    .filter(([name]) => !LASTING.test(name))
+    .filter(([name]) => !LASTING.test(name) && !OF_SCHEDULE.test(name))
     .flatMap(([name, entries]) =>
       Object.entries(entries)
         .filter(([field, value]) => !mayRemain[name]?.(field, value))

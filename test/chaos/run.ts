@@ -1,15 +1,17 @@
-// Sends numbered messages and jobs while workers, connections and Redis fail, then checks their fate.
+// Sends numbered messages and jobs, and runs a schedule, while workers, connections and Redis fail.
+// Then it checks their fate.
 //
 //   npm run chaos -- [--short] [--seed <number>] [--tight-memory] [--ack-early]
 //
 // With --tight-memory, messages have mixed sizes, Redis has far less memory than they take in all,
 // and the lease is the default. Otherwise it is short, so that a freeze or a silence can outlast it.
-// The job queue with limits always has a short lease of its own.
+// The job queue with limits and the schedule always have short leases of their own.
 // With --ack-early, handlers return before their work is done, and the run succeeds only if the
 // checker finds lost messages. A seed fixes the faults and the jobs; timing still varies.
 import { appendFileSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { startRedis } from '../../scripts/redis-server.mjs';
 import { startProxy } from '../support/proxy.js';
@@ -20,6 +22,12 @@ import { findJobViolations, type JobHistory, type JobRecord } from './job-checke
 import { jobFigures } from './job-figures.js';
 import { findLimitViolations, limitFigures, type LimitHistory } from './limit-checker.js';
 import { monitor } from './monitor.js';
+import {
+  findScheduleViolations,
+  owedOccurrences,
+  scheduleFigures,
+  type ScheduleHistory,
+} from './schedule-checker.js';
 import { PRODUCERS, WORKERS } from './workload.mjs';
 
 /** `messages` counts confirmed sends. Each round has seven faults. `limit` is in milliseconds. */
@@ -48,19 +56,30 @@ const workload = flags['tight-memory']
 
 const { maxmemory } = workload;
 
-type Run = History & { jobs: JobHistory; limits: LimitHistory };
+type Run = History & { jobs: JobHistory; limits: LimitHistory; schedule: ScheduleHistory };
 type Report = { sends: [number, Outcome][]; records: JobRecord[]; limited: number[] };
 type Remains = Pick<History, 'dead' | 'left'> &
-  Record<'jobs' | 'limits', Pick<JobHistory, 'endings' | 'left'>>;
+  Record<'jobs' | 'limits', Pick<JobHistory, 'endings' | 'left'>> & {
+    schedule: Pick<ScheduleHistory, 'left'>;
+  };
 
+/** Whole lines only, since a worker may be writing the last. */
 const readEntries = (file: string) =>
-  (readFileSync(file, 'utf8').match(/.+/g) ?? []).map((line) => JSON.parse(line));
+  (readFileSync(file, 'utf8').match(/.+\n/g) ?? []).map((line) => JSON.parse(line));
+
+/** Faults and load can leave no worker up for long, so the run goes on until there is enough to check. */
+async function untilOccurrencesAreOwed(journal: string): Promise<void> {
+  const deadline = performance.now() + DRAIN_LIMIT;
+  while (owedOccurrences(readEntries(journal)).length < 5 && performance.now() < deadline)
+    await sleep(500);
+}
 
 async function recordHistory(folder: string): Promise<Run> {
   const journals = {
     journal: join(folder, 'journal'),
     jobJournal: join(folder, 'job-journal'),
     limitJournal: join(folder, 'limit-journal'),
+    scheduleJournal: join(folder, 'schedule-journal'),
   };
   const note = (event: ProcessEvent, pid: number) =>
     appendFileSync(journals.limitJournal, `${JSON.stringify({ event, pid, at: Date.now() })}\n`);
@@ -92,6 +111,7 @@ async function recordHistory(folder: string): Promise<Run> {
 
   await inflictFaults({ redis: { name: 'Redis', server }, workers, producers }, plan);
   const reports = await Promise.all(producers.map(({ child }) => child.ask<Report>('finish')));
+  await untilOccurrencesAreOwed(journals.scheduleJournal);
 
   console.log('Waiting for the queues to empty');
   const inspector = new Child('inspector', { url: server.url, ...common });
@@ -113,11 +133,12 @@ async function recordHistory(folder: string): Promise<Run> {
     confirmed: reports.flatMap(({ limited }) => limited),
     journal: readEntries(journals.limitJournal),
   };
+  const schedule = { ...remains.schedule, journal: readEntries(journals.scheduleJournal) };
   const sends = new Map(reports.flatMap((report) => report.sends));
-  return { ...remains, sends, completions, load, maxmemory, jobs, limits };
+  return { ...remains, sends, completions, load, maxmemory, jobs, limits, schedule };
 }
 
-function printFigures({ sends, completions, dead, load, jobs, limits }: Run): void {
+function printFigures({ sends, completions, dead, load, jobs, limits, schedule }: Run): void {
   const count = (outcome: Outcome) => [...sends.values()].filter((is) => is === outcome).length;
   const duplicates = repeatsIn(completions.map(({ n }) => n));
   const figures = {
@@ -134,6 +155,7 @@ function printFigures({ sends, completions, dead, load, jobs, limits }: Run): vo
     'duplicate runs': `${duplicates.length}${examples(duplicates)}`,
     ...jobFigures(jobs),
     ...limitFigures(limits),
+    ...scheduleFigures(schedule),
     'most memory': `${(load.memory / MIB).toFixed(1)} MiB`,
     'longest call': `${load.longestCall.toFixed(1)} ms`,
   };
@@ -157,6 +179,7 @@ const violations = {
   ...findViolations(history),
   ...findJobViolations(history.jobs),
   ...findLimitViolations(history.limits),
+  ...findScheduleViolations(history.schedule),
 };
 printFigures(history);
 console.log();

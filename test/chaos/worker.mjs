@@ -1,12 +1,14 @@
 // Handles every queue, and appends `<number> <time>` to the journal when a message's work is done.
 import { appendFileSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { OnJob } from 'nestjs-redis-mq';
+import { OnJob, OnSchedule } from 'nestjs-redis-mq';
 import { runJob } from './job-handler.mjs';
 import { job, limitedJob } from './job-queue.mjs';
 import { runLimitedJob } from './limit-handler.mjs';
 import { LIMITS } from './limit-workload.mjs';
 import { queues, settings, startApp } from './queues.mjs';
+import { notePulses, runOccurrence } from './schedule-handler.mjs';
+import { SCHEDULE } from './schedule-workload.mjs';
 import { failsAlways, failsOnce, numberOf, payloadOf } from './workload.mjs';
 
 // All workers append to one file, synchronously: its order is the true one, and outlives `kill -9`.
@@ -52,12 +54,18 @@ function provider(name, decorator, handle) {
   return Handlers;
 }
 
+// The lease is always short, so that the end of the run does not wait for it.
+const onSchedule = (common) =>
+  OnSchedule({ every: SCHEDULE.every }, { ...common, overlap: 'allow', lease: 4_000 });
+
 const app = await startApp([
   ...Object.entries(queues).map(([name, { decorator }]) =>
     provider(name, decorator, handleMessage),
   ),
   provider(job.name, (common) => OnJob(job, common), runJob),
   provider(limitedJob.name, (common) => OnJob(limitedJob, { ...common, ...LIMITS }), runLimitedJob),
+  provider(SCHEDULE.name, onSchedule, runOccurrence),
 ]);
+void notePulses(app);
 app.enableShutdownHooks();
 process.send('ready');
