@@ -106,6 +106,19 @@ export class SharedConnection {
     return isCluster(this.client) ? (this.client.slots[slotOf(key)]?.[0] ?? '') : '';
   }
 
+  /** Where the server that holds `key` listens, if that is known just now. A socket's path has no port. */
+  endpointOf(key: string): { address: string; port?: number } | undefined {
+    const { client } = this;
+    if (isCluster(client)) {
+      const [, address, port] = /^(.+):(\d+)$/.exec(this.addressOf(key)) ?? [];
+      return address === undefined ? undefined : { address, port: Number(port) };
+    }
+    const { host, port, path, sentinels } = client.options;
+    if (!sentinels) return path ? { address: path } : { address: host!, port };
+    const { remoteAddress: address, remotePort } = client.stream ?? {};
+    return address === undefined ? undefined : { address, port: remotePort };
+  }
+
   /** The ioredis client of the server that holds `key`. */
   nodeOf(key: string): Redis {
     const { client } = this;
