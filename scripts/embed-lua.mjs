@@ -25,9 +25,9 @@ for (const path of readdirSync(root, { recursive: true })) {
   const constants = readdirSync(join(root, path)).map((file) => {
     const name = basename(file, '.lua');
     const source = readFileSync(join(root, path, file), 'utf8');
-    const required = [...source.matchAll(/require\('(?!keys'|oom')([\w/-]+)'\)/g)].map(
-      ([, each]) => `'${each}': ${constantOf(each)}`,
-    );
+    const required = [
+      ...source.matchAll(/require\('(?!keys'|oom'|read-only'|reply-limit')([\w/-]+)'\)/g),
+    ].map(([, each]) => `'${each}': ${constantOf(each)}`);
     const facts = `name: '${home}/${name}', source: ${JSON.stringify(source)}`;
     return `export const ${camelCase(name)}: Lua = { ${facts}, requires: () => ({ ${required.join(', ')} }) };\n`;
   });

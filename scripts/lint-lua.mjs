@@ -28,7 +28,7 @@ function checkKeys(file, { keyNames }) {
 /** luacheck does not follow `require`, so this finds a call of what a module does not give. */
 function checkExports(file, parts) {
   for (const [, alias, name] of file.source.matchAll(
-    /local (\w+) = require\('(?!keys'|oom')(.+?)'\)/g,
+    /local (\w+) = require\('(?!keys'|oom'|read-only'|reply-limit')(.+?)'\)/g,
   )) {
     const module = file.requires()[name] ?? parts[name.slice(1)];
     for (const [, used] of file.source.matchAll(

@@ -1,7 +1,7 @@
 export { RedisMqModule, type RedisMqModuleAsyncOptions } from './nest/redis-mq.module.js';
 export type { HandlerOverride, RedisMqModuleOptions } from './nest/module-options.js';
 export { InjectRedis, REDIS_CLIENT } from './nest/redis-client.js';
-export type { ConnectionOption } from './redis/client-factory.js';
+export type { ConnectionOption, Credentials } from './redis/client-factory.js';
 
 export {
   OnChannel,

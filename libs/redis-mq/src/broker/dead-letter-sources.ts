@@ -9,14 +9,13 @@ import type { QueueAddress } from '../engine/ledger/queue.js';
 import { workerName } from '../engine/ledger/registration.js';
 import { type LetterRow, readLetter } from '../engine/ledger/stored-letter.js';
 import type { DurableKind } from '../message/contract.js';
+import { whyWithheld } from '../message/withheld.js';
 import { listFetcher } from '../queues/list/list-driver.js';
+import { CHECK_INTERVAL, firstScoreCheck } from '../redis/lookout.js';
 import { unpack } from '../redis/packed-fields.js';
 
 // A dead-letter handler reads a plain list, onto which it copies the new dead letters of its target. So it has
 // the retries, takeover and dead letters of a list, and nothing reads those in turn.
-
-/** A death wakes nobody, so that it costs nothing where there is no such handler. */
-const POLL_INTERVAL = 500;
 
 /** The list beside a ledger. */
 export function letterListOf(ledger: Ledger): QueueAddress {
@@ -41,16 +40,31 @@ export function deadLetterSources(redis: Drivers, subscription: Subscription): S
 }
 
 function letterFetcher(target: Ledger, list: Ledger): Fetcher {
-  const copies = listFetcher(list, { pollInterval: POLL_INTERVAL });
+  // A death wakes nobody, so that it costs nothing where there is no such handler.
+  const pollInterval = CHECK_INTERVAL.short;
+  const copies = listFetcher(list, { pollInterval: Infinity });
+  const dead = target.keyOf('dead');
+  let newest: string | undefined;
   return {
     ledger: list,
+    pollInterval,
+    checks: () => [
+      { absent: list.queue.key },
+      newest === undefined
+        ? { absent: dead, interval: pollInterval }
+        : {
+            ...firstScoreCheck(dead, (score) => score === newest, [-1, -1]),
+            interval: pollInterval,
+          },
+    ],
     async prepare() {
       await target.queue.checkType();
     },
     async fetch(worker, count) {
-      const hasMore = await target.run<number>(forwardDead, [count]);
+      const [hasMore, last] = await target.run<[number, Buffer?]>(forwardDead, [count]);
+      newest = last?.toString();
       const result = await copies.fetch(worker, count, true);
-      for (const delivery of result.deliveries) {
+      for (const delivery of result.deliveries.filter(({ content }) => !whyWithheld(content))) {
         const letter = readLetter(target, unpack(delivery.content as Buffer) as LetterRow);
         Object.assign(delivery, { id: letter.id, source: target.queue.name, letter });
       }

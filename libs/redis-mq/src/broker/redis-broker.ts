@@ -20,6 +20,7 @@ import { RedisScheduleStore } from '../queues/schedule/redis-schedule-store.js';
 import { explainPartitioned } from '../queues/stream/partitions.js';
 import { StreamDriver } from '../queues/stream/stream-driver.js';
 import { Connections } from '../redis/connections.js';
+import { Lookout } from '../redis/lookout.js';
 import { Presence } from '../redis/presence.js';
 import { checkServer } from '../redis/server-check.js';
 import type { SharedConnection } from '../redis/shared-connection.js';
@@ -36,6 +37,7 @@ export class RedisBroker extends Broker implements Services {
   readonly connections: Connections;
   readonly sendConnection: SharedConnection;
   readonly presence: Presence;
+  readonly lookout: Lookout;
   readonly catalog: Catalog;
   readonly buffers: SendBuffers;
   readonly schedules: RedisScheduleStore;
@@ -62,6 +64,7 @@ export class RedisBroker extends Broker implements Services {
     this.sendConnection =
       settings.waitForReplicas > 0 ? connections.openShared() : connections.main;
     this.presence = new Presence(connections);
+    this.lookout = new Lookout(connections);
     this.catalog = new Catalog(connections, async (address) => {
       const swept = await Promise.all((await this.queues(address)).map((queue) => queue.sweep()));
       return !swept.includes(false);
@@ -91,7 +94,7 @@ export class RedisBroker extends Broker implements Services {
   }
 
   check(): Promise<void> {
-    return checkServer(this.connections.main, this.events);
+    return checkServer(this.connections, this.events, this.settings.waitForReplicas > 0);
   }
 
   write(destination: Destination, message: Outgoing): Promise<string | null> {

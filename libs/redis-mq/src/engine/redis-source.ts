@@ -1,9 +1,12 @@
 import { ConfigurationError } from '../message/errors.js';
 import { isTransient } from '../redis/errors.js';
+import { CHECK_INTERVAL } from '../redis/lookout.js';
 import type { QueueKey } from '../redis/queue-key.js';
-import { Waiter } from '../redis/waiter.js';
+import { type Wait, Waiter } from '../redis/waiter.js';
+import { Timer } from '../support/clock.js';
 import { retryDelay } from '../support/retry-loop.js';
 import type { Delivery, SourceListener } from './consumer/source.js';
+import { type Round, Rounds } from './rounds.js';
 
 /** Follows one Redis key for a handler: fetches while there is more, then waits, and backs off on errors. */
 export abstract class RedisSource {
@@ -11,20 +14,32 @@ export abstract class RedisSource {
   paused = false;
   fault: Error | undefined;
   protected listener: SourceListener | undefined;
-  protected readonly waiter: Waiter;
+  private readonly waiter: Waiter;
+  protected readonly rounds: Rounds;
   protected failures = 0;
   protected isClosed = false;
+  /** Finds what ends no wait, such as a group that another program has moved. At rest, checks do that. */
+  private readonly pollTimer = new Timer(() => this.rounds.isResting || this.setReady());
+  private isWaiting = false;
 
   constructor(
     private readonly queue: QueueKey,
     private readonly handler: string,
+    private readonly pollInterval: number = CHECK_INTERVAL.usual,
   ) {
     this.waiter = new Waiter(queue.keyspace.connections, queue.key, () => this.wake());
+    this.rounds = new Rounds(queue, {
+      round: (mayRest) => this.round(mayRest),
+      isIdle: () => this.isIdle(),
+      wake: () => this.wake(),
+    });
   }
 
   /** Readies the key. It is not tried again after a transient error, so `read` must manage without. */
   protected abstract prepare(): Promise<unknown>;
-  /** Sets `ready` again, or tells the waiter what to wait for. */
+  /** Background work. Never rejects. */
+  protected abstract round(mayRest: boolean): Promise<Round>;
+  /** Sets `ready` again, or calls `waitFor`. */
   protected abstract read(count: number): Promise<Delivery[]>;
 
   async open(listener: SourceListener): Promise<void> {
@@ -38,9 +53,10 @@ export abstract class RedisSource {
   }
 
   async fetch(count: number): Promise<Delivery[]> {
-    this.ready = false;
+    this.ready = this.isWaiting = false;
     try {
       const deliveries = await this.read(count);
+      if (deliveries.length > 0) this.rounds.noteWork();
       this.failures = 0;
       this.fault = undefined;
       return deliveries;
@@ -56,9 +72,28 @@ export abstract class RedisSource {
     this.isClosed = true;
     this.ready = false;
     this.waiter.close();
+    this.rounds.stop();
+    this.pollTimer.clear();
+  }
+
+  protected isIdle(): boolean {
+    return !this.fault && (this.paused || (this.isWaiting && !this.ready));
+  }
+
+  /** With `Infinity`, only polling finds a message. */
+  protected waitFor(wait: Wait): void {
+    if (this.isClosed) return;
+    this.isWaiting = typeof wait !== 'number' || wait === Infinity;
+    this.waiter.wait(wait);
+    if (this.isWaiting) this.pollTimer.fireWithin(this.pollInterval);
   }
 
   protected wake(): void {
+    this.rounds.stir();
+    this.setReady();
+  }
+
+  private setReady(): void {
     if (this.isClosed || this.paused) return;
     this.ready = true;
     this.listener?.changed();

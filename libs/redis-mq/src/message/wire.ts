@@ -10,6 +10,7 @@ import {
   toBuffer,
 } from './message.js';
 import { readMetadata } from './metadata.js';
+import { whyWithheld } from './withheld.js';
 
 // Stored format, version 1. docs/format.md is its specification: what is written here must open
 // in every later release.
@@ -58,6 +59,8 @@ export function toItem(data: Bytes, metadata: Metadata | undefined): Bytes {
 
 /** Splits a stored message. Never throws: what is ours but unreadable gets a `malformed` body. */
 export function open(content: Content): Opened {
+  const missing = whyWithheld(content);
+  if (missing) return malformed(content, missing);
   return Array.isArray(content) ? openEntry(content) : openItem(content);
 }
 

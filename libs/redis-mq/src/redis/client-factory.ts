@@ -7,18 +7,32 @@ import { combine, parseNodeUrls, parseUrl } from './redis-url.js';
 /** An ioredis client of either kind. */
 export type RedisClient = Redis | Cluster;
 
+/** A login. With `expiresAt`, connections renew it in a third of the time left; otherwise once a minute. */
+export interface Credentials {
+  username?: string;
+  password: string;
+  expiresAt?: Date | number;
+}
+
+/** For a password that rotates. */
+export interface CredentialsOption {
+  /** Asked at each connect, and again while connections live. If it fails, that is an outage. */
+  credentials?: () => Credentials | PromiseLike<Credentials>;
+}
+
 /**
  * How to reach Redis: a URL, ioredis options (with or without a `url`), Cluster nodes, or the app's
  * own client, which is copied and never closed or reconfigured.
  */
 export type ConnectionOption =
   | string
-  | (RedisOptions & { url?: string })
-  | (ClusterOptions & { cluster: ClusterNode[] })
+  | (RedisOptions & CredentialsOption & { url?: string })
+  | (ClusterOptions & CredentialsOption & { cluster: ClusterNode[] })
   | RedisClient;
 
 /** A connection that stays silent for this long with a command in flight is half-open. */
 export const SILENCE_LIMIT = 8_000;
+const SENTINEL_TIMEOUT = 2_000;
 
 /** A command is written once, on a live connection, or fails. Only the library decides to repeat one. */
 const OWN_CONNECTION = {
@@ -50,6 +64,18 @@ export function isClient(option: unknown): option is RedisClient {
 
 export function isCluster(client: RedisClient): client is Cluster {
   return client.isCluster;
+}
+
+export function credentialsOf(client: RedisClient): CredentialsOption['credentials'] {
+  const options: object[] = [
+    client.options,
+    (isCluster(client) && client.options.redisOptions) || {},
+  ];
+  const { credentials } = Object.assign({}, ...options) as CredentialsOption;
+  if (credentials === undefined || typeof credentials === 'function') return credentials;
+  throw new ConfigurationError(
+    '"connection.credentials" must be a function that gives { username, password }.',
+  );
 }
 
 export function keyPrefixOf(client: RedisClient): string {
@@ -135,7 +161,17 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
 
 /** A connection of the library's own to the same server as `template`. */
 export function createOwn(template: Redis, options: RedisOptions): Redis {
-  return onRealTicks(disarmOnClose(template.duplicate({ ...OWN_CONNECTION, ...options })));
+  const own = { ...OWN_CONNECTION, ...sentinelOptionsOf(template), ...options };
+  return onRealTicks(disarmOnClose(template.duplicate(own)));
+}
+
+/** A Sentinel that accepts and never answers is passed over, and the one that answered last is asked first. */
+function sentinelOptionsOf(template: Redis): RedisOptions {
+  const { sentinels, sentinelCommandTimeout = SENTINEL_TIMEOUT } = template.options;
+  const { connector } = template as unknown as { connector: { sentinelIterator?: RedisOptions } };
+  return sentinels
+    ? { sentinelCommandTimeout, sentinels: connector.sentinelIterator?.sentinels ?? sentinels }
+    : {};
 }
 
 const nextTickAtLoad: unknown = Reflect.get(process, 'nextTick');
@@ -172,5 +208,5 @@ function disarmOnClose(redis: Redis): Redis {
 export function createAppClient(template: RedisClient, keyPrefix: string): RedisClient {
   return isCluster(template)
     ? template.duplicate([], { keyPrefix, lazyConnect: true })
-    : template.duplicate({ keyPrefix, lazyConnect: true });
+    : template.duplicate({ ...sentinelOptionsOf(template), keyPrefix, lazyConnect: true });
 }

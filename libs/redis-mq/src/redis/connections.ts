@@ -1,17 +1,25 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { inCleanContext } from '../support/clean-context.js';
 import type { EventBus } from '../message/events.js';
+import { sleep } from '../support/real-time.js';
+import { retryDelay } from '../support/retry-loop.js';
+import { BlockingConnection } from './blocking-connection.js';
 import {
   type ConnectionOption,
   createAppClient,
   createOwn,
   createTemplate,
+  credentialsOf,
   isClient,
   keyPrefixOf,
   type RedisClient,
 } from './client-factory.js';
-import { isTransient, ConnectionError, toRedisError } from './errors.js';
+import { EntryWatcher } from './entry-watcher.js';
+import { ConnectionError, isReplyError, isTransient, toRedisError } from './errors.js';
+import { Login } from './login.js';
 import { SharedConnection } from './shared-connection.js';
+import { SizeLimits } from './size-limits.js';
+import { slotOf } from './slot.js';
 
 /** Opens every connection that the library uses, and closes them all in the end. */
 export class Connections {
@@ -21,6 +29,11 @@ export class Connections {
   private readonly keyPrefix: string;
   private readonly shared: SharedConnection[] = [];
   private readonly dedicated = new Set<Redis>();
+  private readonly watchers = new Map<number, EntryWatcher>();
+  private readonly login: Login | undefined;
+  private readonly limits: SizeLimits;
+  /** Set once a server that is no Cluster has turned out to be a proxy for several. */
+  private hasSlots = false;
   private app: RedisClient | undefined;
   private isClosed = false;
 
@@ -32,6 +45,19 @@ export class Connections {
     this.template = createTemplate(option);
     // Names are prefixed here, once: ioredis would miss script arguments and some commands.
     this.keyPrefix = keyPrefixOf(this.template) + channelPrefix;
+    const credentials = credentialsOf(this.template);
+    this.login =
+      credentials &&
+      new Login(
+        credentials,
+        (error) =>
+          this.isClosed || events.emit({ type: 'fault', subject: 'Logging in again', error }),
+      );
+    const probeKey = this.key('mq:probe');
+    this.limits = new SizeLimits(
+      () => this.whenUp().then(() => this.openDedicated(probeKey)),
+      probeKey,
+    );
     this.main = this.openShared();
     this.main.watch((state) => {
       const error = state === 'down' ? this.main.lastError : undefined;
@@ -48,11 +74,13 @@ export class Connections {
   appClient(): RedisClient {
     if (isClient(this.option) && this.channelPrefix === '') return this.option;
     // The main connection reports outages; without a listener, ioredis would print each failed try.
-    return (this.app ??= createAppClient(this.template, this.keyPrefix).on('error', () => {}));
+    if (this.app) return this.app;
+    this.app = createAppClient(this.template, this.keyPrefix).on('error', () => {});
+    return this.login?.attach(this.app) ?? this.app;
   }
 
   openShared(): SharedConnection {
-    const connection = new SharedConnection(this.template);
+    const connection = new SharedConnection(this.template, this.limits, this.login);
     this.shared.push(connection);
     return connection;
   }
@@ -65,6 +93,7 @@ export class Connections {
     await this.main.connect();
     if (this.isClosed || !this.main.isUp) throw this.main.unreachable();
     const connection = createOwn(this.main.nodeOf(key), {
+      failoverDetector: false,
       ...options,
       retryStrategy: null,
       sentinelRetryStrategy: () => null,
@@ -85,6 +114,27 @@ export class Connections {
     }
   }
 
+  openBlocking(key: string): BlockingConnection {
+    return new BlockingConnection(() => this.openDedicated(key));
+  }
+
+  /** Keys of one group can be in one command. */
+  groupOf(key: string): number {
+    return this.hasSlots || this.main.isCluster ? slotOf(key) : -1;
+  }
+
+  /** What waits for the entries of streams in the group of `key`. */
+  watcherOf(key: string): EntryWatcher {
+    const group = this.groupOf(key);
+    const onError = (error: Error): void => {
+      if (isReplyError(error, 'CROSSSLOT') && !this.hasSlots) this.hasSlots = true;
+      else if (!isReplyError(error, 'WRONGTYPE')) this.reportFault('Waiting for messages', error);
+    };
+    if (!this.watchers.has(group))
+      this.watchers.set(group, new EntryWatcher(this.openBlocking(key), this.main, onError));
+    return this.watchers.get(group)!;
+  }
+
   /** Reports failed background work, unless it is the outage that the connection has reported. */
   reportFault(subject: string, error: Error): void {
     if (this.isClosed || (error instanceof ConnectionError && (error.sent || !this.main.isUp)))
@@ -95,8 +145,15 @@ export class Connections {
 
   close(): void {
     this.isClosed = true;
+    for (const watcher of this.watchers.values()) watcher.close();
     for (const connection of this.shared) connection.close();
     for (const connection of this.dedicated) connection.disconnect();
     this.app?.disconnect();
+  }
+
+  /** A call that is too large has just cut the main connection. */
+  private async whenUp(): Promise<void> {
+    for (let tries = 0; !this.main.isUp && !this.isClosed && tries < 20; tries++)
+      await sleep(retryDelay(0));
   }
 }

@@ -31,6 +31,8 @@ export class ConnectionError extends Error {
   }
 }
 
+/** The server answers, but takes no writes until it has its replicas or its disk back. */
+export const WRITE_OUTAGE = /^(NOREPLICAS|MISCONF)$/;
 const TRANSIENT = /^(LOADING|BUSY|READONLY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|MOVED|ASK|UNBLOCKED)$/;
 
 /** Classifies an ioredis error, and drops the command attached to it, which holds payloads. */
@@ -54,7 +56,8 @@ export function toRedisError(error: unknown): RedisReplyError | ConnectionError 
 export function isTransient(error: unknown): boolean {
   return (
     error instanceof ConnectionError ||
-    (error instanceof RedisReplyError && TRANSIENT.test(error.code))
+    (error instanceof RedisReplyError &&
+      (TRANSIENT.test(error.code) || WRITE_OUTAGE.test(error.code)))
   );
 }
 

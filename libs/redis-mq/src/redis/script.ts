@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { WRITE_OUTAGE } from './errors.js';
 
 /** A `.lua` file, as the build embeds it. One that starts with `#!lua` is a script; others are modules. */
 export interface Lua {
@@ -13,27 +14,42 @@ export type Parts = Readonly<Record<string, Lua>>;
 const NO_PARTS: Parts = {};
 const assembled = new WeakMap<Parts, Map<Lua, Script>>();
 
+/** The state of the server that a script is assembled for. Lua reads each with `require`. */
+interface Conditions {
+  /** Redis has refused the script at maxmemory. One that asks runs all the same, and must hold back itself. */
+  readonly oom: boolean;
+  /** Redis takes no writes. Otherwise a `no-writes` script that asks has leave to write. */
+  readonly 'read-only': boolean;
+  /** The longest reply that Redis sends. */
+  readonly 'reply-limit': number | false;
+}
+
+const USUAL: Conditions = { oom: false, 'read-only': false, 'reply-limit': false };
+
 /**
  * A Lua file joined with the modules that it requires, since Redis has no `require`.
  * A module runs when it is first required, so a rare path can require its own and spare the usual one.
  * `require('keys')` gives KEYS by name, and the script takes those that its files mention.
  * `keys.more` is the list of any that follow them.
- * A script that Redis refuses at maxmemory runs all the same if it reads `require('oom')`, which is then true.
  */
 export class Script {
   readonly source: string;
   readonly sha: string;
   readonly keyNames: readonly string[];
-  /** The variant to run when Redis refuses this one at maxmemory. */
-  readonly whenFull: Script | undefined;
+  private readonly asked = new Set<string>();
+  private readonly variants = new Map<string, Script>();
 
-  private constructor(main: Lua, parts: Parts, isFull: boolean = false) {
-    let asksIfFull = false;
+  private constructor(
+    private readonly main: Lua,
+    private readonly parts: Parts,
+    private readonly conditions: Conditions = USUAL,
+  ) {
     const modules = new Map<Lua, string>();
     const link = (file: Lua): string =>
       file.source.replace(/require\('(.+?)'\)/g, (_, name: string) => {
         if (name === 'keys') return 'named_keys';
-        if (name === 'oom') return ((asksIfFull = true), String(isFull));
+        if (name in conditions)
+          return (this.asked.add(name), String(conditions[name as keyof Conditions]));
         const module = file.requires()[name] ?? parts[name.slice(1)]!;
         const variable = module.name.replace(/\W/g, '_');
         if (!modules.has(module)) {
@@ -57,9 +73,36 @@ export class Script {
     this.keyNames = [...names];
     const fields = [...this.keyNames.map((name, at) => `${name} = KEYS[${at + 1}],`), ...more];
     const keys = fields.length > 0 ? ['local named_keys = {', ...fields, '}'] : [];
-    this.source = [isFull ? '#!lua flags=allow-oom' : shebang, ...keys, code].join('\n');
-    this.whenFull = asksIfFull && !isFull ? new Script(main, parts, true) : undefined;
+    const mayWrite = shebang!.includes('no-writes')
+      ? this.asked.has('read-only') && !conditions['read-only']
+      : conditions.oom;
+    this.source = [mayWrite ? '#!lua flags=allow-oom' : shebang, ...keys, code].join('\n');
     this.sha = hash('sha1', this.source);
+  }
+
+  /** The variant to run after Redis has refused this one with `code`, if there is one. */
+  after(code: string): Script | undefined {
+    const isLook = this.main.source.startsWith('#!lua flags=no-writes');
+    const condition = code === 'OOM' ? 'oom' : isLook && WRITE_OUTAGE.test(code) && 'read-only';
+    if (!condition || !this.asked.has(condition) || this.conditions[condition]) return undefined;
+    return this.variant(condition, () => this.main, { [condition]: true });
+  }
+
+  /** The variant whose reply passes through the module `withhold`. */
+  within(limit: number, withhold: Lua): Script {
+    const { name, source } = this.main;
+    const wrap = (): Lua => ({
+      name,
+      source: `${source.replace('\n', "\nreturn require('withhold')((function()\n")}end)())`,
+      requires: () => ({ ...this.main.requires(), withhold }),
+    });
+    return this.variant(String(limit), wrap, { 'reply-limit': limit });
+  }
+
+  private variant(name: string, main: () => Lua, changes: Partial<Conditions>): Script {
+    if (!this.variants.has(name))
+      this.variants.set(name, new Script(main(), this.parts, { ...this.conditions, ...changes }));
+    return this.variants.get(name)!;
   }
 
   static of(main: Lua, parts: Parts = NO_PARTS): Script {

@@ -1,5 +1,6 @@
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
+import type { Connections } from './connections.js';
 import { isTransient, isReplyError, RedisReplyError } from './errors.js';
 import { probe } from './lua.generated.js';
 import type { SharedConnection } from './shared-connection.js';
@@ -9,9 +10,15 @@ import { Script } from './script.js';
  * Throws if the server can never work as configured.
  * An unreachable server passes: it may only be late, and is checked when it comes.
  */
-export async function checkServer(connection: SharedConnection, events: EventBus): Promise<void> {
+export async function checkServer(
+  connections: Connections,
+  events: EventBus,
+  usesWait: boolean,
+): Promise<void> {
+  const connection = connections.main;
   try {
-    await connection.run(Script.of(probe), []);
+    await checkScripts(connection, connections.key('mq:probe'));
+    if (usesWait) await checkWait(connection);
     await checkEviction(connection, events);
   } catch (error) {
     const cause =
@@ -22,19 +29,43 @@ export async function checkServer(connection: SharedConnection, events: EventBus
     const stop = connection.watch((state) => {
       if (state === 'down') return;
       stop();
-      checkServer(connection, events).catch((late: Error) =>
+      checkServer(connections, events, usesWait).catch((late: Error) =>
         events.emit({ type: 'fault', subject: 'Redis', error: late }),
       );
     });
   }
 }
 
+/** Some servers run no script without a key, and some users may touch none but those of their queues. */
+async function checkScripts(connection: SharedConnection, key: string): Promise<void> {
+  await connection.run(Script.of(probe), []).catch((error: unknown) => {
+    if (isTransient(error)) throw error;
+    return connection.run(Script.of(probe), [key]).catch((withKey: Error) => {
+      if (!isReplyError(withKey, 'NOPERM') || !/\bkeys?\b/.test(withKey.message)) throw withKey;
+      if (isReplyError(error, 'NOPERM') || !/\bkeys?\b/i.test(String(error))) throw error;
+    });
+  });
+}
+
+async function checkWait(connection: SharedConnection): Promise<void> {
+  await connection.call('wait', [0, 1], connection.primaries()[0]).catch((error: Error) => {
+    if (isTransient(error)) throw error;
+    throw new ConfigurationError(
+      `"waitForReplicas" needs WAIT, which this Redis refuses: ${error.message}`,
+    );
+  });
+}
+
 function explain(error: Error): string {
+  if (error instanceof ConfigurationError) return error.message;
   if (isReplyError(error, 'WRONGPASS', 'NOAUTH')) {
     return `Redis refused the login (${error.code}). Check the user name and password in "connection".`;
   }
-  if (error.message.includes('Error compiling script')) {
-    return 'This Redis is too old. nestjs-redis-mq needs Redis 7.0 or later, or Valkey.';
+  if (
+    isReplyError(error, 'ERR') &&
+    /script|eval|lua/i.test(error.message + (error.isMidScript ? 'script' : ''))
+  ) {
+    return `This server cannot run the library's Lua scripts (${error.message.replace(/, with args beginning.*/s, '')}). It is too old, or is not Redis: nestjs-redis-mq needs Redis 7.0 or later, or Valkey.`;
   }
   return `Redis refused the start-up check: ${error.message}. Check "connection" and the user's ACL.`;
 }

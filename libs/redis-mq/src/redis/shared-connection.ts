@@ -1,4 +1,5 @@
 import type { Redis } from 'ioredis';
+import { noteWithheld } from '../message/withheld.js';
 import { inCleanContext } from '../support/clean-context.js';
 import { within } from '../support/clock.js';
 import { ConfigurationError } from '../message/errors.js';
@@ -11,8 +12,17 @@ import {
   type RedisClient,
   SILENCE_LIMIT,
 } from './client-factory.js';
-import { isTransient, isReplyError, ConnectionError, toRedisError } from './errors.js';
+import {
+  ConnectionError,
+  isReplyError,
+  isTransient,
+  RedisReplyError,
+  toRedisError,
+} from './errors.js';
+import type { Login } from './login.js';
+import { withhold } from './lua.generated.js';
 import type { Script } from './script.js';
+import type { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
 
 /** A half-open connection is detected only while a command is in flight, so an idle one is pinged. */
@@ -33,8 +43,17 @@ export class SharedConnection {
   private pinger: NodeJS.Timeout | undefined;
   private readonly watchers = new Set<(state: 'up' | 'down') => void>();
 
-  constructor(template: RedisClient) {
+  private wasCalled = false;
+  private connects = 0;
+
+  constructor(
+    template: RedisClient,
+    readonly limits: SizeLimits,
+    login: Login | undefined,
+  ) {
     const client = (this.client = createReconnecting(template, () => retryDelay(++this.failures)));
+    login?.attach(client);
+    client.on(isCluster(client) ? '-node' : 'close', () => this.connects++);
     client.on('error', (error: Error & { lastNodeError?: Error }) => {
       this.lastError = toRedisError(error.lastNodeError ?? error);
       // ioredis goes on in database 0 when SELECT fails, which would mix up environments.
@@ -44,6 +63,10 @@ export class SharedConnection {
     });
     client.on('close', () => this.announce('down'));
     client.on('ready', () => void this.verify());
+  }
+
+  get isCluster(): boolean {
+    return isCluster(this.client);
   }
 
   get isUp(): boolean {
@@ -75,6 +98,7 @@ export class SharedConnection {
   async call<Reply>(command: string, args: Argument[], node?: Redis): Promise<Reply> {
     if (!this.state) await this.connect();
     if (!this.isUp) throw this.unreachable();
+    this.wasCalled = true;
     try {
       return (await (node ?? this.client).callBuffer(command, args)) as Reply;
     } catch (error) {
@@ -83,21 +107,43 @@ export class SharedConnection {
   }
 
   /** Runs a script, and sends its text if this server has not seen it. */
-  async run<Reply>(
+  run<Reply>(
     script: Script,
     keys: readonly string[],
     args: Argument[] = [],
     node?: Redis,
   ): Promise<Reply> {
+    const { limits } = this;
+    return this.runVariant(
+      limits.reply ? script.within(limits.reply, withhold) : script,
+      keys,
+      args,
+      node,
+    );
+  }
+
+  private async runVariant<Reply>(
+    script: Script,
+    keys: readonly string[],
+    args: Argument[],
+    node?: Redis,
+  ): Promise<Reply> {
+    const { limits, connects } = this;
     const all = ([script.sha, keys.length] as Argument[]).concat(keys, args);
     try {
-      return await this.call<Reply>('evalsha', all, node).catch((error: unknown) => {
+      const reply = await this.call<Reply>('evalsha', all, node).catch((error: unknown) => {
         if (!isReplyError(error, 'NOSCRIPT')) throw error;
         return this.call<Reply>('eval', all.with(0, script.source), node);
       });
+      if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
+      if (limits.reply) noteWithheld(reply);
+      return reply;
     } catch (error) {
-      if (!script.whenFull || !isReplyError(error, 'OOM')) throw error;
-      return this.run(script.whenFull, keys, args, node);
+      if (error instanceof ConnectionError && error.sent)
+        void limits.noteLoss(script.sha + keys[0], connects);
+      const variant = error instanceof RedisReplyError && script.after(error.code);
+      if (!variant) throw error;
+      return this.runVariant(variant, keys, args, node);
     }
   }
 
@@ -173,7 +219,7 @@ export class SharedConnection {
       await within(NODE_TIMEOUT, Promise.all(answers));
     } else {
       const failure = await answers[0];
-      if (failure && isTransient(failure)) {
+      if (failure && isTransient(failure) && !isReplyError(failure, 'MISCONF')) {
         this.lastError ??= failure;
         if (this.isWritable) this.client.disconnect(true);
       }
@@ -184,7 +230,9 @@ export class SharedConnection {
   private ping(): void {
     this.failures = 0;
     this.lastError = undefined;
-    for (const node of this.primaries()) {
+    const isKnownAlive = this.wasCalled && !isCluster(this.client);
+    this.wasCalled = false;
+    for (const node of isKnownAlive ? [] : this.primaries()) {
       if (node.status === 'ready') node.ping().catch(() => {});
     }
   }

@@ -1,83 +1,85 @@
-import type { Redis } from 'ioredis';
 import { Timer } from '../support/clock.js';
-import { toError } from '../message/errors.js';
 import { setImmediate } from '../support/real-time.js';
-import { SILENCE_LIMIT } from './client-factory.js';
+import type { BlockingConnection } from './blocking-connection.js';
 import type { Connections } from './connections.js';
-import { isReplyError, toRedisError } from './errors.js';
+import { isReplyError } from './errors.js';
 import type { Argument } from './shared-connection.js';
 
-/** Well below the silence limit, so that a quiet queue is never taken for a dead connection. */
-export const BLOCK_TIME = SILENCE_LIMIT / 2;
-
-/** While it has no connection to block on, the source is polled at this interval instead. */
+/** While it has no connection to block on, the key is polled at this interval instead. */
 const FALLBACK_POLL = 250;
 
-/** A blocking command that consumes nothing, or the milliseconds to sleep. */
-export type Wait = [command: string, ...args: Argument[]] | number;
+/** An entry of a stream; a blocking command that consumes nothing and gives `null` on time-out; or milliseconds. */
+export type Wait = { key: string; after: string } | [command: string, ...args: Argument[]] | number;
 
-/** Waits until a stream has an entry after `id`. */
-export function waitForEntry(key: string, id: Buffer | string): Wait {
-  return ['xread', 'COUNT', 1, 'BLOCK', BLOCK_TIME, 'STREAMS', key, id];
+export function waitForEntry(key: string, after: Buffer | string): Wait {
+  return { key, after: after.toString() };
 }
 
 /**
- * Wakes a source when its key may have something new.
+ * Wakes its owner when a key may have something new. Waits for entries share a connection, and a command has its own.
  *
- * No blocking command consumes a message. So a wait can be cut at any moment, by
- * shutdown or by the network, and strand nothing.
+ * No wait consumes a message. So it can be cut at any moment, by shutdown or by the network, and strand nothing.
  */
 export class Waiter {
   private readonly timer: Timer;
-  private connection: Redis | undefined;
+  private connection: BlockingConnection | undefined;
+  private giveUp: (() => void) | undefined;
   private isBlocked = false;
   private isClosed = false;
 
+  /** @param queueKey Every key that it waits on lies in the slot of this one. */
   constructor(
     private readonly connections: Connections,
-    private readonly key: string,
+    private readonly queueKey: string,
     private readonly wake: () => void,
   ) {
     this.timer = new Timer(wake);
   }
 
+  /** A wait for an entry replaces the last such. */
   wait(wait: Wait): void {
     if (this.isClosed) return;
-    if (typeof wait !== 'number' && !this.connection) this.timer.fireWithin(FALLBACK_POLL);
-    if (typeof wait === 'number') this.timer.fireWithin(wait);
-    else if (!this.isBlocked) {
-      this.isBlocked = true;
-      // After the handlers of what was just fetched have started, since a write costs them time.
-      setImmediate(() => void this.block(...wait));
-    }
+    if (typeof wait === 'number') return this.timer.fireWithin(wait);
+    if (Array.isArray(wait)) return void (this.isBlocked || this.block(...wait));
+    const { queueKey, wake: arrived, poll: uncovered } = this;
+    this.giveUp?.();
+    this.giveUp = this.connections
+      .watcherOf(queueKey)
+      .add({ key: wait.key, after: wait.after, queueKey, arrived, uncovered });
+  }
+
+  /** Ends a wait for an entry or a time. */
+  cancel(): void {
+    this.timer.clear();
+    this.giveUp?.();
   }
 
   close(): void {
     this.isClosed = true;
-    this.timer.clear();
-    this.connection?.disconnect();
+    this.cancel();
+    this.connection?.close();
   }
 
+  private readonly poll = (): void => this.wait(FALLBACK_POLL);
+
   private async block(command: string, ...args: Argument[]): Promise<void> {
-    if (this.isClosed) return;
+    const connection = (this.connection ??= this.connections.openBlocking(this.queueKey));
+    this.isBlocked = true;
+    if (!connection.isOpen) this.poll();
     try {
-      this.connection ??= await this.connections.openDedicated(this.key, {
-        failoverDetector: false,
-      });
-      if (this.isClosed) return this.close();
-      await this.connection
-        .callBuffer(command, args)
-        .catch((error) => Promise.reject(toRedisError(error)));
+      // After the handlers of what was just fetched have started, since a write costs them time.
+      await new Promise(setImmediate);
+      if (this.isClosed) return;
+      await connection.connect();
+      while ((await connection.call(command, args)) === null);
       this.isBlocked = false;
       this.wake();
     } catch (error) {
       this.isBlocked = false;
-      this.wait(FALLBACK_POLL);
-      // A full Redis refuses BLMOVE; the connection is sound, and polling drains the list meanwhile.
-      if (this.isClosed || isReplyError(error, 'OOM')) return;
-      this.connection?.disconnect();
-      this.connection = undefined;
-      this.connections.reportFault(`Waiting on "${this.key}"`, toError(error));
+      this.poll();
+      // A full Redis refuses BLMOVE, and polling drains the list meanwhile.
+      if (!this.isClosed && !isReplyError(error, 'OOM'))
+        this.connections.reportFault(`Waiting on "${this.queueKey}"`, error as Error);
     }
   }
 }

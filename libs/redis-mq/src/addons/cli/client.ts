@@ -47,7 +47,8 @@ export class Client {
         `no answer in ${formatDuration(limit)}. Check the address, and redis:// against rediss://`,
       );
     }
-    if (!(outcome instanceof Error)) return;
+    // A server that cannot save refuses even PING, and can still be looked at.
+    if (!(outcome instanceof Error) || isReplyError(outcome, 'MISCONF')) return;
     const cause = main.lastError ?? outcome;
     if (!isReplyError(cause, 'WRONGPASS', 'NOAUTH')) throw this.unreachable(cause.message);
     throw new Failure(

@@ -7,7 +7,7 @@ import {
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { EventBus } from '../../message/events.js';
 import type { Content } from '../../message/message.js';
-import { compareIds } from '../../queues/stream/terms.js';
+import { compareIds } from '../../redis/entry-ids.js';
 import { Timer } from '../../support/clock.js';
 import type { MemoryJobs } from './memory-jobs.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';

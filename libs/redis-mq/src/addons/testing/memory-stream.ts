@@ -1,9 +1,10 @@
 import { needsRedis } from '../../broker/redis-broker.js';
 import { SendError } from '../../message/errors.js';
 import { type Content, sizeOf } from '../../message/message.js';
-import { compareIds, idBefore, type StreamPosition } from '../../queues/stream/terms.js';
+import { idBefore, type StreamPosition } from '../../queues/stream/terms.js';
 import type { Retention } from '../../message/contract.js';
 import type { RawTrim } from '../../queues/stream/stream-producer.js';
+import { compareIds } from '../../redis/entry-ids.js';
 import { MemoryQueue } from './memory-queue.js';
 import type { MovableClock } from './movable-clock.js';
 import { Watchers } from './watchers.js';

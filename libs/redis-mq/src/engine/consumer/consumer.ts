@@ -214,7 +214,10 @@ export class Consumer {
     }
     if (!this.mayPrefetch) this.deferFill();
     else if (this.mayFetch)
-      this.fill(slots.free * this.batchSize, this.prefetch.countFor(slots.limit * this.batchSize));
+      this.fill(
+        slots.free * this.batchSize,
+        this.prefetch.countFor(slots.limit * this.batchSize, this.sources[0]!.mostHeld),
+      );
     const isIdle = slots.size + this.intake.size === 0;
     if (this.state === 'draining' && isIdle && !this.intake.isFetching) this.onIdle?.();
   }

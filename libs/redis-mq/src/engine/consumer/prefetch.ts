@@ -8,8 +8,9 @@ export class Prefetch {
   private slotTime = Infinity;
 
   /** @param width Messages that can run at once. */
-  countFor(width: number): number {
-    return Math.floor(Math.min((width * HORIZON) / this.slotTime, MOST_MESSAGES));
+  countFor(width: number, mostHeld: number = Infinity): number {
+    const most = Math.min(Math.max(mostHeld - width, 0), MOST_MESSAGES);
+    return Math.floor(Math.min((width * HORIZON) / this.slotTime, most));
   }
 
   recordRun(duration: number): void {

@@ -89,6 +89,8 @@ export interface Source {
   /** Whether a `fetch` could find something. */
   readonly ready: boolean;
   readonly paused?: boolean;
+  /** Prefetching stops at this many messages, with those that run. */
+  readonly mostHeld?: number;
   /** Why the source cannot read just now, if it cannot. It keeps trying. */
   readonly fault?: Error;
   /** Set where a message must never run in two places at once. */

@@ -11,6 +11,7 @@ import type {
 import type { Subscription } from '../consumer/subscription.js';
 import type { SendScheduler } from '../producer/send-scheduler.js';
 import { RedisSource } from '../redis-source.js';
+import type { Round } from '../rounds.js';
 import type { Fetcher, LedgerDelivery } from './fetcher.js';
 import { Heartbeat } from './heartbeat.js';
 import { Housekeeper } from './housekeeper.js';
@@ -26,6 +27,7 @@ export class DurableSource extends RedisSource implements Source {
   readonly scope: string;
   readonly guarantees: Guarantees;
   readonly lease: Lease | undefined;
+  readonly mostHeld: number | undefined;
 
   /** Unlike `lease`, also set where only some messages are exclusive. */
   private readonly exclusion: Lease | undefined;
@@ -51,7 +53,8 @@ export class DurableSource extends RedisSource implements Source {
   ) {
     const { ledger, isAtMostOnce, isExclusive = false, startsMessages } = fetcher;
     const { identity, settings } = subscription;
-    super(ledger.queue, identity.handler);
+    super(ledger.queue, identity.handler, fetcher.pollInterval);
+    this.mostHeld = fetcher.mostHeld;
     const { lease } = settings;
     // A closed connection does not show that a handler has stopped, so exclusive work waits for the lease.
     const presence = isExclusive ? undefined : services.presence;
@@ -60,6 +63,7 @@ export class DurableSource extends RedisSource implements Source {
       lost: (deliveries: ReadonlySet<LedgerDelivery>) => this.listener?.lost(deliveries),
       due: (dueIn: number) => this.expectDue(dueIn),
       beat: this.onBeat.bind(this),
+      renewed: (sentAt: number) => this.exclusion?.renew(sentAt),
       scheduled: (dueIn: number) => services.scheduler.expect(ledger.queue, dueIn),
       cancelled: (tokens: string[]) => this.onCancelled(new Set(tokens)),
       recovered: (count: number) => this.onRecovered(count),
@@ -95,7 +99,7 @@ export class DurableSource extends RedisSource implements Source {
 
   override async open(listener: SourceListener): Promise<void> {
     await super.open(listener);
-    await this.heartbeat.round();
+    await this.rounds.run();
     this.wake();
   }
 
@@ -134,9 +138,24 @@ export class DurableSource extends RedisSource implements Source {
     await this.registration.audit();
   }
 
-  protected async read(count: number): Promise<LedgerDelivery[]> {
-    await this.settler.catchUp();
-    return this.registration.fetch(() => this.fetchRegistered(count));
+  protected async round(mayRest: boolean): Promise<Round> {
+    const round = await this.heartbeat.round(mayRest);
+    if (!this.paused) round.rest?.checks.push(...(this.fetcher.checks?.() ?? []));
+    return round;
+  }
+
+  protected override isIdle(): boolean {
+    return super.isIdle() && this.registration.deliveries.size === 0;
+  }
+
+  protected async read(wanted: number): Promise<LedgerDelivery[]> {
+    // The consumer keeps to `mostHeld`, but does not count the successes that are yet to be stored.
+    const room = (this.mostHeld ?? Infinity) - this.registration.deliveries.size;
+    const isShort = room < wanted / 2;
+    await this.settler.catchUp(isShort);
+    return this.registration.fetch(() =>
+      this.fetchRegistered(isShort ? wanted : Math.min(wanted, room)),
+    );
   }
 
   protected override async report(error: unknown): Promise<void> {
@@ -167,7 +186,7 @@ export class DurableSource extends RedisSource implements Source {
     this.paused = paused;
     if (paused) this.ready = false;
     else if (wait === undefined || dueIn === 0) this.ready = true;
-    else this.waiter.wait(wait);
+    else this.waitFor(wait);
     if (dueIn > 0) this.expectDue(dueIn);
     this.isAnyDue ||= dueIn === 0;
     if (this.exclusion?.check() !== 'over') return deliveries;

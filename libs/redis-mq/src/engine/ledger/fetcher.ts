@@ -1,4 +1,5 @@
 import type { Content } from '../../message/message.js';
+import type { Check } from '../../redis/lookout.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import type { Wait } from '../../redis/waiter.js';
 import type { Bagged } from '../../support/bag.js';
@@ -39,6 +40,12 @@ export interface Fetcher {
   readonly isExclusive?: boolean;
   /** Set where a fetch is the start of a message, which can then be exclusive by itself, or be cancelled. */
   readonly startsMessages?: boolean;
+  /** Set where a message can come that ends no wait. It is looked for this often. */
+  readonly pollInterval?: number;
+  /** The most that a worker should hold, where it can choose. */
+  readonly mostHeld?: number;
+  /** What shows, while the worker rests, that its last fetch would still find nothing. */
+  checks?(): Check[];
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
   /** @param mustAskLedger Whether a message is known to be due again. */

@@ -1,8 +1,10 @@
 import { isTransient } from '../../redis/errors.js';
+import { type Check, CHECK_INTERVAL, nothingDueBefore } from '../../redis/lookout.js';
 import type { Presence } from '../../redis/presence.js';
 import { runInSteps } from '../../redis/queue-key.js';
-import { Timer, within } from '../../support/clock.js';
+import { within } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
+import type { Round } from '../rounds.js';
 import { FailureDetector } from './failure-detector.js';
 import type { Housekeeper } from './housekeeper.js';
 import type { Ledger } from './ledger.js';
@@ -22,12 +24,15 @@ type BeatReply = [
   dueIn: number,
   scheduledIn: number,
   suspects: [name: Buffer, seen: number, wasOnOtherServer: number][],
-  cancelled?: Buffer[],
+  cancelled: Buffer[] | null,
+  quiet?: [heartbeat: Buffer, lastBellEntry: Buffer],
 ];
 
 /** What a heartbeat tells its source. */
 export interface HeartbeatListener {
   beat(sentAt: number, paused: boolean, dueIn: number): void;
+  /** The lease was renewed at rest. */
+  renewed(sentAt: number): void;
   /** A delayed send into the queue is due in this many ms. */
   scheduled(dueIn: number): void;
   cancelled(tokens: string[]): void;
@@ -37,9 +42,7 @@ export interface HeartbeatListener {
 
 /** A worker's background round: renew its lease, recover the messages of dead workers, and start its housekeeping. */
 export class Heartbeat {
-  private readonly timer = new Timer(() => void this.round());
   private readonly detector: FailureDetector;
-  private isBetweenRounds = false;
   private isStopped = false;
   private mayBeCancelled = false;
   private readonly unwatch: () => void;
@@ -55,21 +58,22 @@ export class Heartbeat {
     this.detector = new FailureDetector(lease);
     this.unwatch = ledger.queue.connection.watch((state) => {
       if (state === 'down') this.detector.noteOutage();
-      // Others may suspect this worker by now, so it sends a heartbeat at once.
-      else if (this.isBetweenRounds) this.timer.fireWithin(0);
     });
   }
 
-  /** Runs one round and schedules the next. Never rejects. */
-  async round(): Promise<void> {
-    this.isBetweenRounds = false;
+  /** Never rejects. */
+  async round(mayRest: boolean): Promise<Round> {
     let interval = Math.min(BEAT_INTERVAL, this.lease / 4);
+    let rest: Round['rest'];
     const startedAt = monotonicTime();
     try {
-      const now = await this.registration.act(() => this.beat());
+      const [now, quiet] = await this.registration.act(() =>
+        this.beat(mayRest && this.lease / 4 >= BEAT_INTERVAL),
+      );
       if (this.mayBeCancelled) interval = Math.min(interval, CANCEL_INTERVAL);
       if (!this.isStopped)
         await within(interval / 3, this.housekeeper.run(this.detector.isSettled(now)));
+      if (!this.housekeeper.isRunning) rest = quiet;
       // Counted from the start, so that the round after a stall comes at once.
       interval = Math.min(
         Math.max(startedAt + interval - monotonicTime(), 0),
@@ -79,28 +83,30 @@ export class Heartbeat {
       if (isTransient(error)) this.detector.noteOutage();
       this.listener.failed(error);
     }
-    this.isBetweenRounds = true;
-    if (!this.isStopped) this.timer.fireWithin(interval);
+    return { nextIn: interval, rest };
   }
 
   stop(): void {
     this.isStopped = true;
-    this.timer.clear();
     this.unwatch();
   }
 
-  /** Gives Redis's time. */
-  private async beat(): Promise<number> {
+  private async beat(mayRest: boolean): Promise<[now: number, rest?: Round['rest']]> {
     const { ledger, presence, listener } = this;
     const channel = presence?.channel ?? '';
     const sentAt = monotonicTime();
-    const [now, paused, present, dueIn, scheduledIn, found, cancelled] =
-      await ledger.run<BeatReply>(lua.heartbeat, [channel], this.registration.name);
-    if (this.isStopped) return now;
+    const reply = await ledger.run<BeatReply>(
+      lua.heartbeat,
+      [channel, Number(mayRest)],
+      this.registration.name,
+    );
+    const [now, paused, present, dueIn, scheduledIn, found, cancelled, quiet] = reply;
+    if (this.isStopped) return [now];
+    if (this.registration.deliveries.size > 0) presence?.keepAlive(ledger.queue.key);
     if (!present) presence?.restore(ledger.queue.key);
     if (scheduledIn >= 0) listener.scheduled(scheduledIn);
     listener.beat(sentAt, paused === 1, dueIn);
-    this.mayBeCancelled = cancelled !== undefined && this.registration.deliveries.size > 0;
+    this.mayBeCancelled = Boolean(cancelled) && this.registration.deliveries.size > 0;
     if (cancelled?.length) listener.cancelled(cancelled.map(String));
 
     const suspects = found.map(([name, seen, other]) => ({
@@ -111,6 +117,49 @@ export class Heartbeat {
     for (const { name, seen } of this.detector.review(now, suspects)) {
       listener.recovered(await runInSteps(() => ledger.run(lua.reap, [channel, name, seen])));
     }
-    return now;
+    return [now, quiet && { checks: this.checksAfter(reply, sentAt), lastBellEntry: quiet[1] }];
+  }
+
+  /** This release rings the bell for all of these changes. Release 0.1.0 does not, and nor does a flush. */
+  private checksAfter(
+    [now, paused, , dueIn, scheduledIn, , , quiet]: BeatReply,
+    beatAt: number,
+  ): Check[] {
+    const { ledger, registration, presence, listener } = this;
+    const heartbeat = JSON.parse(quiet![0].toString()) as object;
+    let sentAt = beatAt;
+    const renewal: Check = {
+      isRenewal: true,
+      interval: Math.min(CHECK_INTERVAL.usual, this.lease / 4),
+      command() {
+        void presence?.show(ledger.queue.key);
+        sentAt = monotonicTime();
+        // Reckoned from when the heartbeat left, so never earlier than Redis's time.
+        const seen = now + Math.ceil(sentAt - beatAt);
+        return [
+          'hset',
+          ledger.keyOf('workers'),
+          registration.name,
+          JSON.stringify({ ...heartbeat, seen }),
+        ];
+      },
+      isAsBefore(added: number) {
+        if (added === 0) listener.renewed(sentAt);
+        else registration.noteForgotten();
+        return added === 0;
+      },
+    };
+    const pause: Check = {
+      command: () => ['hexists', ledger.keyOf('state'), 'paused'],
+      isAsBefore: Boolean,
+    };
+    return [
+      renewal,
+      { absent: ledger.keyOf('held') },
+      paused ? pause : nothingDueBefore(ledger.keyOf('due'), now, dueIn),
+      ...(ledger.queue.kind.contentOfScheduled
+        ? [nothingDueBefore(ledger.keyOf('schedule'), now, scheduledIn)]
+        : []),
+    ];
   }
 }

@@ -26,6 +26,10 @@ export class Housekeeper {
     },
   ) {}
 
+  get isRunning(): boolean {
+    return this.running !== undefined;
+  }
+
   /** Starts the tasks that are due, unless some are under way. Never rejects. */
   run(mayAdopt: boolean): Promise<void> {
     return (this.running ??= this.tidy(mayAdopt)

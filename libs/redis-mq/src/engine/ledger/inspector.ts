@@ -63,7 +63,7 @@ type ReportReply = [
 ];
 type PeekRow = [token: Buffer, message: Content, dueAt: Buffer, record: Buffer];
 
-/** A worker beats more than once a second; one this silent is not working, whatever its lease. */
+/** Even at rest a worker renews its lease every four seconds; one this silent is not working, whatever its lease. */
 const LIVE_WITHIN = 5_000;
 
 export async function report(ledger: Ledger): Promise<LedgerReport> {
@@ -89,7 +89,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
   const workers = [...toMap(heartbeats)]
     .map(([name, json]) => {
       const { handler, seen } = JSON.parse(json) as { handler: string; seen: number };
-      return { name, handler, silentFor: now - seen };
+      return { name, handler, silentFor: Math.max(now - seen, 0) };
     })
     .filter((worker) => worker.silentFor < LIVE_WITHIN);
   const totals = totalsOf((counter) => Number(state.get(counter) ?? 0));

@@ -1,5 +1,6 @@
 import { toError } from '../../message/errors.js';
 import type { Content } from '../../message/message.js';
+import { whyWithheld } from '../../message/withheld.js';
 import { isReplyError } from '../../redis/errors.js';
 import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import type { Lua } from '../../redis/script.js';
@@ -96,6 +97,8 @@ export class Ledger {
   }
 
   contentOf(stored: Content): Content {
-    return Array.isArray(stored) ? stored : (this.queue.kind.contentOf?.(stored) ?? stored);
+    return Array.isArray(stored) || whyWithheld(stored)
+      ? stored
+      : (this.queue.kind.contentOf?.(stored) ?? stored);
   }
 }

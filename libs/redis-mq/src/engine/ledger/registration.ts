@@ -75,6 +75,11 @@ export class Registration {
     return this.fetch(() => this.reconcile());
   }
 
+  /** Call when Redis has been found without the worker. */
+  noteForgotten(): void {
+    this.state = 'unregistered';
+  }
+
   private learnFrom(error: unknown): void {
     if (this.fetcher.ledger.hasForgottenWorker(error)) this.state = 'unregistered';
   }

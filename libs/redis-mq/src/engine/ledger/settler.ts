@@ -1,5 +1,6 @@
 import { errorForStorage } from '../../message/error-text.js';
-import { sizeOf } from '../../message/message.js';
+import { type Bytes, sizeOf } from '../../message/message.js';
+import { whyWithheld } from '../../message/withheld.js';
 import { ConnectionError, isReplyError } from '../../redis/errors.js';
 import { pack } from '../../redis/packed-fields.js';
 import type { Argument } from '../../redis/shared-connection.js';
@@ -24,6 +25,10 @@ interface Pending {
 const LIMIT = { items: 4_000, bytes: 2 * 1024 * 1024 };
 /** What an outcome other than a success weighs besides its message and error, so that 500 fill a batch. */
 const WEIGHT = LIMIT.bytes / 500;
+/** The results of a batch are one argument, of which all but the last stay far below what any server takes. */
+const RESULT_WEIGHT = 16;
+/** In place of a body: the script is to copy it from the queue. */
+const FROM_QUEUE = '?';
 /** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
 const LONGEST_DELAY = 1e15;
 
@@ -51,7 +56,7 @@ export class Settler {
       sizeOf: (item) =>
         'outcome' in item
           ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
-          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0),
+          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0) * RESULT_WEIGHT,
       defer: setImmediate,
       send: (batch) => registration.act(() => this.store(batch)),
       onFailure: (error) => {
@@ -84,8 +89,8 @@ export class Settler {
    * Waits while a fetch could overtake a message whose release or retry is not yet stored. Throws while outcomes cannot be
    * stored, since a fetch would only pile up more.
    */
-  async catchUp(): Promise<void> {
-    if (!this.failure) await this.waitFor(this.lastPending, true);
+  async catchUp(withSuccesses: boolean): Promise<void> {
+    if (!this.failure) await this.waitFor(withSuccesses ? this.given : this.lastPending, true);
     if (this.failure) throw this.failure;
   }
 
@@ -129,6 +134,12 @@ export class Settler {
       JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes, returned ?? false]),
       ...ours.flatMap((item) => item.args),
     ];
+    const { limits } = this.ledger.queue.connection;
+    // A character has three bytes at most.
+    const large = args.filter(
+      (each): each is Bytes => typeof each !== 'number' && 3 * each.length > limits.request,
+    );
+    if (large.length > 0 && (await this.shrink(batch, large))) return this.store(batch);
     const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
       lua.settle,
       args,
@@ -150,6 +161,28 @@ export class Settler {
     this.stored += batch.length;
     this.listener.due(dueIn);
     this.wakeWaiters();
+  }
+
+  /** Takes out of a batch an argument that Redis would close the connection on. Gives whether there was one. */
+  private async shrink(batch: (LedgerDelivery | Pending)[], large: Bytes[]): Promise<boolean> {
+    const { limits } = this.ledger.queue.connection;
+    for (const argument of large) {
+      const refusal = await limits.refusalOf(sizeOf(argument));
+      if (!refusal) continue;
+      const pending = batch.find(
+        (item): item is Pending => 'outcome' in item && item.args[5] === argument,
+      );
+      if (pending) return Boolean((pending.args[5] = FROM_QUEUE));
+      const sizes = batch.map((item) => ('outcome' in item ? 0 : (item.result?.length ?? 0)));
+      const at = sizes.indexOf(Math.max(...sizes));
+      const delivery = batch[at] as LedgerDelivery;
+      const error = new Error(`The result cannot be stored: ${refusal}`);
+      const outcome: Outcome = { type: 'dead-letter', attempts: delivery.attempt, error };
+      batch[at] = { delivery, outcome, args: argumentsOf(delivery, outcome) };
+      this.listener.failed(error);
+      return true;
+    }
+    return false;
   }
 
   private waitFor(upTo: number, endsOnFailure: boolean): Promise<void> | undefined {
@@ -184,7 +217,7 @@ function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcom
   }
   const { message, stack } = errorForStorage(outcome.error);
   // The ledger has any single value. Fields are still in their queue, which may be trimmed at any time.
-  const body = Array.isArray(content) ? pack(content) : '';
+  const body = !Array.isArray(content) ? '' : whyWithheld(content) ? FROM_QUEUE : pack(content);
   return [
     origin === 'unheld' ? 'dead-letter-unheld' : outcome.type,
     token,

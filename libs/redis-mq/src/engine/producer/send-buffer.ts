@@ -45,6 +45,9 @@ const isWaiting = (send: Send): boolean => !send.isSettled;
 /** Keeps one script call to a few milliseconds of Redis's only thread. */
 const LIMIT = { items: 1_000, bytes: 4 * 1024 * 1024 };
 
+/** What a delayed send is packed with. */
+const HEAD_SIZE = 64;
+
 /** Numbers batches across all buffers, so that a key's numbers rise though its buffer is replaced. */
 let lastSerial = 0;
 
@@ -109,6 +112,11 @@ export class SendBuffer {
         if (!connection.isUp) throw connection.unreachable();
         if (writer.check && !written && batch.some((send) => send.destination.partOf))
           await this.check(batch);
+        if (
+          !written &&
+          batch.some((send) => send.message.size + HEAD_SIZE > connection.limits.request)
+        )
+          await this.checkSizes(batch);
         const { sends, serial } = (this.written ??= {
           sends: batch.filter(isWaiting),
           serial: ++lastSerial,
@@ -144,6 +152,14 @@ export class SendBuffer {
           batch.filter((send) => send.destination === destination),
           refusal,
         );
+    }
+  }
+
+  /** Redis would close the connection on a message that is too large for it, and fail the whole batch. */
+  private async checkSizes(batch: Send[]): Promise<void> {
+    for (const send of batch) {
+      const refusal = await this.connection.limits.refusalOf(send.message.size + HEAD_SIZE);
+      if (refusal) this.reject([send], `Sending to "${this.name}" failed: ${refusal}.`);
     }
   }
 

@@ -8,14 +8,16 @@ import {
 } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
 import { toError } from '../../message/errors.js';
+import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/lookout.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { within } from '../../support/clock.js';
 import { cancel, inspector, structure, target } from './lua.generated.js';
 
 /** Another program's ZADD wakes nobody, so the set is looked at this often. */
-const POLL_INTERVAL = 500;
+const POLL_INTERVAL = CHECK_INTERVAL.short;
+const IN_MILLISECONDS = [1e11, '+inf', 'BYSCORE', 'LIMIT', 0, 1];
 
-type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer];
+type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer, firstScores: Buffer[]];
 
 const delayedSet: Structure = {
   redisType: 'zset',
@@ -47,18 +49,31 @@ export class DelayedDriver extends DurableDriver {
 
   protected fetchers(_: unknown, name: string): Fetcher[] {
     const ledger = this.ledger(name);
+    const { key } = ledger.queue;
+    let firstScores: Buffer[] = [];
 
     async function fetch(worker: string, count: number): Promise<FetchResult> {
       const [result, fresh] = await fetchFromLedger<Fetched>(ledger, worker, [count]);
       if (!fresh) return result;
       const [pairs, nextIn, lastBellEntry] = fresh;
+      firstScores = fresh[3];
       for (let i = 0; i < pairs.length; i += 2) {
         result.deliveries.push(firstDelivery(ledger, pairs[i]!.toString(), pairs[i + 1]!));
       }
       // The sleep is a timer of ours: Redis ends a blocked command only ten times a second.
-      const dueIn = Math.min(nextIn, POLL_INTERVAL, result.dueIn < 0 ? Infinity : result.dueIn);
+      const dueIn = Math.min(nextIn, result.dueIn < 0 ? Infinity : result.dueIn);
       return { ...result, dueIn, wait: waitForEntry(ledger.keyOf('bell'), lastBellEntry) };
     }
-    return [{ ledger, fetch }];
+
+    function checks(): Check[] {
+      const [seconds, millis] = firstScores.map((score) => String(score) || undefined);
+      const first = seconds ?? millis;
+      const all: Check[] = [
+        first ? firstScoreCheck(key, (score) => score === first) : { absent: key },
+      ];
+      if (seconds) all.push(firstScoreCheck(key, (score) => score === millis, IN_MILLISECONDS));
+      return all.map((check) => ({ ...check, interval: POLL_INTERVAL }));
+    }
+    return [{ ledger, fetch, checks, pollInterval: POLL_INTERVAL }];
   }
 }

@@ -189,6 +189,8 @@ export class JobProducer {
       if (timeout) cleanUps.push(this.clock.after(timeout, giveUp('timeout')));
       if (signal) cleanUps.push(onAbort(signal, () => reject(signal.reason as Error)));
     }).finally(() => cleanUps.forEach((cleanUp) => cleanUp()));
+    if (ended.whyNoResult)
+      throw new Error(`The result of "${name}" cannot be read. ${ended.whyNoResult}.`);
     if (ended.state === 'completed') return decodeValue(ended.result) as Result;
     throw new JobFailedError(name, present(contract, ended));
   }

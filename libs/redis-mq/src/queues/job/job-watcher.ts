@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { isTransient } from '../../redis/errors.js';
+import { CHECK_INTERVAL } from '../../redis/lookout.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
 import { inCleanContext } from '../../support/clean-context.js';
 import { Timer, within } from '../../support/clock.js';
@@ -11,7 +12,7 @@ import { readSnapshot, type Snapshot } from './snapshot.js';
 
 /** Jobs that one call starts or stops following. */
 const STEP = 500;
-/** The connection outlives the last watch by this long, for the next. */
+/** It outlives its last watch by this long, for the next. */
 const LINGER = 5_000;
 /** The timers of jobs that nobody watches wake a watcher no more often than this. */
 const SHORTEST_SLEEP = 50;
@@ -32,7 +33,7 @@ type Reply = [
 ];
 
 /**
- * Follows any number of the jobs of one name, with one blocked connection and one call at a time.
+ * Follows any number of the jobs of one name, with one call at a time.
  *
  * Redis notes which of them have changed, and keeps one that has ended until this has read it. Whenever
  * a note may have been lost, all are read again. A watch is in one of `held`, `fresh`, `stale` and `followed`.
@@ -120,6 +121,7 @@ export class JobWatcher {
     if (leave) this.hasJoined = false;
     if (leave || this.isIdle) return this.loop.run();
     if (this.held.size === 0) onCaughtUp?.();
+    this.waiter.wait(CHECK_INTERVAL.usual);
     if (askAgainIn > 0) this.waiter.wait(Math.max(askAgainIn, SHORTEST_SLEEP));
     this.waiter.wait(waitForEntry(this.ledger.keyOf('news'), lastNews));
   }

@@ -55,6 +55,8 @@ export interface StoredJob {
   readonly content: Content;
   readonly progress?: string;
   readonly result?: string;
+  /** Set where it has one that cannot be read. */
+  readonly whyNoResult?: string;
   readonly error?: string;
   readonly attempts: number;
   readonly key?: string;

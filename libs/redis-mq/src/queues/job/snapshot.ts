@@ -1,4 +1,5 @@
 import { idInToken } from '../../engine/ledger/dead-names.js';
+import { whyWithheld } from '../../message/withheld.js';
 import type { StoredJob } from './job.js';
 
 /** What lua/snapshot.lua gives. */
@@ -23,6 +24,7 @@ export function readSnapshot(
     content: payload ?? known,
     progress: progress?.toString(),
     result: result?.toString(),
+    whyNoResult: result ? whyWithheld(result) : undefined,
     addedAt: Math.floor(Number.parseInt(token) / 1_000),
   };
 }

@@ -8,8 +8,9 @@ import {
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger, Structure } from '../../engine/ledger/ledger.js';
 import type { Bytes } from '../../message/message.js';
+import { BLOCK_TIME } from '../../redis/blocking-connection.js';
 import { unpack } from '../../redis/packed-fields.js';
-import { BLOCK_TIME, type Wait } from '../../redis/waiter.js';
+import type { Wait } from '../../redis/waiter.js';
 import type { ListHandlerOptions } from './list-options.js';
 import type { OutgoingItem } from './list-producer.js';
 import { inspector, structure, target } from './lua.generated.js';

@@ -2,10 +2,11 @@ import type { Source } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { Driver, Services } from '../../engine/driver.js';
 import type { BatchWriter } from '../../engine/producer/send-buffer.js';
+import { SendError } from '../../message/errors.js';
 import type { Bytes } from '../../message/message.js';
-import { Script } from '../../redis/script.js';
+import { mayHaveRun } from '../../redis/errors.js';
+import { reasonOf } from '../../support/reason.js';
 import { ChannelSource } from './channel-source.js';
-import { publish } from './lua.generated.js';
 import { Subscriber } from './subscriber.js';
 
 /** Channels and patterns, which store nothing. */
@@ -22,22 +23,32 @@ export class ChannelDriver implements Driver {
   writer(name: string): BatchWriter {
     const { sendConnection, connections } = this.services;
     const channel = connections.channelPrefix + name;
-    const script = Script.of(publish);
     return {
       // A batch whose reply is lost is not repeated: channels promise at most once.
       isRepeatable: false,
       write: async (batch) => {
-        const args = [channel, ...batch.map(({ message }) => message.content as Bytes)];
         // A Cluster keeps order only among messages that enter at one node.
-        const counts = await (this.isSharded
-          ? sendConnection.run<number[]>(script, [channel], ['SPUBLISH', ...args])
-          : sendConnection.run<number[]>(
-              script,
-              [],
-              ['PUBLISH', ...args],
-              sendConnection.nodeOf(channel),
-            ));
-        return counts.map(String);
+        const node = sendConnection.nodeOf(channel);
+        const { stream } = node;
+        stream?.cork();
+        const counts = batch.map(({ message }) => {
+          const args = [channel, message.content as Bytes];
+          return this.isSharded
+            ? sendConnection.call<number>('spublish', args)
+            : sendConnection.call<number>('publish', args, node);
+        });
+        stream?.uncork();
+        const results = await Promise.allSettled(counts);
+        // If all were refused, as while Redis loads, the batch may be tried again.
+        if (results.every(({ status }) => status === 'rejected')) await counts[0];
+        return results.map((result) =>
+          result.status === 'fulfilled'
+            ? String(result.value)
+            : new SendError(
+                `Sending to "${name}" failed: ${reasonOf(result.reason)}.`,
+                mayHaveRun(result.reason),
+              ),
+        );
       },
     };
   }

@@ -1,3 +1,4 @@
+import { SubscriberConnection, type Verb } from '../../redis/subscriber-connection.js';
 import { Mutex } from '../../support/mutex.js';
 import { toError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
@@ -5,7 +6,6 @@ import type { Connections } from '../../redis/connections.js';
 import { isTransient, ConnectionError } from '../../redis/errors.js';
 import { escapeGlob } from '../../redis/keys.js';
 import { retryDelay, RetryLoop } from '../../support/retry-loop.js';
-import { SubscriberConnection, type Verb } from './subscriber-connection.js';
 
 /** Takes a message with its actual channel, less the prefix, and its id if it has one. */
 export type Receiver = (channel: string, data: Buffer, id?: string) => void;
@@ -108,20 +108,23 @@ export class Subscriber {
     if (existing) return existing;
 
     const prefixLength = this.connections.channelPrefix.length;
-    const connection = new SubscriberConnection(await this.connections.openDedicated(name), {
-      message: (verb, name, channel, data) => {
-        const receivers = this.topics[verb].get(name)?.receivers ?? [];
-        for (const receive of receivers) receive(channel.slice(prefixLength), data);
+    const connection = new SubscriberConnection(
+      await this.connections.openDedicated(name, { failoverDetector: true }),
+      {
+        message: (verb, name, channel, data) => {
+          const receivers = this.topics[verb].get(name)?.receivers ?? [];
+          for (const receive of receivers) receive(channel.slice(prefixLength), data);
+        },
+        ended: () => {
+          this.byPlace.delete(place);
+          for (const topic of this.allTopics().filter((each) => each.connection === connection)) {
+            topic.connection = undefined;
+            topic.fault = new ConnectionError('The subscriber connection was lost', true);
+          }
+          this.restorer.runWithin(retryDelay(0));
+        },
       },
-      ended: () => {
-        this.byPlace.delete(place);
-        for (const topic of this.allTopics().filter((each) => each.connection === connection)) {
-          topic.connection = undefined;
-          topic.fault = new ConnectionError('The subscriber connection was lost', true);
-        }
-        this.restorer.runWithin(retryDelay(0));
-      },
-    });
+    );
     this.byPlace.set(place, connection);
     if (this.isClosed) connection.close();
     return connection;

@@ -28,7 +28,7 @@ export interface ScheduleSummary {
   overdueBy: number;
 }
 
-/** A timer for a far-off time drifts from Redis's clock, so it looks again at least this often. */
+/** A timer for a far-off time drifts from Redis's clock, and Redis may lose what was declared. */
 const LONGEST_SLEEP = 60_000;
 
 const layout = { redisType: 'hash', parts: { target: lua.target } };
@@ -72,7 +72,7 @@ export class RedisScheduleStore implements ScheduleStore {
         const reply = JSON.parse(json.toString()) as TickReply;
         return {
           ...reply,
-          dueIn: Math.min(reply.dueIn, LONGEST_SLEEP),
+          dueIn: Math.min(tick.declared && reply.dueIn < 0 ? Infinity : reply.dueIn, LONGEST_SLEEP),
           due: due.map(readSchedule) as TickReply['due'],
           results: results.map(String) as TickReply['results'],
         };

@@ -1,6 +1,6 @@
 import type { Ledger } from '../../engine/ledger/ledger.js';
+import { compareIds } from '../../redis/entry-ids.js';
 import { monotonicTime } from '../../support/real-time.js';
-import { compareIds } from './terms.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
 import { pagesOf } from './entries.js';
 

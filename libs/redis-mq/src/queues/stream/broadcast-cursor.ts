@@ -1,6 +1,7 @@
+import { compareIds } from '../../redis/entry-ids.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { type Entry, type PackedEntries, unpackEntries } from './entries.js';
-import { compareIds, idBefore, type StreamPosition } from './terms.js';
+import { idBefore, type StreamPosition } from './terms.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import * as lua from './lua.generated.js';
 

@@ -9,15 +9,28 @@ import {
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { Services } from '../../engine/driver.js';
 import { RedisSource } from '../../engine/redis-source.js';
+import type { Round } from '../../engine/rounds.js';
+import { type Check, nothingDueBefore } from '../../redis/lookout.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import { waitForEntry } from '../../redis/waiter.js';
-import { Timer, within } from '../../support/clock.js';
+import { within } from '../../support/clock.js';
+import { monotonicTime } from '../../support/real-time.js';
 import { BroadcastCursor } from './broadcast-cursor.js';
 import * as lua from './lua.generated.js';
 import { type History, historyIsGone } from './history.js';
 import { type BroadcastHandlerOptions, broadcastMode } from './stream-options.js';
 
+type Followed = [
+  dueIn: number,
+  now: number,
+  isNoted: number,
+  length: number,
+  lastBellEntry: Buffer,
+];
+
 const UPKEEP_INTERVAL = 1_000;
+/** As in lua/readers.lua. */
+const READER_LEASE = 30_000;
 /** A reader's place expires by itself, so removing it is not worth a long wait. */
 const CLOSE_TIMEOUT = 500;
 
@@ -25,7 +38,6 @@ const CLOSE_TIMEOUT = 500;
 export class BroadcastSource extends RedisSource implements Source {
   readonly guarantees: Guarantees = AT_MOST_ONCE;
   readonly scope: string;
-  private readonly upkeepTimer = new Timer(() => void this.keepUp());
   private readonly cursor: BroadcastCursor;
   private readonly reader: [name: string, needsNoHistory: number];
   private hasRead = false;
@@ -55,13 +67,12 @@ export class BroadcastSource extends RedisSource implements Source {
 
   override async open(listener: SourceListener): Promise<void> {
     await super.open(listener);
-    await this.keepUp();
+    await this.rounds.run();
     this.wake();
   }
 
   async close(limit: number): Promise<void> {
     this.stop();
-    this.upkeepTimer.clear();
     await within(
       Math.min(limit, CLOSE_TIMEOUT),
       this.stream.run(lua.follow, [...this.reader, '']),
@@ -86,10 +97,10 @@ export class BroadcastSource extends RedisSource implements Source {
       });
     }
     // The stream may have begun only now, and with it the default retention.
-    if (entries.length > 0 && !this.hasRead) this.upkeepTimer.fireWithin(0);
+    if (entries.length > 0 && !this.hasRead) this.rounds.runWithin(0);
     if (entries.length > 0) this.hasRead = this.hasReadLately = true;
     if (hasMore) this.ready = true;
-    else this.waiter.wait(waitForEntry(this.stream.key, this.cursor.id));
+    else this.waitFor(waitForEntry(this.stream.key, this.cursor.id));
     return entries.map(([token, content]) => ({
       id: this.idPrefix + token,
       token,
@@ -99,13 +110,16 @@ export class BroadcastSource extends RedisSource implements Source {
     }));
   }
 
-  private async keepUp(): Promise<void> {
+  protected async round(mayRest: boolean): Promise<Round> {
     const { stream, services, subscription } = this;
     const { retention } = subscription.settings;
-    if (this.isClosed) return;
+    let rest: Round['rest'];
     try {
       const place = this.cursor.id === '$' ? '' : this.cursor.id;
-      const dueIn = await stream.run<number>(lua.follow, [...this.reader, place]);
+      const sentAt = monotonicTime();
+      const reply = await stream.run<Followed>(lua.follow, [...this.reader, place]);
+      const [dueIn, , , , lastBellEntry] = reply;
+      if (mayRest && dueIn !== 0) rest = { checks: this.checksAfter(reply, sentAt), lastBellEntry };
       if (dueIn >= 0) services.scheduler.expect(stream, dueIn);
       const mayGiveWay = this.hasReadLately && this.reader[1] === 1;
       this.hasReadLately = false;
@@ -114,6 +128,32 @@ export class BroadcastSource extends RedisSource implements Source {
     } catch (error) {
       services.connections.reportFault(subscription.identity.handler, await stream.explain(error));
     }
-    if (!this.isClosed) this.upkeepTimer.fireWithin(UPKEEP_INTERVAL);
+    return { nextIn: UPKEEP_INTERVAL, rest };
+  }
+
+  private checksAfter([dueIn, now, isNoted, length]: Followed, sentAt: number): Check[] {
+    const { key, keyOf } = this.stream;
+    const [name, needsNoHistory] = this.reader;
+    const place = (): string =>
+      `${this.cursor.id} ${now + Math.ceil(monotonicTime() - sentAt)} ${needsNoHistory}`;
+    const renewals: Check[] = [
+      {
+        isRenewal: true,
+        command: () => ['hset', keyOf('readers'), name, place()],
+        isAsBefore: (added: number) => added === 0,
+      },
+      {
+        isRenewal: true,
+        interval: READER_LEASE / 2,
+        command: () => ['pexpire', keyOf('readers'), READER_LEASE],
+        isAsBefore: Boolean,
+      },
+    ];
+    return [
+      ...(isNoted ? renewals : []),
+      // The stream may be begun again, with lower ids.
+      { command: () => ['xlen', key], isAsBefore: (found: number) => found === length },
+      nothingDueBefore(keyOf('schedule'), now, dueIn),
+    ];
   }
 }

@@ -7,6 +7,7 @@ import {
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
+import type { Check } from '../../redis/lookout.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { type PackedEntries, unpackEntries } from './entries.js';
@@ -37,9 +38,13 @@ type Fetched = [
 export class GroupFetcher implements Fetcher {
   readonly isAtMostOnce: boolean;
   readonly isExclusive: boolean;
+  /** Some hosted servers let a consumer have no more entries pending. */
+  readonly mostHeld = 1_000;
   private readonly lanes: Lanes | undefined;
   private readonly createdAt = monotonicTime();
   private direct = { count: 0, until: 0 };
+  /** Where the group stood after the last fetch that found no more. */
+  private position = '';
   private startId: Buffer | undefined;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -103,9 +108,27 @@ export class GroupFetcher implements Fetcher {
       for (const [id, fields] of entries)
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
       if (fetched[4]) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
-      if (!hasMore) result.wait = waitForEntry(ledger.queue.key, entries.at(-1)?.[0] ?? after);
+      this.position = entries.at(-1)?.[0] ?? after;
+      if (!hasMore) result.wait = waitForEntry(ledger.queue.key, this.position);
     }
     return result;
+  }
+
+  /** Another program may move or destroy the group. */
+  checks(): Check[] {
+    const { queue, group } = this.ledger;
+    const isOurs = (info: unknown[]): boolean => {
+      const fields = info.map(String);
+      return (
+        fields[1] === group && fields[fields.indexOf('last-delivered-id', 2) + 1] === this.position
+      );
+    };
+    return [
+      {
+        command: () => ['xinfo', 'GROUPS', queue.key],
+        isAsBefore: (groups: unknown[][]) => groups.some(isOurs),
+      },
+    ];
   }
 
   async tidy(mayAdopt: boolean): Promise<number> {

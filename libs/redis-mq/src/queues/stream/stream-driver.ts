@@ -26,7 +26,7 @@ import type { OutgoingEntry } from './stream-producer.js';
 const stream: Structure = {
   redisType: 'stream',
   parts: { structure, inspector, target },
-  sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers'],
+  sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'],
   goneCodes: ['NOGROUP'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
   contentOf: unpack,

@@ -41,9 +41,3 @@ export function idBefore(position: StreamPosition): string {
   if (typeof position === 'string') return position.includes('-') ? position : `${position}-0`;
   return position.getTime() === 0 ? '0-0' : `${position.getTime() - 1}-${2n ** 64n - 1n}`;
 }
-
-/** Orders two full entry ids. */
-export function compareIds(a: string, b: string): number {
-  const [aTime, aSequence, bTime, bSequence] = `${a}-${b}`.split('-').map(BigInt);
-  return Number(aTime! - bTime! || aSequence! - bSequence!);
-}

@@ -5,11 +5,11 @@ local LIFETIME = 60000
 local bell, isRung = {}, {}
 
 -- Those who wait are woken after the script, so once is enough.
-function bell.ring(key)
+function bell.ring(key, lifetime)
   if not isRung[key] then
     isRung[key] = true
     redis.call('XADD', key, 'MAXLEN', 1, '*', 'rung', 1)
-    redis.call('PEXPIRE', key, LIFETIME)
+    redis.call('PEXPIRE', key, lifetime or LIFETIME)
   end
 end
 

@@ -1,9 +1,11 @@
 -- Keeps one script to a few milliseconds, however large the messages. Redis does not tell the size
 -- of a message before it is read, so reads go in small steps until the budget is spent.
 
-local BYTES = 4 * 1024 * 1024
+local replyLimit = require('reply-limit')
+
+local BYTES = replyLimit and math.floor(replyLimit / 8) or 4 * 1024 * 1024
 -- The most messages that a jump in size can bring at once.
-local STEP = 12
+local STEP = replyLimit and 1 or 12
 
 local left = BYTES
 local budget = { BYTES = BYTES }
@@ -13,7 +15,7 @@ function budget.isSpent()
 end
 
 function budget.renew()
-  left = BYTES
+  left = replyLimit and left or BYTES
 end
 
 -- Takes a value, or a list of fields. Gives its size.

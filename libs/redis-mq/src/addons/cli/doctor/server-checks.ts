@@ -1,5 +1,6 @@
 import type { Redis } from 'ioredis';
-import { isTransient } from '../../../redis/errors.js';
+import { toError } from '../../../message/errors.js';
+import { isReplyError, isTransient } from '../../../redis/errors.js';
 import type { SharedConnection } from '../../../redis/shared-connection.js';
 import type { Client } from '../client.js';
 import { type Finding, type CheckResult, result } from './finding.js';
@@ -20,22 +21,47 @@ const CHECKS: Record<string, (info: Info) => CheckResult | undefined> = {
 export async function checkServers({ redis, address }: Client): Promise<Finding[]> {
   const { main } = redis.connections;
   const nodes = main.primaries();
-  const findings = nodes.map(async (node): Promise<Finding[]> => {
+  const ofNodes = nodes.map(async (node): Promise<Finding[]> => {
     const subject = nodes.length > 1 ? `${node.options.host}:${node.options.port}` : address;
     const info = await readInfo(main, node);
+    const writes = await checkWrites(main, node, redis.connections.key('mq:probe'));
+    const findings = writes ? [{ check: 'writes', subject, ...writes }] : [];
     if (!info) {
       const message =
         'INFO is forbidden, so version, eviction, memory and persistence are unchecked.';
       return [
+        ...findings,
         { check: 'server', subject, ...result('unknown', message, 'Use a login with +info.') },
       ];
     }
-    return Object.entries(CHECKS).flatMap(([check, run]) => {
+    for (const [check, run] of Object.entries(CHECKS)) {
       const found = run(info);
-      return found ? { check, subject, ...found } : [];
-    });
+      if (found) findings.push({ check, subject, ...found });
+    }
+    return findings;
   });
-  return (await Promise.all(findings)).flat();
+  return (await Promise.all(ofNodes)).flat();
+}
+
+/** Redis refuses a script that may write, though this one does not. */
+async function checkWrites(
+  connection: SharedConnection,
+  node: Redis,
+  key: string,
+): Promise<CheckResult | undefined> {
+  const call = (...keys: string[]): Promise<unknown> =>
+    connection.call('eval', ['#!lua flags=allow-oom\nreturn 1', keys.length, ...keys], node);
+  const error = await call().catch((first: unknown) =>
+    isTransient(first) ? first : call(key).catch(toError),
+  );
+  if (!isReplyError(error, 'NOREPLICAS', 'MISCONF')) return undefined;
+  return result(
+    'problem',
+    `Redis takes no writes (${error.code}), so sends wait and handlers stand still.`,
+    error.code === 'MISCONF'
+      ? "It cannot save. See Redis's log, and its disk."
+      : 'It has fewer replicas than min-replicas-to-write. Bring one back.',
+  );
 }
 
 async function readInfo(connection: SharedConnection, node: Redis): Promise<Info | undefined> {

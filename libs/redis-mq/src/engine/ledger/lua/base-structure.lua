@@ -28,6 +28,11 @@ function base.heldBy()
   return {}
 end
 
+-- Whether anyone holds a message, and so could die with it.
+function base.isAnyHeld()
+  return redis.call('EXISTS', keys.held) == 1
+end
+
 -- Takes a token from `owner` and keeps its message. Gives false if `owner` did not hold it. Given
 -- a third argument, a structure may give a number for the record's `mark` in place of true.
 function base.withdraw(owner, token)

@@ -4,6 +4,7 @@
 -- Gives how many it cleared.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local updateExpiry = require('expiry')
 local ledger = require('ledger')
 
@@ -14,6 +15,9 @@ for at = 5, #ARGV do
     ledger.clearDead(ARGV[at], ARGV[3] == 'redrive')
     cleared = cleared + 1
   end
+end
+if cleared > 0 and ARGV[3] == 'redrive' then
+  bell.ring(keys.bell)
 end
 updateExpiry()
 return cleared

@@ -33,8 +33,7 @@ local again, trimmed = {}, 0
 local function fetchDue(min, max, count)
   local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', 0, count) or {}
   local known, fetched, held = #tokens > 0 and redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
-  -- At least one, or large messages of the other sort could use up every budget.
-  while fetched < #tokens and (fetched == 0 or not budget.isSpent()) do
+  while fetched < #tokens and not budget.isSpent() do
     fetched = fetched + 1
     local token, record = tokens[fetched], known[fetched]
     local message = structure.reclaim(token, record and cjson.decode(record))
@@ -68,6 +67,7 @@ end
 local fresh, freshCount = structure.fetch(wanted - share - ready, ARGV[4])
 local hasMore = budget.isSpent() or ready + freshCount + share >= wanted
 if dueIn == 0 then
+  -- Or large new messages could use up every budget.
   budget.renew()
   fetchDue('(0', clock.now, wanted - ready - freshCount)
   dueIn = clock.dueIn(due)

@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Finds dead letters by the id that their sender chose.
 -- ARGV: the most to give for one id, the ids
 -- Gives the tokens for each id, or nothing if the index is not complete.

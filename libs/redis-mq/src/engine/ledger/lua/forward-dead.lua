@@ -1,11 +1,12 @@
 #!lua flags=allow-oom
 -- Copies the dead letters that are new onto the list `letters`, from which a dead-letter handler runs them.
 -- ARGV: how long the list may get
--- Gives 1 if there may be more.
+-- Gives 1 if there may be more, and the time of the newest death, if any.
 
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
+local pack = require('redis/pack')
 local updateExpiry = require('expiry')
 local forwarded = require('forwarded')
 local readLetter = require('letter')
@@ -26,11 +27,7 @@ local count = 0
 for i = 1, page and #page or 0, 2 do
   local token, score = page[i], page[i + 1]
   if not (score == diedAt and isCopied[token]) and not budget.isSpent() then
-    local packed = readLetter(token, score)
-    for at, part in ipairs(packed) do
-      packed[at] = #part .. ':' .. part
-    end
-    redis.call('LPUSH', keys.letters, table.concat(packed))
+    redis.call('LPUSH', keys.letters, pack(readLetter(token, score)))
     count, copied = count + 1, score == diedAt and copied or {}
     diedAt, copied[#copied + 1] = score, token
   end
@@ -38,4 +35,4 @@ end
 if count > 0 then
   forwarded.write(diedAt, copied)
 end
-return (count >= room or budget.isSpent()) and 1 or 0
+return { (count >= room or budget.isSpent()) and 1 or 0, redis.call('ZRANGE', keys.dead, -1, -1, 'WITHSCORES')[2] }

@@ -1,9 +1,10 @@
 #!lua flags=allow-oom
 -- Renews the lease on all that a worker holds, looks at the other workers, and samples the throughput.
--- ARGV: presence channel or ''
+-- ARGV: presence channel or '', 1 if the worker would like to rest
 -- Gives Redis's time, paused, whether this server sees the worker's presence, ms until a message is due
 --   again, ms until a delayed send is due, of each worker that looks dead its name, its last heartbeat
---   and 1 if that was before a restart or failover, and any tokens that this worker is to abort.
+--   and 1 if that was before a restart or failover, any tokens that this worker is to abort and, if
+--   nothing is under way in the queue, its heartbeat as it is stored and the last entry of `bell`.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -45,5 +46,7 @@ for name, json in pairs(workers) do
 end
 
 local scheduledIn = structure.schedule and clock.dueIn(structure.schedule) or -1
-local cancelled = structure.cancelled and structure.cancelled()
-return { now, paused and 1 or 0, isPresent and 1 or 0, clock.dueIn(keys.due), scheduledIn, suspects, cancelled }
+local cancelled, dueIn = structure.cancelled and structure.cancelled() or false, clock.dueIn(keys.due)
+local isQuiet = ARGV[4] == '1' and #suspects == 0 and scheduledIn ~= 0 and (paused or dueIn ~= 0) and not structure.isAnyHeld()
+local quiet = isQuiet and { cjson.encode(own), require('redis/bell').last(keys.bell) } or nil
+return { now, paused and 1 or 0, isPresent and 1 or 0, dueIn, scheduledIn, suspects, cancelled, quiet }

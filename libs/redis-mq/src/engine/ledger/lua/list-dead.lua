@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Reads dead letters, stopping early once the reply is large.
 -- ARGV: tokens
 -- Gives how many tokens it got through, and (token, time of death, record, body, stack) for each that is dead.

@@ -4,6 +4,7 @@
 -- Gives 1 if it was paused before.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local clock = require('redis/clock')
 local updateExpiry = require('expiry')
 
@@ -12,6 +13,9 @@ if ARGV[3] == '1' then
   redis.call('HSET', keys.state, 'paused', clock.digits(clock.now))
 else
   redis.call('HDEL', keys.state, 'paused')
+end
+if redis.call('EXISTS', keys.workers) == 1 then
+  bell.ring(keys.bell)
 end
 updateExpiry()
 return wasPaused

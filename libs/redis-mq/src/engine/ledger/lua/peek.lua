@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Reads messages in the order that they will run, and takes none.
 -- ARGV: 'waiting', 'scheduled' or 'retrying', offset, limit, an argument for the structure, '' or a bookmark
 -- Gives (token, message, due time or '', record) for each, stopping early once the reply is large.

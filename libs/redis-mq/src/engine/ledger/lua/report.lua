@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Counts and describes a queue.
 -- Gives Redis's time; waiting, active, retrying, dead; how many of the waiting are not yet due; delayed
 --   sends; since when the oldest has waited or -1; the state and workers hashes; and, if some waiting

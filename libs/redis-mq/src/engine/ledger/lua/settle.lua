@@ -3,7 +3,7 @@
 -- which also makes the batch safe to repeat.
 -- ARGV: the successes as JSON: the tokens of new messages, those of messages from the ledger, how many were
 --   never held, the bytes of all, and any results by token. Then for each other outcome: verb, token,
---   delay or attempts, error or progress, stack, body
+--   delay or attempts, error or progress, stack, body or '?' to copy it from the queue
 -- Gives the ms until the next message is due again or -1, then for each other outcome 1 if it is
 --   stored, 0 if the message was not this worker's, 2 if a newer one has replaced it, or 3 if it is cancelled.
 
@@ -57,6 +57,10 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
     return rerun(1, token, 0, reason)
   elseif isHeld and not structure.withdraw(worker, token) then
     return false
+  end
+  if body == '?' then
+    body = structure.read(token) or ''
+    body = type(body) == 'table' and require('redis/pack')(body) or body
   end
   if body ~= '' then
     redis.call('HSET', keys.bodies, token, body)

@@ -21,6 +21,13 @@ if last then
   end
 end
 
+-- Another program may keep scores in seconds, below these.
+local function firstTime()
+  return redis.call('ZRANGE', target.schedule, 1e11, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2] or ''
+end
+
+local firstBefore
+
 -- head: 'SCHEDULE', id, 'delay' or 'at', milliseconds
 local function writeLater(head, values, results)
   -- The queue is not touched until later, when a wrong type could not be reported to the sender.
@@ -30,6 +37,7 @@ local function writeLater(head, values, results)
     return
   end
   local id, due = head[2], head[4] + (head[3] == 'delay' and math.ceil(clock.micros / 1000) or 0)
+  firstBefore = firstBefore or firstTime()
   redis.call('ZADD', target.schedule, due, id)
   redis.call('HSET', keys.payloads, id, values[1])
   if target.onScheduled then
@@ -60,6 +68,10 @@ end
 
 local lines = table.concat(results, '\n')
 redis.call('SET', keys.receipt, ARGV[1] .. ' ' .. lines, 'PX', lifetime)
+-- Workers sleep until the time that was first.
+if firstBefore and firstTime() ~= firstBefore then
+  require('redis/bell').ring(keys.bell)
+end
 if target.finish then
   target.finish(ARGV[3])
 end

@@ -16,14 +16,14 @@ function scores.toMillis(score)
   return tonumber(score) < SECONDS_BELOW and score * 1000 or tonumber(score)
 end
 
--- In epoch milliseconds; far off if the set is empty.
+-- The first due time in epoch milliseconds, far off if there is none; and the first score of each unit, or ''.
 function scores.first()
-  local first = 2 ^ 53
-  for _, range in ipairs({ { '-inf', '(' .. SECONDS_BELOW }, { SECONDS_BELOW, '(+inf' } }) do
+  local first, heads = 2 ^ 53, {}
+  for i, range in ipairs({ { '-inf', '(' .. SECONDS_BELOW }, { SECONDS_BELOW, '+inf' } }) do
     local score = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-    first = score and math.min(first, scores.toMillis(score)) or first
+    first, heads[i] = score and math.min(first, scores.toMillis(score)) or first, score or ''
   end
-  return first
+  return first, heads
 end
 
 return scores

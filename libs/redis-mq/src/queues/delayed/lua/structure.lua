@@ -58,7 +58,7 @@ local function mayStart(id)
   return #older == 0 or dropWaiting(id)
 end
 
--- Gives a flat list of (token, body), the ms until the next is due, and the last entry of `bell`.
+-- Gives a flat list of (token, body), the ms until the next is due, the last entry of `bell`, and the first scores.
 function set.fetch(wanted)
   local members, bodies, isOurs, hasOlder = {}, {}, {}, redis.call('EXISTS', keys.taken) == 1
   local seen = 0
@@ -98,7 +98,8 @@ function set.fetch(wanted)
   if redis.call('EXISTS', keys.queue) == 0 then
     redis.call('UNLINK', keys.payloads)
   end
-  return { found, math.ceil(math.max(scores.first() - clock.micros / 1000, 0)), bell.last(keys.bell) }, #members
+  local first, heads = scores.first()
+  return { found, math.ceil(math.max(first - clock.micros / 1000, 0)), bell.last(keys.bell), heads }, #members
 end
 
 return set

@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Looks a job up.
 -- ARGV: id
 -- Gives its snapshot, or nothing.

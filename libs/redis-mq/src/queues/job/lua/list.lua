@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Reads a page of the jobs in one state, stopping early once the reply is large.
 -- ARGV: state, limit, and the score and member that the page follows, both '' for the first
 -- Gives the snapshots and, if there are more, the score and member of the last.

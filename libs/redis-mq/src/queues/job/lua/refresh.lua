@@ -29,6 +29,8 @@ end
 return function()
   local hasJobs = redis.call('HLEN', keys.queue) > 0
   timers.run()
-  endAbandoned()
+  if not require('read-only') then
+    endAbandoned()
+  end
   return hasJobs
 end

@@ -18,7 +18,7 @@ end
 
 -- One step of waking keys and ids that wait for a time, admitting jobs that are due, and expiring those past their ttl.
 function timers.run()
-  if redis.call('EXISTS', unpack(SETS)) == 0 then
+  if require('read-only') or redis.call('EXISTS', unpack(SETS)) == 0 then
     return
   end
   for _, key in ipairs(due(keys.throttled)) do

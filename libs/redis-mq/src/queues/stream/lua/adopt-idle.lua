@@ -14,10 +14,21 @@ local rewound = require('rewound')
 local structure = require('structure')
 
 local STEP = 2500
+-- An idle time of some thirty years.
+local EVER = '1000000000000'
 
 local lease, adopted = tonumber(ARGV[3]), 0
 -- Fails if the group is gone.
 rewound.restore()
+
+-- XNACK leaves entries pending under no consumer, with a delivery time of 0.
+local unowned, _, _, owners = unpack(group.pending())
+for _, owner in ipairs(owners or {}) do
+  unowned = unowned - owner[2]
+end
+for _, entry in ipairs(unowned > 0 and group.pending('IDLE', EVER, '-', '+', math.min(unowned, STEP)) or {}) do
+  adopted = adopted + (ledger.release(entry[2], entry[1], 'interrupted') and 1 or 0)
+end
 
 for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', keys.queue, group.name)) do
   local consumer = toMap(flat)

@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Gives a stream's length, its groups, and 1 if anything trims it or ever has.
 
 local keys = require('keys')

@@ -6,6 +6,7 @@
 --   after that id have been trimmed.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local stream = require('stream')
 
 local group, verb, id, ago, earlier = unpack(ARGV)
@@ -26,4 +27,7 @@ if id == last then
   table.insert(command, info['entries-added'])
 end
 redis.call(unpack(command))
+if verb == 'SETID' then
+  bell.ring(keys.bell)
+end
 return { 1, id, stream.hasLostAfter(info, id) }

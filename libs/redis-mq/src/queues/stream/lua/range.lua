@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Reads or counts entries, as far as one budget goes.
 -- ARGV: start, end, count, and 'count', 'forward' or 'reverse', for which start is the higher id
 -- Gives how many entries, the last id, 1 if there may be more, and unless counting the ids and fields.

@@ -11,11 +11,14 @@ local LEASE, LEASE_WHEN_FULL = 30000, 5000
 
 local readers = {}
 
+-- Gives whether the stream has default retention, and so a note is needed.
 function readers.note(name, id, needsNoHistory)
   if redis.call('HEXISTS', keys.history, 'ours') == 1 then
     redis.call('HSET', keys.readers, name, id .. ' ' .. clock.digits(clock.now) .. ' ' .. needsNoHistory)
     redis.call('PEXPIRE', keys.readers, LEASE)
+    return true
   end
+  return false
 end
 
 -- The first id that some reader has yet to read, and whether none needs what is before. Nil with no reader.

@@ -39,6 +39,14 @@ function structure.heldBy(owner, limit)
   return group.pendingIds('-', '+', limit, owner)
 end
 
+function structure.isAnyHeld()
+  local count, _, _, consumers = unpack(group.pending())
+  for _, consumer in ipairs(consumers or {}) do
+    count = count - (consumer[1] == LEDGER and consumer[2] or 0)
+  end
+  return count ~= 0 or base.isAnyHeld()
+end
+
 function structure.withdraw(owner, token, wantsMark)
   local isHeld = redis.call('HDEL', keys.held, owner .. ' ' .. token) == 1
   if not isHeld and ownerOf(token) ~= owner then

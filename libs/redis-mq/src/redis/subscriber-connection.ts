@@ -1,11 +1,12 @@
 import type { Redis } from 'ioredis';
-import { setInterval, clearInterval } from '../../support/real-time.js';
-import { RedisReplyError, toRedisError } from '../../redis/errors.js';
+import { clearInterval, monotonicTime, setInterval } from '../support/real-time.js';
+import { RedisReplyError, toRedisError } from './errors.js';
 
 /** The three kinds of subscription, by their command. */
 export type Verb = 'subscribe' | 'psubscribe' | 'ssubscribe';
 
 const PING_INTERVAL = 3_000;
+const LEAST_PING_INTERVAL = 500;
 /** Counted in pings, not time, so that a stall of our own event loop never counts against the connection. */
 const MOST_UNANSWERED = 3;
 
@@ -19,6 +20,7 @@ export interface SubscriberListener {
 /** One connection in subscriber mode. It ends itself when the other side goes silent. */
 export class SubscriberConnection {
   private unanswered = 0;
+  private pingedAt = monotonicTime();
   private readonly watchdog = setInterval(() => this.ping(), PING_INTERVAL);
 
   constructor(
@@ -65,6 +67,11 @@ export class SubscriberConnection {
     await this.redis.call(verb.replace('sub', 'unsub'), name).catch(() => this.close());
   }
 
+  /** Pings now, unless it just has. */
+  keepAlive(): void {
+    if (this.unanswered === 0 && monotonicTime() - this.pingedAt > LEAST_PING_INTERVAL) this.ping();
+  }
+
   close(): void {
     clearInterval(this.watchdog);
     this.redis.disconnect();
@@ -72,6 +79,7 @@ export class SubscriberConnection {
 
   private ping(): void {
     if (this.unanswered++ >= MOST_UNANSWERED) return this.close();
+    this.pingedAt = monotonicTime();
     // A refusal is an answer too.
     const answered = (): void => void (this.unanswered = 0);
     this.redis.ping().then(answered, answered);
