@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeEach, describe, expect, it } from '@jest/globals';
@@ -15,12 +16,15 @@ import {
   OnPattern,
   OnStreamMessage,
   PostponeError,
+  RedisMqModule,
 } from 'nestjs-redis-mq';
 import { RedisMqTracingModule, type TracingOptions } from 'nestjs-redis-mq/opentelemetry';
 import { z } from 'zod';
-import { handler, range, useApps } from '../support/app.js';
+import { handler, range, useApps, useAppsOf } from '../support/app.js';
+import { useCluster } from '../support/cluster.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
+import { useKit } from '../testing/support.js';
 
 const redis = useRedis();
 const startApp = useApps(redis);
@@ -64,6 +68,8 @@ it('follows the messaging conventions', async () => {
     'messaging.destination.name': 'orders',
     'messaging.message.id': id,
     'messaging.redis.destination.kind': 'stream',
+    'server.address': '127.0.0.1',
+    'server.port': Number(new URL(redis.url).port),
   });
   expect([send.kind, process.kind]).toEqual([SpanKind.PRODUCER, SpanKind.CONSUMER]);
   expect(send.attributes).toEqual(common('send'));
@@ -75,6 +81,95 @@ it('follows the messaging conventions', async () => {
     'messaging.redis.message.attempt': 1,
   });
   expect(process.links.map((link) => link.context.spanId)).toEqual([send.spanContext().spanId]);
+});
+
+it('gives a send its partition, unless it went to several', async () => {
+  const orders = defineStream('orders', { partitions: 4 });
+  const app = await start();
+  const id = await app.streams.add(orders, 1, { key: 'a' });
+  await app.streams.addMany(orders, [1, 2], { key: 'a' });
+  await app.streams.addMany(orders, [1, 2]);
+  const spans = await spansNamed('send orders', 3);
+  expect(spans.map((span) => span.attributes['messaging.destination.partition.id'])).toEqual([
+    id[0],
+    id[0],
+    undefined,
+  ]);
+});
+
+describe('the server', () => {
+  const cluster = useCluster();
+  const startOn = useAppsOf((options) => RedisMqModule.forRoot(options));
+  const startKit = useKit();
+
+  it("is the partition's primary on a Cluster", async () => {
+    const orders = defineStream('orders', { partitions: 4 });
+    const app = await startOn({
+      options: { connection: cluster.connection, prefix: 'shop:' },
+      imports: [RedisMqTracingModule.forRoot()],
+      providers: [handler(OnStreamMessage(orders, { group: 'g' }) as any, () => {})],
+    });
+    for (const n of range(4)) await app.streams.add(orders, n);
+    const spans = [await spansNamed('send orders', 4), await spansNamed('process orders', 4)];
+    for (const { attributes } of spans.flat()) {
+      const partition = String(attributes['messaging.destination.partition.id']);
+      const [primary] = await cluster.nodesOf(`shop:orders:${partition}`);
+      expect(attributes['server.port']).toBe(primary.server.port);
+    }
+  });
+
+  it('is left out in the testing kit', async () => {
+    const { join } = await startKit();
+    const app = await join({ imports: [RedisMqTracingModule.forRoot()] });
+    await app.lists.push('l', 1);
+    expect(Object.keys((await spanNamed('send l')).attributes)).not.toContain('server.address');
+  });
+});
+
+describe('span names', () => {
+  const wordOf = (n: number) => String(n).replace(/\d/g, (digit) => 'klmnopqrst'[Number(digit)]!);
+  async function namesAfter(queues: string[]) {
+    const app = await start();
+    for (const queue of queues) await app.lists.push(queue, 1);
+    return exporter.getFinishedSpans().map((span) => span.name);
+  }
+
+  it.each([
+    ['orders-v2', undefined],
+    ['s3.uploads', undefined],
+    ['inbox:4711', 'inbox:{id}'],
+    ['tenant-7.mail', 'tenant-{id}.mail'],
+    ['reply:01ARZ3NDEKTSV4RRFFQ69G5FAV', 'reply:{id}'],
+  ])('gives %s the template %s', async (queue, template) => {
+    await namesAfter([queue]);
+    const { attributes } = await spanNamed(`send ${template ?? queue}`);
+    expect(attributes['messaging.destination.name']).toBe(queue);
+    expect(attributes['messaging.destination.template']).toBe(template);
+  });
+
+  it('are capped for one prefix, which leaves room for other queues', async () => {
+    const names = await namesAfter([...range(600).map((n) => `inbox:${wordOf(n)}`), 'orders']);
+    expect(new Set(names).size).toBe(52);
+    expect(names.slice(-2)).toEqual(['send inbox:{id}', 'send orders']);
+  });
+
+  it('are capped in all, and a known queue keeps its name', async () => {
+    const names = await namesAfter(['orders', ...range(600).map(wordOf), 'orders']);
+    expect(new Set(names).size).toBe(501);
+    expect(names.slice(-2)).toEqual(['send', 'send orders']);
+  });
+
+  it('have a template for a handler made at run time, but not for a decorated one', async () => {
+    const app = await start([handler(OnListItem('archive:2024'), () => {})]);
+    const list = `inbox:${randomUUID()}`;
+    await app.workers.start({ list }, () => {});
+    await Promise.all([app.lists.push(list, 1), app.lists.push('archive:2024', 1)]);
+    await spanNamed('process archive:2024');
+    expect((await spanNamed('process inbox:{id}')).attributes).toMatchObject({
+      'messaging.destination.name': list,
+      'messaging.destination.template': 'inbox:{id}',
+    });
+  });
 });
 
 it('links a batch to each sender, and keeps sends in order', async () => {
@@ -189,6 +284,6 @@ it('names the span of a pattern after the pattern', async () => {
     'messaging.destination.template': 'user.*',
   });
   expect(span.parentSpanContext?.spanId).toBe(
-    (await spanNamed('send user.7')).spanContext().spanId,
+    (await spanNamed('send user.{id}')).spanContext().spanId,
   );
 });

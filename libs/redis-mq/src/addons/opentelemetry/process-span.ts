@@ -8,23 +8,36 @@ import {
   trace,
   type Tracer,
 } from '@opentelemetry/api';
+import type { Runtime } from '../../broker/runtime.js';
 import type { MessageContext } from '../../message/context.js';
 import type { HandlerCall, Middleware } from '../../message/middleware.js';
 import { operationAttributes, runInSpan } from './conventions.js';
+import { serverAttributes } from './server.js';
+import { spanName, SpanNames } from './span-names.js';
 
 /** One message continues its sender's trace. A batch starts a trace, linked to each sender. */
-export function traceHandlers(tracer: Tracer): Middleware<HandlerCall> {
+export function traceHandlers(
+  tracer: Tracer,
+  { broker, declaredHandlers }: Runtime,
+): Middleware<HandlerCall> {
+  const names = new SpanNames();
   return ({ handler, kind, source, group, messages, isBatch }, invoke) => {
     const first = messages[0]!;
     // From the root: whatever context is active here belongs to some earlier message or request.
     const origins = messages.map(({ headers }) => propagation.extract(ROOT_CONTEXT, headers));
+    const queue = !isBatch && kind === 'list' ? first.source : source;
+    const label = declaredHandlers.has(handler) ? queue : names.labelOf(queue);
+    const keys = kind === 'channel' ? [] : messages.map((message) => message.source);
     const options = {
       kind: SpanKind.CONSUMER,
       links: messages.flatMap((message, index) => linkTo(origins[index]!, message)),
       attributes: {
         ...operationAttributes('process', kind),
+        ...serverAttributes(broker, keys),
         'messaging.consumer.group.name': group,
         'messaging.destination.name': source,
+        'messaging.destination.template':
+          label === queue && first.pattern === undefined ? undefined : label,
         'messaging.redis.handler': handler,
         ...(isBatch
           ? { 'messaging.batch.message_count': messages.length }
@@ -32,8 +45,7 @@ export function traceHandlers(tracer: Tracer): Middleware<HandlerCall> {
       },
     };
     const parent = isBatch ? ROOT_CONTEXT : origins[0]!;
-    const name = `process ${!isBatch && kind === 'list' ? first.source : source}`;
-    return tracer.startActiveSpan(name, options, parent, (span) =>
+    return tracer.startActiveSpan(spanName('process', label), options, parent, (span) =>
       runInSpan(span, invoke, first.signal),
     );
   };
@@ -55,8 +67,5 @@ function destinationAttributes(message: MessageContext, kind: string, source: st
       'messaging.destination.partition.id': message.source.slice(source.length + 1) || undefined,
     };
   }
-  return {
-    'messaging.destination.name': message.source,
-    'messaging.destination.template': message.pattern,
-  };
+  return { 'messaging.destination.name': message.source };
 }

@@ -1,34 +1,57 @@
-import { context, propagation, SpanKind, type Tracer } from '@opentelemetry/api';
+import { type Attributes, context, propagation, SpanKind, type Tracer } from '@opentelemetry/api';
+import type { Broker } from '../../broker/broker.js';
 import type { QueueKind } from '../../message/contract.js';
 import type { Middleware, SendCall } from '../../message/middleware.js';
+import { splitId } from '../../queues/stream/partitioning.js';
 import { operationAttributes, runInSpan } from './conventions.js';
+import { serverAttributes } from './server.js';
+import { spanName, SpanNames } from './span-names.js';
 
 /** @param mayWrap Whether a message that other programs could read as it is may carry context. */
 export function traceSends(
   tracer: Tracer,
+  broker: Broker,
   mayWrap: (queue: { kind: QueueKind; name: string }) => boolean,
 ): Middleware<SendCall> {
+  const names = new SpanNames();
   return ({ kind, name, codec, count, isBatch, headers }, send) => {
     // Other stream entries, and the payloads of delayed sets and jobs, are in the library's layout anyway.
     const isBare = kind === 'list' || kind === 'channel' || codec === 'fields';
     const carriesContext = !isBare || mayWrap({ kind, name });
+    const label = names.labelOf(name);
     const options = {
       // The conventions keep PRODUCER for a span whose context travels with the message.
       kind: carriesContext ? SpanKind.PRODUCER : SpanKind.CLIENT,
       attributes: {
         ...operationAttributes('send', kind),
+        // A stream's key depends on its partition, and a channel has none.
+        ...serverAttributes(broker, kind === 'stream' || kind === 'channel' ? [] : [name]),
         'messaging.destination.name': name,
+        'messaging.destination.template': label === name ? undefined : label,
         'messaging.batch.message_count': isBatch ? count : undefined,
       },
     };
-    return tracer.startActiveSpan(`send ${name}`, options, (span) =>
+    return tracer.startActiveSpan(spanName('send', label), options, (span) =>
       runInSpan(span, async () => {
         if (carriesContext) propagation.inject(context.active(), headers);
         const result = await send();
         const hasId = kind !== 'list' && kind !== 'channel' && typeof result === 'string';
         if (hasId) span.setAttribute('messaging.message.id', result);
+        if (kind === 'stream') span.setAttributes(storedAttributes(broker, name, [result].flat()));
         return result;
       }),
     );
+  };
+}
+
+/** Where entries went, which their ids tell. A batch has a partition only if all went to one. */
+function storedAttributes(broker: Broker, stream: string, ids: readonly unknown[]): Attributes {
+  const stored = ids.filter((id) => typeof id === 'string');
+  const partitions = [...new Set(stored.map((id) => splitId(id)[0]))];
+  const keys = partitions.map((at) => (at === undefined ? stream : `${stream}:${at}`));
+  return {
+    ...serverAttributes(broker, keys),
+    'messaging.destination.partition.id':
+      partitions.length === 1 ? partitions[0]?.toString() : undefined,
   };
 }

@@ -29,12 +29,12 @@ const rules: rule.Rules<TracingOptions> = {
 export class RedisMqTracingModule {
   constructor(
     @Inject(OPTIONS) { propagateBare = false, tracerProvider }: TracingOptions,
-    @Inject(Runtime) { aroundSends, aroundHandlers }: Runtime,
+    @Inject(Runtime) runtime: Runtime,
   ) {
     const tracer = (tracerProvider ?? trace).getTracer('nestjs-redis-mq');
     const mayWrap = typeof propagateBare === 'function' ? propagateBare : () => propagateBare;
-    aroundSends.use(traceSends(tracer, mayWrap));
-    aroundHandlers.use(traceHandlers(tracer));
+    runtime.aroundSends.use(traceSends(tracer, runtime.broker, mayWrap));
+    runtime.aroundHandlers.use(traceHandlers(tracer, runtime));
   }
 
   /** Import it once, beside `RedisMqModule`. */
