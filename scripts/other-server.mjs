@@ -1,10 +1,12 @@
 // Unpacks another server from Debian's packages and prints its path:
-//   REDIS_SERVER_BIN=$(node scripts/other-server.mjs valkey) npm test
+//   REDIS_SERVER_BIN=$(node scripts/other-server.mjs valkey-newest) npm test
 import { join } from 'node:path';
 import { unpackPackages } from './debian-packages.mjs';
 
+const NEWEST = { suite: 'sid', standalone: true };
 const SERVERS = new Map([
-  ['valkey', { suite: 'bookworm-backports', packages: ['valkey-server', 'valkey-tools'] }],
+  ['valkey-newest', { ...NEWEST, packages: ['valkey-server', 'valkey-tools'] }],
+  ['redis-newest', { ...NEWEST, packages: ['redis-server', 'redis-tools'] }],
   ['redis-6', { suite: 'bullseye', packages: ['redis-server', 'redis-tools'] }],
 ]);
 
