@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { randomInt } from 'node:crypto';
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Node } from './cluster.js';
 import { until } from './until.js';
@@ -35,4 +35,23 @@ export async function enableTls(...nodes: Node[]) {
   );
   const [ca, cert, key] = [own.cert, peer.cert, peer.key].map((path) => readFileSync(path, 'utf8'));
   return { ports, tls: { ca, cert, key } };
+}
+
+/**
+ * Gives the lines of configuration for servers that speak TLS to clients and to each other,
+ * and the `tls` option of a client.
+ */
+export function makeTlsConfig(folder: string) {
+  const own = makeCertificate(folder, 'server');
+  const peer = makeCertificate(folder, 'client');
+  const [ca, cert, key] = [own.cert, peer.cert, peer.key].map((path) => readFileSync(path, 'utf8'));
+  const trusted = join(folder, 'trusted.crt');
+  writeFileSync(trusted, `${ca}${cert}`);
+  const lines = [
+    `tls-cert-file "${own.cert}"`,
+    `tls-key-file "${own.key}"`,
+    `tls-ca-cert-file "${trusted}"`,
+    'tls-replication yes',
+  ];
+  return { lines, tls: { ca, cert, key } };
 }
