@@ -67,3 +67,16 @@ describe('TLS', () => {
     await expectDelivery(queues);
   });
 });
+
+describe('a password that rotates', () => {
+  const redis = useRedis(['--requirepass', 'token']);
+  const fetchToken = async () => 'token';
+
+  it('comes from a provider', async () => {
+    const [url, username] = [redis.url, 'default'];
+    const queues = RedisMqModule.forRoot({
+      connection: { url, credentials: async () => ({ username, password: await fetchToken() }) },
+    });
+    await expectDelivery(queues);
+  });
+});

@@ -19,7 +19,10 @@ interface Pipe {
 }
 
 /** Stands on a free loopback port in front of the server on `port`, and breaks connections on demand. */
-export async function startProxy({ port }: { port: number }) {
+export async function startProxy(
+  { port }: { port: number },
+  { idleTimeout = 0, rewrite = (_: string): string | void => {} } = {},
+) {
   const pipes = new Set<Pipe>();
   const losses = new Set<Loss & { armedOn?: Pipe; done(): void }>();
   const traffic = { connections: 0, requests: 0 };
@@ -37,7 +40,7 @@ export async function startProxy({ port }: { port: number }) {
     for (const loss of losses) {
       if ('request' in loss && chunk.includes(loss.request)) loss.armedOn ??= pipe;
     }
-    pipe.server.write(chunk);
+    pipe.server.write(rewrite(chunk.toString('latin1')) ?? chunk, 'latin1');
   }
 
   function passReply(pipe: Pipe, chunk: Buffer) {
@@ -60,6 +63,7 @@ export async function startProxy({ port }: { port: number }) {
     const server = connect({ host: HOST, port, noDelay: true });
     const pipe = { client, server, isSilent: arrivals === 'silence' };
     pipes.add(pipe);
+    client.setTimeout(idleTimeout, () => cut(pipe));
     client.on('data', (chunk) => passRequest(pipe, chunk));
     server.on('data', (chunk) => passReply(pipe, chunk));
     for (const [from, to] of [

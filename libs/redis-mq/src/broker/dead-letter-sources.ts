@@ -59,6 +59,8 @@ function letterFetcher(target: Ledger, list: Ledger): Fetcher {
     ],
     async prepare() {
       await target.queue.checkType();
+      // From now on, no retention discards a letter that this handler has yet to get.
+      await target.run(forwardDead, [0]);
     },
     async fetch(worker, count) {
       const [hasMore, last] = await target.run<[number, Buffer?]>(forwardDead, [count]);

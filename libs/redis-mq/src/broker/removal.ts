@@ -93,10 +93,10 @@ async function useOf(queues: RedisQueue[], isWhole: boolean): Promise<Use> {
   return use;
 }
 
-/** Receipts and deduplication ids have names that no script knows. Where SCAN is forbidden, they expire. */
+/** Receipts, deduplication ids and wake-ups have names that no script knows. Where SCAN is forbidden, they expire. */
 async function deleteExpiring({ queue: { connection, key, prefix } }: Ledger): Promise<void> {
   const isExpiring = (found: Buffer): boolean =>
-    /^(seen|receipt):/.test(found.toString().slice(prefix.length));
+    /^(seen|receipt|wake):/.test(found.toString().slice(prefix.length));
   let cursor = '0';
   try {
     do {

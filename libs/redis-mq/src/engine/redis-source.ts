@@ -89,7 +89,7 @@ export abstract class RedisSource {
   }
 
   protected wake(): void {
-    this.rounds.stir();
+    if (!this.paused) this.rounds.stir();
     this.setReady();
   }
 

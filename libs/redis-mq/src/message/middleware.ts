@@ -8,6 +8,7 @@ import type { MessageHeaders } from './message.js';
 export interface SendCall {
   readonly kind: QueueKind;
   readonly name: string;
+  readonly partitions: number | undefined;
   readonly count: number;
   readonly isBatch: boolean;
   readonly codec: CodecOption | undefined;

@@ -1,8 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { inCleanContext } from '../support/clean-context.js';
 import type { EventBus } from '../message/events.js';
-import { sleep } from '../support/real-time.js';
-import { retryDelay } from '../support/retry-loop.js';
 import { BlockingConnection } from './blocking-connection.js';
 import {
   type ConnectionOption,
@@ -54,10 +52,7 @@ export class Connections {
           this.isClosed || events.emit({ type: 'fault', subject: 'Logging in again', error }),
       );
     const probeKey = this.key('mq:probe');
-    this.limits = new SizeLimits(
-      () => this.whenUp().then(() => this.openDedicated(probeKey)),
-      probeKey,
-    );
+    this.limits = new SizeLimits(() => this.connectTo(probeKey), probeKey);
     this.main = this.openShared();
     this.main.watch((state) => {
       const error = state === 'down' ? this.main.lastError : undefined;
@@ -91,7 +86,12 @@ export class Connections {
    */
   async openDedicated(key: string, options: RedisOptions = {}): Promise<Redis> {
     await this.main.connect();
-    if (this.isClosed || !this.main.isUp) throw this.main.unreachable();
+    if (!this.main.isUp) throw this.main.unreachable();
+    return this.connectTo(key, options);
+  }
+
+  private async connectTo(key: string, options: RedisOptions = {}): Promise<Redis> {
+    if (this.isClosed) throw this.main.unreachable();
     const connection = createOwn(this.main.nodeOf(key), {
       failoverDetector: false,
       ...options,
@@ -149,11 +149,5 @@ export class Connections {
     for (const connection of this.shared) connection.close();
     for (const connection of this.dedicated) connection.disconnect();
     this.app?.disconnect();
-  }
-
-  /** A call that is too large has just cut the main connection. */
-  private async whenUp(): Promise<void> {
-    for (let tries = 0; !this.main.isUp && !this.isClosed && tries < 20; tries++)
-      await sleep(retryDelay(0));
   }
 }

@@ -57,6 +57,11 @@ export class EntryWatcher {
     return () => this.remove(wait);
   }
 
+  /** Call when an owner of waits has gone for good. */
+  releaseIfUnused(): void {
+    if (this.waits.size === 0) this.connection.release();
+  }
+
   close(): void {
     this.waits.clear();
     this.connection.close();

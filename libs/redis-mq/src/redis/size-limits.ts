@@ -33,8 +33,9 @@ export class SizeLimits {
     const sending = (bytes: number): Argument[] => ['return 1', 1, this.key, Buffer.alloc(bytes)];
     if (size <= this.request) return undefined;
     for (const bytes of [Math.ceil(size / MIB) * MIB, size]) {
-      if (await this.isRefused(sending, bytes)) continue;
-      this.request = Math.max(this.request, bytes);
+      const isRefused = await this.isRefused(sending, bytes).catch(() => undefined);
+      if (isRefused) continue;
+      if (isRefused === false) this.request = Math.max(this.request, bytes);
       return undefined;
     }
     return `${size} bytes are more than Redis takes. Raise its proto-max-bulk-len and client-query-buffer-limit`;
@@ -55,6 +56,10 @@ export class SizeLimits {
     if (this.losses.set(call, { count, connection }).size > 1_000) this.losses.clear();
     if (count < SUSPICIOUS_LOSSES || monotonicTime() - this.probedAt < PROBE_INTERVAL) return;
     this.probedAt = monotonicTime();
+    await this.findReplyLimit().catch(() => (this.probedAt = -Infinity));
+  }
+
+  private async findReplyLimit(): Promise<void> {
     const asking = (bytes: number): Argument[] => [
       "return string.rep('x', ARGV[1])",
       1,
@@ -74,30 +79,24 @@ export class SizeLimits {
     this.reply = passes || undefined;
   }
 
-  /** A connection can be lost for any reason, so it takes two losses, around a small call that passes. */
+  /** A connection can be lost for any reason, so it takes two losses, around a small call that passes. Throws if it cannot tell. */
   private async isRefused(call: (bytes: number) => Argument[], bytes: number): Promise<boolean> {
-    const expected = [
-      [bytes, 'cut'],
-      [1, 'answered'],
-      [bytes, 'cut'],
-    ] as const;
-    for (const [size, result] of expected)
-      if ((await this.tryOnce(call(size))) !== result) return false;
-    return true;
+    if (await this.isAnswered(call(bytes))) return false;
+    if (!(await this.isAnswered(call(1)))) throw new Error('Redis answers nothing');
+    return !(await this.isAnswered(call(bytes)));
   }
 
-  private async tryOnce(args: Argument[]): Promise<'answered' | 'cut' | 'unknown'> {
-    const redis = await this.open().catch(() => undefined);
-    if (!redis) return 'unknown';
+  private async isAnswered(args: Argument[]): Promise<boolean> {
+    const redis = await this.open();
     let isSilent = false;
     redis.on('error', ({ message }: Error) => (isSilent ||= /timeout/i.test(message)));
     try {
       await redis.callBuffer('eval', args);
-      return 'answered';
+      return true;
     } catch (thrown) {
       const { name, message } = toRedisError(thrown);
-      if (name !== 'ConnectionError' && !message.includes('Protocol error')) return 'answered';
-      return isSilent ? 'unknown' : 'cut';
+      if (isSilent) throw thrown;
+      return name !== 'ConnectionError' && !message.includes('Protocol error');
     } finally {
       redis.disconnect();
     }

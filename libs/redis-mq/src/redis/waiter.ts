@@ -57,6 +57,7 @@ export class Waiter {
   close(): void {
     this.isClosed = true;
     this.cancel();
+    if (this.giveUp) this.connections.watcherOf(this.queueKey).releaseIfUnused();
     this.connection?.close();
   }
 

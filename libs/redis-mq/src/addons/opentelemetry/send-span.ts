@@ -14,7 +14,7 @@ export function traceSends(
   mayWrap: (queue: { kind: QueueKind; name: string }) => boolean,
 ): Middleware<SendCall> {
   const names = new SpanNames();
-  return ({ kind, name, codec, count, isBatch, headers }, send) => {
+  return ({ kind, name, partitions, codec, count, isBatch, headers }, send) => {
     // Other stream entries, and the payloads of delayed sets and jobs, are in the library's layout anyway.
     const isBare = kind === 'list' || kind === 'channel' || codec === 'fields';
     const carriesContext = !isBare || mayWrap({ kind, name });
@@ -37,7 +37,8 @@ export function traceSends(
         const result = await send();
         const hasId = kind !== 'list' && kind !== 'channel' && typeof result === 'string';
         if (hasId) span.setAttribute('messaging.message.id', result);
-        if (kind === 'stream') span.setAttributes(storedAttributes(broker, name, [result].flat()));
+        if (kind === 'stream')
+          span.setAttributes(storedAttributes(broker, name, partitions === 1, [result].flat()));
         return result;
       }),
     );
@@ -45,9 +46,14 @@ export function traceSends(
 }
 
 /** Where entries went, which their ids tell. A batch has a partition only if all went to one. */
-function storedAttributes(broker: Broker, stream: string, ids: readonly unknown[]): Attributes {
+function storedAttributes(
+  broker: Broker,
+  stream: string,
+  hasOnePartition: boolean,
+  ids: readonly unknown[],
+): Attributes {
   const stored = ids.filter((id) => typeof id === 'string');
-  const partitions = [...new Set(stored.map((id) => splitId(id)[0]))];
+  const partitions = [...new Set(stored.map((id) => (hasOnePartition ? 0 : splitId(id)[0])))];
   const keys = partitions.map((at) => (at === undefined ? stream : `${stream}:${at}`));
   return {
     ...serverAttributes(broker, keys),

@@ -95,11 +95,12 @@ export class Sender {
     format: Format,
     write: (messages: Addressed[]) => Promise<Result>,
   ): Promise<Result> {
-    const { kind, name, codec } = contract;
+    const { kind, name, partitions, codec } = contract;
     const { aroundSends } = this.dependencies;
     const call = {
       kind,
       name,
+      partitions,
       count: payloads.length,
       isBatch,
       codec: plan.codec ?? codec,

@@ -14,20 +14,26 @@ local rewound = require('rewound')
 local structure = require('structure')
 
 local STEP = 2500
--- An idle time of some thirty years.
-local EVER = '1000000000000'
+local MOST_PAGES = 40
 
 local lease, adopted = tonumber(ARGV[3]), 0
 -- Fails if the group is gone.
 rewound.restore()
 
--- XNACK leaves entries pending under no consumer, with a delivery time of 0.
+-- XNACK leaves entries pending under no consumer.
 local unowned, _, _, owners = unpack(group.pending())
 for _, owner in ipairs(owners or {}) do
   unowned = unowned - owner[2]
 end
-for _, entry in ipairs(unowned > 0 and group.pending('IDLE', EVER, '-', '+', math.min(unowned, STEP)) or {}) do
-  adopted = adopted + (ledger.release(entry[2], entry[1], 'interrupted') and 1 or 0)
+local from = '-'
+for _ = 1, MOST_PAGES do
+  local page = adopted < math.min(unowned, STEP) and group.pending(from, '+', STEP) or {}
+  for _, entry in ipairs(page) do
+    from = '(' .. entry[1]
+    if (entry[2] or '') == '' and ledger.release('', entry[1], 'interrupted') then
+      adopted = adopted + 1
+    end
+  end
 end
 
 for _, flat in ipairs(redis.call('XINFO', 'CONSUMERS', keys.queue, group.name)) do

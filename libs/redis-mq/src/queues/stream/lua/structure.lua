@@ -22,7 +22,8 @@ local structure = setmetatable({
 }, { __index = base })
 
 local function ownerOf(token)
-  return (group.pending(token, token, 1)[1] or {})[2]
+  local entry = group.pending(token, token, 1)[1]
+  return entry and (entry[2] or '')
 end
 
 local function claim(owner, ...)
