@@ -150,7 +150,8 @@ export class DurableSource extends RedisSource implements Source {
 
   protected async read(wanted: number): Promise<LedgerDelivery[]> {
     // The consumer keeps to `mostHeld`, but does not count the successes that are yet to be stored.
-    const room = (this.mostHeld ?? Infinity) - this.registration.deliveries.size;
+    const room =
+      (this.mostHeld ?? Infinity) - this.registration.deliveries.size + this.settler.sending;
     const isShort = room < wanted / 2;
     await this.settler.catchUp(isShort);
     return this.registration.fetch(() =>

@@ -73,6 +73,11 @@ export class Settler {
     return this.batcher.loop.failure;
   }
 
+  /** Outcomes that are on their way, and so reach Redis before any later command. */
+  get sending(): number {
+    return this.batcher.batch?.length ?? 0;
+  }
+
   ack(delivery: LedgerDelivery): void {
     this.add(delivery);
   }
