@@ -65,6 +65,7 @@ type PeekRow = [token: Buffer, message: Content, dueAt: Buffer, record: Buffer];
 
 /** Even at rest a worker renews its lease every four seconds; one this silent is not working, whatever its lease. */
 const LIVE_WITHIN = 5_000;
+const RATE_WINDOW = 10_000;
 
 export async function report(ledger: Ledger): Promise<LedgerReport> {
   const reply = await ledger.run<ReportReply>(lua.report).catch(async (error: unknown) => {
@@ -93,12 +94,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     })
     .filter((worker) => worker.silentFor < LIVE_WITHIN);
   const totals = totalsOf((counter) => Number(state.get(counter) ?? 0));
-  const [sampledAt = now, sampled = totals.handled] =
-    state.get('samples')?.split(' ').map(Number) ?? [];
-  const throughput =
-    workers.length > 0
-      ? ((totals.handled - sampled) * 1_000) / Math.max(now - sampledAt, 1_000)
-      : 0;
+  const throughput = workers.length > 0 ? rateOf(totals.handled, state.get('samples'), now) : 0;
   const counts = { waiting, active, retrying, dead, notYetDue, delayedSends };
   return {
     ...counts,
@@ -145,6 +141,15 @@ export async function peek(
       error,
     };
   });
+}
+
+/** From two samples of a counter, as lua/heartbeat.lua takes them. Workers at rest take none. */
+function rateOf(count: number, samples: string | undefined, now: number): number {
+  const [olderAt = now, older = count, newerAt = now, newer = count] =
+    samples?.split(' ').map(Number) ?? [];
+  if (now - newerAt > RATE_WINDOW) return 0;
+  const [since, before] = now - olderAt > RATE_WINDOW + 1_000 ? [newerAt, newer] : [olderAt, older];
+  return ((count - before) * 1_000) / Math.max(now - since, 1_000);
 }
 
 function toMap(flat: Buffer[]): Map<string, string> {
