@@ -177,8 +177,7 @@ describe('one server, over TLS', () => {
     });
 
     it('of a forbidden WAIT', async () => {
-      const app = await start({ options: { waitForReplicas: 1, sendTimeout: 2_000 } });
-      await expect(app.lists.push('jobs', 1)).rejects.toThrow(/NOPERM.*wait.*may have been stored/);
+      await expect(start({ options: { waitForReplicas: 1 } })).rejects.toThrow(/WAIT.*NOPERM/);
     });
   });
 });

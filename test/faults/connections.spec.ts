@@ -71,8 +71,8 @@ describe('a half-open connection', () => {
     await untilRun(worker, 'finished', EVERY, 'before');
     await sleep(20_000);
     expect(worker.logs()).toEqual([]);
-    // One shared, one for presence, one to subscribe, and one to block on each stored source.
-    expect(worker.proxy.traffic().connections).toBe(3 + STORED.length);
+    // One shared, one for presence, one to subscribe, one to wait on the list, and one on all else.
+    expect(worker.proxy.traffic().connections).toBe(5);
   });
 });
 

@@ -119,6 +119,15 @@ describe.each([
       const app = await start({
         providers: [handler(source.on({ lease: 600_000 }), (n) => void seen.push(n))],
       });
+      // A worker of the release never rests, so its scripts go on. Only a renewal at rest is a bare HSET.
+      const monitor = await redis.client.monitor();
+      await new Promise((rested) =>
+        monitor.on(
+          'monitor',
+          (_, [command], from) => command === 'hset' && from !== 'lua' && rested(null),
+        ),
+      );
+      monitor.disconnect();
       if (!released) await untilResting();
       let count = 0;
       await until(
@@ -153,6 +162,22 @@ it('finds at rest what another program does with no word', async () => {
     await redis.client.zadd(name, Date.now(), name);
   await redis.client.xgroup('SETID', 'orders', 'g', '0');
   await until(() => seen.length === 5);
+});
+
+it('rests on while Redis is full', async () => {
+  await start({ providers: [handler(OnStreamMessage('orders', { group: 'g' }), () => {})] });
+  await untilResting();
+  await redis.client.config('SET', 'maxmemory', 1);
+  try {
+    const [renewals, rounds] = [
+      await info('cmdstat_hset:calls='),
+      await info('cmdstat_time:calls='),
+    ];
+    await until(async () => (await info('cmdstat_hset:calls=')) >= renewals + 2);
+    expect(await info('cmdstat_time:calls=')).toBe(rounds);
+  } finally {
+    await redis.client.config('SET', 'maxmemory', 0);
+  }
 });
 
 it('rouses a dead-letter handler', async () => {

@@ -9,7 +9,7 @@ const ROUSING_DELAY = 100;
 /** A rest ends by itself for housekeeping: soon after work, and then less and less often. */
 const REVIEW_DELAY = { afterWork: 5_000, atStart: 60_000, longest: 300_000 };
 /** A rest reckons Redis's time from the round before it, so that must have been quick. */
-const QUICK_ROUND = 250;
+const QUICK_ROUND = 500;
 
 /** What came of one round. */
 export interface Round {

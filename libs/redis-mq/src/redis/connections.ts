@@ -149,5 +149,6 @@ export class Connections {
     for (const connection of this.shared) connection.close();
     for (const connection of this.dedicated) connection.disconnect();
     this.app?.disconnect();
+    this.login?.close();
   }
 }

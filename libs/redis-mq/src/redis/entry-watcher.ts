@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { Timer } from '../support/clock.js';
-import { setImmediate } from '../support/real-time.js';
+import { monotonicTime, setImmediate } from '../support/real-time.js';
 import { BLOCK_TIME, type BlockingConnection } from './blocking-connection.js';
 import { compareIds } from './entry-ids.js';
 import { sidecarPrefix } from './keys.js';
@@ -33,10 +33,10 @@ export class EntryWatcher {
   private readonly name = randomBytes(8).toString('hex');
   private readonly waits = new Map<string, Set<EntryWait>>();
   /** Streams that have just ended a wait, and so will soon have another. Reading on spares it an interrupt. */
-  private readonly recent = new Map<string, string>();
+  private readonly recent = new Map<string, { id: string; at: number }>();
   /** The command in flight. */
   private blocked: { cursors: Map<string, string>; ownKey: string } | undefined;
-  private ownCursor = '0-0';
+  private own = { key: '', cursor: '0-0' };
   private isRunning = false;
   private isInterrupted = false;
   private readonly linger = new Timer(() => this.isRunning || this.connection.release());
@@ -110,7 +110,7 @@ export class EntryWatcher {
       // One key can fail the command for all. Its owner finds out why, and does not wait again.
       const { all } = this;
       this.waits.clear();
-      this.ownCursor = '0-0';
+      this.own = { key: '', cursor: '0-0' };
       for (const wait of all) wait.uncovered();
       if (all.length > 0) this.onError(error as Error);
     }
@@ -120,7 +120,11 @@ export class EntryWatcher {
   }
 
   private async block(): Promise<Reply> {
-    const cursors = new Map(this.recent);
+    const cursors = new Map<string, string>();
+    for (const [key, { id, at }] of this.recent) {
+      if (monotonicTime() - at < BLOCK_TIME) cursors.set(key, id);
+      else this.recent.delete(key);
+    }
     let queueKey: string | undefined;
     for (const [key, waits] of this.waits) {
       let least: string | undefined;
@@ -131,9 +135,10 @@ export class EntryWatcher {
       cursors.set(key, least!);
     }
     const ownKey = `${sidecarPrefix(queueKey!)}wake:${this.name}`;
+    if (ownKey !== this.own.key) this.own = { key: ownKey, cursor: '0-0' };
     this.blocked = { cursors, ownKey };
     this.isInterrupted = false;
-    const streams = [ownKey, ...cursors.keys(), this.ownCursor, ...cursors.values()];
+    const streams = [ownKey, ...cursors.keys(), this.own.cursor, ...cursors.values()];
     try {
       const args = ['COUNT', 1, 'BLOCK', BLOCK_TIME, 'STREAMS'].concat(streams);
       return await this.connection.call<Reply>('xread', args);
@@ -143,14 +148,13 @@ export class EntryWatcher {
   }
 
   private deliver(reply: Reply): void {
-    if (!reply) this.recent.clear();
     for (const [rawKey, [entry]] of reply ?? []) {
       const [key, id] = [rawKey.toString(), entry![0].toString()];
-      if (key.endsWith(this.name)) this.ownCursor = id;
+      if (key === this.own.key) this.own.cursor = id;
       const ended = [...(this.waits.get(key) ?? [])].filter(
         ({ after }) => compareIds(id, after) > 0,
       );
-      if (ended.length > 0) this.recent.set(key, id);
+      if (ended.length > 0) this.recent.set(key, { id, at: monotonicTime() });
       else this.recent.delete(key);
       for (const wait of ended) this.remove(wait);
       for (const wait of ended) wait.arrived();

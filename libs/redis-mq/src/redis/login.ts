@@ -28,6 +28,7 @@ export class Login {
   private readonly timer = new Timer(() => void this.renew());
   private asking: Promise<Credentials> | undefined;
   private renewAt = Infinity;
+  private giveUp: ((error: Error) => void) | undefined;
 
   constructor(
     private readonly provider: () => Credentials | PromiseLike<Credentials>,
@@ -39,6 +40,11 @@ export class Login {
     if (isCluster(client)) client.on('+node', (node: Redis) => this.attach(node));
     else this.attachTo(client);
     return client;
+  }
+
+  /** Stops waiting for the provider, which must not keep the process alive. */
+  close(): void {
+    this.giveUp?.(new Error('the application has shut down'));
   }
 
   private attachTo(redis: Redis): void {
@@ -78,9 +84,10 @@ export class Login {
   }
 
   private async askProvider(): Promise<Credentials> {
-    const asking = inCleanContext(
-      async () => (await this.provider()) ?? {},
-    ) as Promise<Credentials>;
+    const asking = new Promise<Credentials>((resolve, reject) => {
+      this.giveUp = reject;
+      inCleanContext(async () => (await this.provider()) ?? { password: '' }).then(resolve, reject);
+    });
     const credentials = await within(SILENCE_LIMIT, asking).catch((error: unknown) => {
       throw new Error(`"credentials" failed: ${reasonOf(error)}`);
     });

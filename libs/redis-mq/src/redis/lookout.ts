@@ -1,6 +1,9 @@
 import { Timer } from '../support/clock.js';
 import { monotonicTime } from '../support/real-time.js';
 import type { Connections } from './connections.js';
+import { isReplyError } from './errors.js';
+import { callWhenFull } from './lua.generated.js';
+import { Script } from './script.js';
 import type { Argument } from './shared-connection.js';
 
 /** The shortest interval of a check, and the usual one. An admin takes a worker for gone after five silent seconds. */
@@ -99,12 +102,18 @@ export class Lookout {
       if (!isDue || (!look.isRenewal && left-- <= 0)) continue;
       this.looks.delete(look);
       this.looks.set(look, { rest, ranAt: now });
-      const [command, ...args] = look.command();
-      this.connections.main
-        .call<never>(command, args)
+      this.call(...look.command())
         .then((reply) => look.isAsBefore(reply) || rest.rouse())
         .catch(rest.rouse);
     }
+  }
+
+  private call(command: string, ...args: Argument[]): Promise<never> {
+    const { main } = this.connections;
+    return main.call<never>(command, args).catch((error: unknown) => {
+      if (!isReplyError(error, 'OOM')) throw error;
+      return main.run(Script.of(callWhenFull), [String(args[0])], args.with(0, command));
+    });
   }
 
   private checkAbsences(): void {

@@ -152,6 +152,7 @@ export class Heartbeat {
     const pause: Check = {
       command: () => ['hexists', ledger.keyOf('state'), 'paused'],
       isAsBefore: Boolean,
+      interval: CHECK_INTERVAL.short,
     };
     return [
       renewal,
