@@ -75,15 +75,25 @@ export { type Codec, type CodecOption, jsonCodec } from './message/codec.js';
 export type { StreamPosition } from './queues/stream/terms.js';
 
 export {
+  type BrowseOptions,
   type ClearOptions,
   type DeadLetterCount,
   type DeadLetterOptions,
+  type FindOptions,
   type KeyBacklog,
   type PeekOptions,
   type ProgressOptions,
   RedisMqAdmin,
 } from './admin/redis-mq-admin.js';
 export type { QueueReport } from './admin/overview.js';
+export type { DeadLetterCause } from './admin/causes.js';
+export type {
+  FoundMessage,
+  MessagePage,
+  MessageState,
+  SearchStep,
+} from './admin/message-browser.js';
+export type { Concern, QueueState, Verdict } from './admin/verdict.js';
 export type { RangeOptions } from './admin/stream-operations.js';
 export type { DeadLetter, QueuedMessage, StoredMessage } from './message/stored-message.js';
 export type { GroupTarget, ScheduleTarget, Target, ViewTarget } from './admin/target.js';

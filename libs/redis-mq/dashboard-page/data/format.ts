@@ -1,7 +1,7 @@
-import { formatDuration } from '../../src/addons/dashboard/format.js';
+import { formatDuration } from '../../src/support/format.js';
 import { printable } from '../../src/support/printable.js';
 
-export { plural } from '../../src/addons/dashboard/format.js';
+export { plural } from '../../src/support/format.js';
 
 const whole = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
 const tenths = new Intl.NumberFormat('en', { minimumFractionDigits: 1, maximumFractionDigits: 1 });

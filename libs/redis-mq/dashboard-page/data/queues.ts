@@ -1,5 +1,5 @@
 import type { QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
-import { type QueueState, stateOf } from '../../src/addons/dashboard/queue-state.js';
+import type { QueueState } from '../../src/admin/verdict.js';
 
 export type Tone = 'good' | 'warning' | 'bad' | 'neutral';
 
@@ -21,6 +21,7 @@ const STATUSES: Record<QueueState, Status> = {
   'no group': { label: 'No group', tone: 'neutral' },
   paused: { label: 'Paused', tone: 'warning' },
   'no workers': { label: 'No workers', tone: 'neutral' },
+  failing: { label: 'Failing', tone: 'bad' },
   stalled: { label: 'Stalled', tone: 'bad' },
   retrying: { label: 'Retrying', tone: 'warning' },
   behind: { label: 'Behind', tone: 'warning' },
@@ -37,7 +38,7 @@ export function labelOf({ name, group }: QueueName): string {
 }
 
 export function statusOf(queue: QueueReport): Status {
-  const state = stateOf(queue);
+  const state = queue.verdict.state;
   const hasUnservedWork =
     state === 'no workers' && queue.backlog + queue.active + queue.retrying > 0;
   return hasUnservedWork ? { ...STATUSES[state], tone: 'bad' } : STATUSES[state];

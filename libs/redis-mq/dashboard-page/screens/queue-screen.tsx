@@ -1,5 +1,5 @@
 import type { Overview, QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
-import { isGroupless } from '../../src/addons/dashboard/queue-state.js';
+import { isGroupless } from '../../src/addons/dashboard/protocol.js';
 import { act } from '../data/api.js';
 import { count, plural, visible } from '../data/format.js';
 import type { History } from '../data/history.js';

@@ -1,40 +1,18 @@
 import type { RedisBroker } from '../broker/redis-broker.js';
 import type { Listing } from '../engine/catalog.js';
-import { type QueueTotals, report, totalsOf, type WorkerInfo } from '../engine/ledger/inspector.js';
+import { report, totalsOf } from '../engine/ledger/inspector.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
-import type { ScheduleSummary } from '../queues/schedule/redis-schedule-store.js';
+import type { QueueFacts } from './queue-facts.js';
+import { type Verdict, verdictOf } from './verdict.js';
 
-/** How one queue is doing. For a partitioned stream, all its partitions together. */
-export interface QueueReport {
-  kind: QueueAddress['kind'];
-  name: string;
-  /** Set only for a stream that a group reads. */
-  group?: string;
-  /** Messages that are due and that no worker has yet. */
-  backlog: number;
-  /** Milliseconds that the oldest of them has waited. `null` if none, or for bare list items, which carry no time. */
-  oldestAge: number | null;
-  /** Held by a worker: running or prefetched. */
-  active: number;
-  retrying: number;
-  /** Not yet due. The groups of a stream all show its delayed sends. */
-  scheduled: number;
-  dead: number;
-  paused: boolean;
-  /** Those with a heartbeat in the last five seconds. */
-  workers: WorkerInfo[];
-  /** Messages handled a second, over the last five to ten seconds. */
-  throughput: number;
-  totals: QueueTotals;
-  /** In `queues()`, why its key cannot be used as this kind of queue. Only `dead` is then counted. */
-  fault?: string;
-  /** For a stream: its entries, history included, and whether anything trims it or ever has. */
-  stream?: { length: number; partitions: number; isTrimmed: boolean };
-  /** For a job that has schedules. */
-  schedules?: ScheduleSummary;
+/** How one queue is doing. */
+export interface QueueReport extends QueueFacts {
+  verdict: Verdict;
 }
 
+/** One or two failures say nothing of a handler. */
+const LEAST_FAILURES = 3;
 /** Queues inspected at once: quick for hundreds, and no burst for Redis. */
 const WIDTH = 100;
 
@@ -45,11 +23,15 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
   const sum = (of: (part: (typeof parts)[number]) => number): number =>
     parts.reduce((total, part) => total + of(part), 0);
   const backlog = Math.max(
-    sum((part) => part.waiting - part.notYetDue),
+    sum((part) => part.waiting - part.notYetDue + part.dueSends),
     0,
   );
   const ages = parts.flatMap((part) => part.oldestAge ?? []);
-  return {
+  const failed = sum(({ recent }) => Math.max(recent.failed, recent.failedInARow));
+  const succeeded = sum(({ recent }) =>
+    recent.failedInARow > recent.failed ? 0 : recent.succeeded,
+  );
+  return judged({
     kind,
     name,
     group,
@@ -57,7 +39,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     oldestAge: backlog > 0 && ages.length > 0 ? Math.max(...ages) : null,
     active: sum((part) => part.active),
     retrying: sum((part) => part.retrying),
-    scheduled: sum((part) => part.notYetDue + part.delayedSends),
+    scheduled: sum((part) => part.notYetDue + part.delayedSends - part.dueSends),
     dead: sum((part) => part.dead),
     paused: parts.some((part) => part.paused),
     workers: [
@@ -66,10 +48,18 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
       ).values(),
     ],
     throughput: sum((part) => part.throughput),
+    failureRate: sum((part) => part.failureRate),
+    failureShare: failed < LEAST_FAILURES ? 0 : failed / (failed + succeeded),
+    lastHandler: parts.find((part) => part.lastHandler)?.lastHandler,
+    hasOtherReaders: parts.some((part) => part.hasOtherReaders),
     totals: totalsOf((counter) => sum((part) => part.totals[counter])),
     stream: kind === 'stream' ? await describeStream(redis, name) : undefined,
     schedules: kind === 'job' ? await redis.schedules.summarize(name) : undefined,
-  };
+  });
+}
+
+function judged(facts: QueueFacts): QueueReport {
+  return { ...facts, verdict: verdictOf(facts) };
 }
 
 /** Every queue in the catalog that still exists, with every group of its streams, by name. */
@@ -117,7 +107,7 @@ async function faulty(
   error: Error,
 ): Promise<QueueReport> {
   const parts = await Promise.all((await redis.queues(address)).map((queue) => queue.countDead()));
-  return {
+  return judged({
     ...address,
     fault: error.message,
     backlog: 0,
@@ -129,8 +119,11 @@ async function faulty(
     paused: false,
     workers: [],
     throughput: 0,
+    failureRate: 0,
+    failureShare: 0,
+    hasOtherReaders: false,
     totals: totalsOf(() => 0),
-  };
+  });
 }
 
 async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promise<QueueReport[]> {

@@ -1,10 +1,11 @@
 import { requireRedis } from '../broker/redis-broker.js';
-import { peek, type PeekState } from '../engine/ledger/inspector.js';
+import type { Row } from '../engine/ledger/browse.js';
 import { DEAD_STEP, chunksOf, type Queue, type QueueStats } from '../engine/ledger/queue.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import type { QueueRef } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
-import type { AddedJob } from '../queues/job/job-producer.js';
+import { labelRule } from '../queues/job/job-format.js';
+import type { AddedJob, JobId } from '../queues/job/job-producer.js';
 import {
   identify,
   type ListSchedulesOptions,
@@ -15,6 +16,14 @@ import {
 import type { SchedulePage } from '../queues/schedule/schedule.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
+import { causeOf, countCause, type DeadLetterCause } from './causes.js';
+import {
+  MESSAGE_STATES,
+  MessageBrowser,
+  type MessagePage,
+  type MessageState,
+  type SearchStep,
+} from './message-browser.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
 import { type DeadLetter, present, type QueuedMessage } from '../message/stored-message.js';
 import { StreamOperations } from './stream-operations.js';
@@ -38,9 +47,25 @@ export interface DeadLetterOptions extends PageOptions {
 /** Which messages `peek` shows. */
 export interface PeekOptions extends PageOptions {
   /** Default: `'waiting'`. */
-  state?: PeekState;
-  /** The end that a list's handler reads. Default: `'right'`. */
+  state?: 'waiting' | 'scheduled' | 'retrying';
+  /** The end that a list's handler reads. Default: as the last handler did. */
   popFrom?: 'left' | 'right';
+}
+
+/** Which messages `browse` gives. */
+export interface BrowseOptions extends Pick<PageOptions, 'limit' | 'codec'> {
+  /** Default: `'waiting'`. */
+  state?: MessageState;
+  /** That of the page before, or of a message. */
+  cursor?: string;
+  /** Reverses the order. */
+  newestFirst?: boolean;
+}
+
+/** Where `find` looks. Its `limit` is on the messages of one step. */
+export interface FindOptions extends Pick<BrowseOptions, 'limit' | 'codec' | 'cursor'> {
+  /** Default: all that the queue has. */
+  states?: readonly MessageState[];
 }
 
 /** Options of work that can be long. */
@@ -53,6 +78,8 @@ export interface ProgressOptions {
 export interface ClearOptions extends ProgressOptions {
   /** From `countDeadLetters`: spares those that have died since. Default: the start of the call. */
   upTo?: string;
+  /** From `deadLetterCauses`, in place of ids: only those of this cause. */
+  cause?: string;
 }
 
 /** The dead letters of a queue at one moment. */
@@ -77,12 +104,36 @@ const pageRules: rule.Rules<PageOptions> = {
 };
 const peekRules: rule.Rules<PeekOptions> = {
   ...pageRules,
-  // Redis has to walk a stream to an offset; `range` goes any distance by id.
+  // It has to walk to an offset; `browse` goes any distance.
   offset: rule.integer(0, 10_000),
   limit: rule.integer(1, 1_000),
   state: rule.oneOf('waiting', 'scheduled', 'retrying'),
   popFrom: rule.oneOf('left', 'right'),
 };
+const stateRule = rule.oneOf(...MESSAGE_STATES);
+const cursorRules = { limit: peekRules.limit, codec: entryCodecRule, cursor: rule.text };
+const browseRules: rule.Rules<BrowseOptions> = {
+  ...cursorRules,
+  state: stateRule,
+  newestFirst: rule.flag,
+};
+const findRules: rule.Rules<FindOptions> = {
+  ...cursorRules,
+  states: rule.matching(
+    `an array of ${stateRule.expects}`,
+    (states) => Array.isArray(states) && states.every((state) => stateRule.read(state, '')),
+  ),
+};
+const searchRule = rule.either(
+  rule.matching(
+    'text of 1 to 1,000 characters',
+    (text) => typeof text === 'string' && text.trim() !== '' && text.length <= 1_000,
+  ),
+  {
+    expects: 'an integer',
+    read: (id, owner) => (typeof id === 'string' ? undefined : rule.identifier.read(id, owner)),
+  },
+);
 const idsRule = rule.matching(
   'an array of strings',
   (ids) => Array.isArray(ids) && ids.every((id) => typeof id === 'string'),
@@ -122,25 +173,65 @@ export class RedisMqAdmin extends StreamOperations {
     target: ViewTarget<Payload>,
     options: PeekOptions = {},
   ): Promise<QueuedMessage<Payload>[]> {
-    const address = readTarget(target, { needsGroup: false });
-    const checked = rule.readOptions('peek', options, peekRules);
     const {
       state = 'waiting',
       offset = 0,
       limit = 100,
-      popFrom = 'right',
-      codec = address.contract.codec,
-    } = checked;
-    const queues = await requireRedis(this.broker, 'RedisMqAdmin.peek').queues(address);
-    const pages = await Promise.all(
-      queues.map(({ ledger }) => peek(ledger, state, offset, limit, popFrom)),
-    );
-    return pages.flatMap((page, partition) =>
-      page.map(({ id, content, ...rest }) => ({
-        ...present<Payload>(idPrefix(partition, pages.length) + id, content, codec),
-        ...rest,
-      })),
-    );
+      popFrom,
+      codec,
+    } = rule.readOptions('peek', options, peekRules);
+    return (await this.browser('peek', target, codec)).peek(state, offset, limit, popFrom);
+  }
+
+  /** A page of the messages in any state, at any depth, with partitions merged: the next to run or the oldest first. */
+  async browse<Payload = unknown>(
+    target: ViewTarget<Payload>,
+    options: BrowseOptions = {},
+  ): Promise<MessagePage<Payload>> {
+    const {
+      state = 'waiting',
+      limit = 100,
+      cursor,
+      newestFirst = false,
+      codec,
+    } = rule.readOptions('browse', options, browseRules);
+    return (await this.browser('browse', target, codec)).page(state, limit, cursor, newestFirst);
+  }
+
+  /**
+   * Searches the ids, payloads and errors of a queue for literal text, in any case. Each step takes Redis a few
+   * milliseconds and may find nothing. Leave the loop to stop, and give a step's `cursor` to go on.
+   */
+  async *find<Payload = unknown>(
+    target: ViewTarget<Payload>,
+    text: string,
+    options: FindOptions = {},
+  ): AsyncGenerator<SearchStep<Payload>> {
+    const { states, cursor, limit = 100, codec } = rule.readOptions('find', options, findRules);
+    const wanted = rule.readValue<string>('find', 'text', text, searchRule);
+    yield* (await this.browser('find', target, codec)).search(wanted, states, cursor, limit);
+  }
+
+  /** The dead letters of a queue by cause, most first. `redrive` and `purge` take a `cause`, with this `upTo`. */
+  async deadLetterCauses(
+    target: Target,
+    options: ProgressOptions = {},
+  ): Promise<DeadLetterCount & { causes: DeadLetterCause[] }> {
+    const { onProgress } = rule.readOptions<ProgressOptions>('deadLetterCauses', options, {
+      onProgress: rule.callback,
+    });
+    const browser = await this.browser('deadLetterCauses', target);
+    const { upTo } = await this.countDeadLetters(target);
+    const byCause = new Map<string, DeadLetterCause>();
+    let count = 0;
+    for (const [partition, mark] of upTo.split(',').entries()) {
+      for await (const rows of browser.deadBy(partition, Number(mark))) {
+        for (const { record, time } of rows) countCause(byCause, record.error ?? '', time!);
+        count += rows.length;
+        onProgress?.(count);
+      }
+    }
+    return { count, upTo, causes: [...byCause.values()].sort((a, b) => b.count - a.count) };
   }
 
   /** A page of dead letters, oldest first, partition by partition. */
@@ -189,6 +280,13 @@ export class RedisMqAdmin extends StreamOperations {
   /** Deletes dead letters for good, and gives how many. With no `ids`, all. */
   purge(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
     return this.clearDead('purge', target, ids, options);
+  }
+
+  /** Cancels a job, as `JobProducer.cancel` does. */
+  async cancel(target: { job: QueueRef<'job'> }, id: JobId): Promise<boolean> {
+    const { kind, name } = readTarget(target);
+    if (kind !== 'job') throw new ConfigurationError('cancel takes { job }.');
+    return await this.broker.jobs.cancel(name, rule.readValue('cancel', 'id', id, labelRule));
   }
 
   /** The keys that have the most jobs waiting, most first. Default `limit`: 10. */
@@ -303,23 +401,46 @@ export class RedisMqAdmin extends StreamOperations {
     if (ids !== undefined) rule.readValue(action, 'ids', ids, idsRule);
     const queues = await this.queuesOf(target);
     const split = ids && splitByPartition(ids, queues.length);
-    const { onProgress, upTo } = rule.readOptions<ClearOptions>(action, options, {
+    const { onProgress, upTo, cause } = rule.readOptions<ClearOptions>(action, options, {
       onProgress: rule.callback,
+      cause: rule.text,
       upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
         new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
       ),
     });
+    if (cause !== undefined && ids)
+      throw new ConfigurationError(`${action}: give ids or a "cause", not both.`);
+    const browser =
+      cause === undefined ? undefined : await this.browser(`${action} by cause`, target);
     // With a bound, messages that die again cannot keep this going.
     const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
     let total = 0;
     for (const [partition, queue] of queues.entries()) {
       const mark = marks[partition]!;
-      for await (const tokens of split ? named(queue, split[partition]!) : deadBy(queue, mark)) {
+      const steps = browser
+        ? withCause(browser.deadBy(partition, mark), cause!)
+        : split
+          ? named(queue, split[partition]!)
+          : deadBy(queue, mark);
+      for await (const tokens of steps) {
         total += await queue.clearDead(action, tokens, mark);
         onProgress?.(total);
       }
     }
     return total;
+  }
+
+  private browser<Payload>(
+    feature: string,
+    target: ViewTarget<Payload>,
+    codec?: CodecOption,
+  ): Promise<MessageBrowser<Payload>> {
+    const address = readTarget(target, { needsGroup: false });
+    return MessageBrowser.of(
+      requireRedis(this.broker, `RedisMqAdmin.${feature}`),
+      address,
+      codec ?? address.contract.codec,
+    );
   }
 
   private queuesOf(target: Target): Promise<Queue[]> {
@@ -334,6 +455,13 @@ async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
   throw new ConfigurationError(
     `Several dead letters have the id "${shared}". Name each by the id that it is listed with.`,
   );
+}
+
+async function* withCause(steps: AsyncIterable<Row[]>, cause: string): AsyncGenerator<string[]> {
+  for await (const rows of steps)
+    yield rows
+      .filter(({ record }) => causeOf(record.error ?? '') === cause)
+      .map(({ token }) => token);
 }
 
 /** The caller clears each step before it asks for the next. */

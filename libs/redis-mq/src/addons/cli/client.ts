@@ -6,7 +6,7 @@ import { within } from '../../support/clock.js';
 import { toError } from '../../message/errors.js';
 import { EventBus } from '../../message/events.js';
 import { isTransient, isReplyError } from '../../redis/errors.js';
-import { formatDuration } from '../dashboard/format.js';
+import { formatDuration } from '../../support/format.js';
 import { type ConnectionValues, readConnection } from './connection.js';
 import { EXIT, Failure } from './failure.js';
 

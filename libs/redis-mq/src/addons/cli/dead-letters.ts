@@ -1,6 +1,6 @@
 import type { DeadLetter } from '../../message/stored-message.js';
 import type { Target } from '../../admin/target.js';
-import { plural } from '../dashboard/format.js';
+import { plural } from '../../support/format.js';
 import type { Context } from './command.js';
 import { text, value } from './options.js';
 

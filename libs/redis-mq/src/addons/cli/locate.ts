@@ -2,7 +2,7 @@ import { type Target, targetOf } from '../../admin/target.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
 import { DURABLE_KINDS } from '../../message/contract.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
-import { isGroupless } from '../dashboard/queue-state.js';
+import { isGroupless } from '../dashboard/protocol.js';
 import type { Client } from './client.js';
 import { EXIT, Failure, UsageError } from './failure.js';
 import { choice, refuse, text, value, type Values } from './options.js';

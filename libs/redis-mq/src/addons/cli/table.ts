@@ -1,5 +1,5 @@
 import { printable } from '../../support/printable.js';
-import { formatNumber } from '../dashboard/format.js';
+import { formatNumber } from '../../support/format.js';
 
 /** Numbers go to the right. A column in which every cell is `undefined` is left out. */
 export type Cell = string | number | undefined;

@@ -1,5 +1,5 @@
 import type { StreamPosition } from '../../queues/stream/terms.js';
-import { UNITS } from '../dashboard/format.js';
+import { UNITS } from '../../support/format.js';
 import { UsageError } from './failure.js';
 import type { Parser } from './options.js';
 

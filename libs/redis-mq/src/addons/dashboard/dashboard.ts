@@ -1,5 +1,5 @@
 import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
-import { targetOf } from '../../admin/target.js';
+import { type ScheduleTarget, targetOf } from '../../admin/target.js';
 import { wallTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { type AccessCheck, requireOwnPage } from './access.js';
@@ -12,14 +12,35 @@ import {
   HttpError,
   reply,
 } from './http.js';
-import { readPage } from './listings.js';
-import { bytesOf, digestOf, viewOf } from './message-view.js';
+import { Listings } from './listings.js';
+import { bytesOf, viewOf } from './message-view.js';
 import { page } from './page.js';
-import type { Action, MessagePage, ActionResult, Overview, QueueReport } from './protocol.js';
+import {
+  type Action,
+  type ActionResult,
+  ACTIONS,
+  type Causes,
+  type OneMessage,
+  type Overview,
+  type QueueReport,
+  type SchedulePage,
+} from './protocol.js';
 import { CachedRead } from './cached-read.js';
 
-const viewRule = rule.oneOf('overview', 'dead-count', 'messages', 'payload');
-const actionRule = rule.oneOf('pause', 'resume', 'redrive', 'purge');
+const viewRule = rule.oneOf(
+  'overview',
+  'dead-count',
+  'causes',
+  'keys',
+  'schedules',
+  'messages',
+  'search',
+  'message',
+  'payload',
+);
+const actionRule = rule.oneOf(...ACTIONS);
+const MOST_CAUSES = 50;
+const SCHEDULES_PAGE = 25;
 
 /** The dashboard as a function from request to reply, tied to no server or framework. */
 export class Dashboard {
@@ -57,31 +78,87 @@ export class Dashboard {
   private async show(query: URLSearchParams): Promise<HttpReply> {
     const view = rule.readValue<string>('Dashboard', 'view', query.get('view'), viewRule);
     if (view === 'overview') return json(await this.overview.get());
+    if (view === 'schedules') return json(await this.schedules(query));
+    const { admin } = this;
     const queue = await this.queueOf(query);
-    if (view === 'dead-count') return json(await this.admin.countDeadLetters(targetOf(queue)));
+    if (view === 'dead-count') return json(await admin.countDeadLetters(targetOf(queue)));
+    if (view === 'causes') return json(await this.causes(queue));
+    if (view === 'keys') return json(await admin.busiestKeys(jobOf(queue)));
 
-    const { messages, ...rest } = await readPage(this.admin, queue, query);
-    if (view === 'messages') {
-      return json({ messages: messages.map(viewOf), ...rest } satisfies MessagePage);
-    }
-    const bytes = messages.map(bytesOf).find((each) => digestOf(each) === query.get('digest'));
-    if (!bytes) throw new HttpError(404, 'That message is no longer there. Refresh the list.');
-    return reply('application/octet-stream', bytes, { 'content-disposition': 'attachment' });
+    const listings = new Listings(admin, queue, query);
+    if (view === 'messages') return json(await listings.page());
+    if (view === 'search') return json(await listings.search());
+    const upTo = await listings.upTo();
+    const message = await listings.message();
+    if (view === 'message') return json({ message: viewOf(message), upTo } satisfies OneMessage);
+    return reply('application/octet-stream', bytesOf(message), {
+      'content-disposition': 'attachment',
+    });
+  }
+
+  private async causes(queue: QueueReport): Promise<Causes> {
+    const { causes, ...count } = await this.admin.deadLetterCauses(targetOf(queue));
+    return {
+      ...count,
+      causes: causes
+        .slice(0, MOST_CAUSES)
+        .map((each) => ({ ...each, lastFailedAt: each.lastFailedAt.getTime() })),
+    };
+  }
+
+  private async schedules(query: URLSearchParams): Promise<SchedulePage> {
+    const job = query.has('job') ? (await this.queueOf(query)).name : undefined;
+    const cursor = query.get('cursor') || undefined;
+    const page = await this.admin.schedules({ job, cursor, limit: SCHEDULES_PAGE });
+    const schedules = page.schedules.map(({ payload: _, nextAt, lastRun, ...rest }) => ({
+      ...rest,
+      nextAt: nextAt?.getTime(),
+      lastRun: lastRun && {
+        id: lastRun.id,
+        state: lastRun.state,
+        endedAt: lastRun.endedAt.getTime(),
+      },
+    }));
+    return { schedules, next: page.cursor };
   }
 
   private async act(query: URLSearchParams): Promise<ActionResult> {
     if (this.readOnly) throw new HttpError(403, 'This dashboard is read-only.');
     const action = rule.readValue<Action>('Dashboard', 'action', query.get('action'), actionRule);
-    const target = targetOf(await this.queueOf(query));
-    try {
-      if (action === 'redrive' || action === 'purge') {
-        const upTo = query.get('upTo') ?? undefined;
-        return { count: await this.admin[action](target, idsOf(query), { upTo }) };
+    const queue = await this.queueOf(query);
+    return {
+      count: Number(
+        (await this.perform(action, queue, query).finally(() => this.overview.invalidate())) ?? 0,
+      ),
+    };
+  }
+
+  private async perform(
+    action: Action,
+    queue: QueueReport,
+    query: URLSearchParams,
+  ): Promise<number | boolean | void> {
+    const { admin } = this;
+    const schedule = (): ScheduleTarget => ({
+      ...jobOf(queue),
+      schedule: query.get('schedule') ?? '',
+    });
+    switch (action) {
+      case 'redrive':
+      case 'purge': {
+        const [upTo, cause] = ['upTo', 'cause'].map((name) => query.get(name) ?? undefined);
+        return admin[action](targetOf(queue), idsOf(query), { upTo, cause });
       }
-      await this.admin[action](target);
-      return { count: 0 };
-    } finally {
-      this.overview.invalidate();
+      case 'cancel':
+        return admin.cancel(jobOf(queue), query.get('id') ?? '');
+      case 'run-schedule':
+        return (await admin.trigger(schedule())).added;
+      case 'pause-schedule':
+        return admin.pause(schedule());
+      case 'resume-schedule':
+        return admin.resume(schedule());
+      default:
+        return admin[action](targetOf(queue));
     }
   }
 
@@ -99,7 +176,13 @@ export class Dashboard {
 /** `all=true` is required, so that a request which has lost its ids cannot empty a queue. */
 function idsOf(query: URLSearchParams): string[] | undefined {
   const ids = query.getAll('id');
-  const isAll = query.get('all') === 'true';
-  if (isAll === ids.length > 0) throw new HttpError(400, 'Give either "id" or "all=true".');
-  return isAll ? undefined : ids;
+  const ways = [ids.length > 0, query.has('cause'), query.get('all') === 'true'];
+  if (ways.filter(Boolean).length !== 1)
+    throw new HttpError(400, 'Give one of "id", "cause" and "all=true".');
+  return ids.length > 0 ? ids : undefined;
+}
+
+function jobOf({ kind, name }: QueueReport): { job: string } {
+  if (kind === 'job') return { job: name };
+  throw new HttpError(400, 'That is for jobs only.');
 }

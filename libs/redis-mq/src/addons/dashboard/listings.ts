@@ -1,86 +1,129 @@
+import type { FoundMessage } from '../../admin/message-browser.js';
+import { MESSAGE_STATES } from '../../admin/message-browser.js';
 import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import { targetOf } from '../../admin/target.js';
-import type { PeekState } from '../../engine/ledger/inspector.js';
-import { idPrefix } from '../../queues/stream/partitioning.js';
+import { monotonicTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { HttpError } from './http.js';
-import { bytesOf, type ListedMessage } from './message-view.js';
-import type { Listing, MessagePage, QueueReport } from './protocol.js';
-
-type Page = Omit<MessagePage, 'messages'> & { messages: ListedMessage[] };
+import { bytesOf, digestOf, type ListedMessage, viewOf } from './message-view.js';
+import {
+  isGroupless,
+  type Listing,
+  type MessagePage,
+  type QueueReport,
+  type SearchPage,
+} from './protocol.js';
 
 const PAGE = 25;
-/** The largest offset that `peek` accepts. */
-const MAX_PEEK_OFFSET = 10_000;
-/** Well below the size at which `peek` ends a page. */
-const LARGE_PAGE = 1_000_000;
+/** One request searches for about this long, so that the page can show progress and stop. */
+const SEARCH_TIME = 250;
+/** How far a bare list item is looked for, since each push or pop moves it. */
+const MOST_SHIFT = 10_000;
 /** Only `raw` is shown, so nothing needs decoding. */
 const codec = 'buffer';
 
-const listingRule = rule.oneOf('waiting', 'scheduled', 'retrying', 'dead', 'history');
+const listingRule = rule.oneOf(...MESSAGE_STATES, 'history');
 
-/** Reads the page of messages that a query's `listing` and `cursor` name. */
-export function readPage(
-  admin: RedisMqAdmin,
-  queue: QueueReport,
-  query: URLSearchParams,
-): Promise<Page> {
-  const listing = rule.readValue<Listing>(
-    'Dashboard',
-    'listing',
-    query.get('listing'),
-    listingRule,
-  );
-  const cursor = query.get('cursor') || undefined;
-  if (listing === 'history') return history(admin, queue, cursor);
-  const offset = rule.readValue<number>('Dashboard', 'cursor', cursor ?? 0, rule.integer(0));
-  return listing === 'dead' ? dead(admin, queue, offset) : queued(admin, queue, listing, offset);
-}
+/** Reads the messages of one queue for the page. */
+export class Listings {
+  private readonly target: ReturnType<typeof targetOf>;
+  private readonly cursor: string | undefined;
 
-async function dead(admin: RedisMqAdmin, queue: QueueReport, offset: number): Promise<Page> {
-  // Taken first, so that it cannot cover a letter that takes a listed id after the page is read.
-  const { upTo } = await admin.countDeadLetters(targetOf(queue));
-  const found = await admin.deadLetters(targetOf(queue), { offset, limit: PAGE + 1, codec });
-  const next = found.length > PAGE ? String(offset + PAGE) : undefined;
-  return { messages: found.slice(0, PAGE), next, upTo };
-}
+  constructor(
+    private readonly admin: RedisMqAdmin,
+    private readonly queue: QueueReport,
+    private readonly query: URLSearchParams,
+  ) {
+    this.target = targetOf(queue);
+    this.cursor = query.get('cursor') || undefined;
+  }
 
-/** The admin gives a page of each partition, so the cursor is an offset into every one of them. */
-async function queued(
-  admin: RedisMqAdmin,
-  queue: QueueReport,
-  state: PeekState,
-  offset: number,
-): Promise<Page> {
-  const partitions = queue.stream?.partitions ?? 1;
-  const limit = Math.ceil(PAGE / partitions);
-  const peek = (page: { offset: number; limit: number }): Promise<ListedMessage[]> =>
-    admin.peek(targetOf(queue), { ...page, state, codec });
-  const found = await peek({ offset, limit });
-  const pages = byPartition(found, partitions);
-  // Redis ends a page of large messages early. The other pages must then stop at the same offset.
-  const step = Math.min(limit, ...pages.filter(isLarge).map((page) => page.length));
-  const messages = pages.flatMap((page) => page.slice(0, step));
-  const end = offset + step;
-  const hasMore =
-    messages.length > 0 &&
-    end <= MAX_PEEK_OFFSET &&
-    (await peek({ offset: end, limit: 1 })).length > 0;
-  return { messages, next: hasMore ? String(end) : undefined };
-}
+  async page(): Promise<MessagePage> {
+    const { admin, target, cursor, listing } = this;
+    const newestFirst = this.query.get('order') === 'newest';
+    if (listing === 'history') {
+      const bound = { [newestFirst ? 'end' : 'start']: cursor };
+      const found = await this.history({ ...bound, limit: PAGE + 1, newestFirst });
+      return { messages: found.slice(0, PAGE).map(viewOf), next: found[PAGE]?.id };
+    }
+    const upTo = listing === 'dead' ? await this.upTo() : undefined;
+    const page = await admin.browse(target, {
+      state: listing,
+      cursor,
+      limit: PAGE,
+      newestFirst,
+      codec,
+    });
+    return { messages: page.messages.map(viewOf), next: page.cursor, upTo };
+  }
 
-function byPartition(messages: ListedMessage[], partitions: number): ListedMessage[][] {
-  return Array.from({ length: partitions }, (_, partition) =>
-    messages.filter(({ id }) => id.startsWith(idPrefix(partition, partitions))),
-  );
-}
+  async search(): Promise<SearchPage> {
+    const { admin, target, cursor } = this;
+    const deadline = monotonicTime() + SEARCH_TIME;
+    const page: SearchPage = {
+      messages: [],
+      searched: 0,
+      next: undefined,
+      upTo: await this.upTo(),
+    };
+    for await (const step of admin.find(target, this.query.get('text') ?? '', {
+      cursor,
+      limit: PAGE,
+      codec,
+    })) {
+      page.messages.push(...step.messages.map(viewOf));
+      page.searched += step.searched;
+      page.next = step.cursor;
+      if (page.messages.length >= PAGE || monotonicTime() > deadline) break;
+    }
+    return page;
+  }
 
-function isLarge(page: ListedMessage[]): boolean {
-  return page.reduce((sum, message) => sum + bytesOf(message).length, 0) > LARGE_PAGE;
-}
+  /** The message that a `MessageView` names by its `listing`, `cursor` and `id`, and the `digest` of its payload. */
+  async message(): Promise<ListedMessage> {
+    const [id, digest] = [this.query.get('id') ?? '', this.query.get('digest')];
+    const isIt = (message: ListedMessage): boolean =>
+      message.id === id && (!digest || digestOf(bytesOf(message)) === digest);
+    const found = (await this.atCursor()).find(isIt) ?? (await this.elsewhere(id, isIt));
+    if (found) return found;
+    throw new HttpError(404, 'That message is no longer there.');
+  }
 
-async function history(admin: RedisMqAdmin, queue: QueueReport, end = '+'): Promise<Page> {
-  if (!queue.stream) throw new HttpError(400, 'Only a stream has a history.');
-  const found = await admin.range(queue.name, { end, limit: PAGE + 1, newestFirst: true, codec });
-  return { messages: found.slice(0, PAGE), next: found[PAGE]?.id };
+  /** Take it before the letters are read, so that it cannot cover one that takes a listed id later. */
+  async upTo(): Promise<string | undefined> {
+    return isGroupless(this.queue)
+      ? undefined
+      : (await this.admin.countDeadLetters(this.target)).upTo;
+  }
+
+  private get listing(): Listing {
+    return rule.readValue<Listing>('Dashboard', 'listing', this.query.get('listing'), listingRule);
+  }
+
+  private async atCursor(): Promise<FoundMessage[]> {
+    const { admin, target, cursor, listing } = this;
+    if (listing === 'history' || !cursor) return [];
+    return (await admin.browse(target, { state: listing, cursor, limit: 1, codec })).messages;
+  }
+
+  private async elsewhere(
+    id: string,
+    isIt: (message: ListedMessage) => boolean,
+  ): Promise<ListedMessage | undefined> {
+    const { admin, target, queue, listing } = this;
+    if (queue.stream && /^(\d+\/)?\d+-\d+$/.test(id))
+      return (await this.history({ start: id, end: id, limit: 1 })).find(isIt);
+    if (id !== '' || listing === 'history') return undefined;
+    for (let cursor: string | undefined, count = 0; count < MOST_SHIFT; count += 1_000) {
+      const page = await admin.browse(target, { state: listing, cursor, limit: 1_000, codec });
+      const found = page.messages.find(isIt);
+      if (found || !(cursor = page.cursor)) return found;
+    }
+    return undefined;
+  }
+
+  private history(options: Parameters<RedisMqAdmin['range']>[1]): Promise<ListedMessage[]> {
+    if (!this.queue.stream) throw new HttpError(400, 'Only a stream has a history.');
+    return this.admin.range(this.queue.name, { ...options, codec });
+  }
 }

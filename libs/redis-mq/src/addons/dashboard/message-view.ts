@@ -1,12 +1,14 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
-import type { DeadLetter, QueuedMessage, StoredMessage } from '../../message/stored-message.js';
+import type { FoundMessage } from '../../admin/message-browser.js';
+import type { Job } from '../../queues/job/job.js';
+import type { StoredMessage } from '../../message/stored-message.js';
 import { readJson } from '../../message/json.js';
-import type { MessageView, PayloadView } from './protocol.js';
+import type { JobView, MessageView, PayloadView } from './protocol.js';
 
 /** A message from any of the admin's listings. */
-export type ListedMessage = StoredMessage & Partial<QueuedMessage> & Partial<DeadLetter>;
+export type ListedMessage = StoredMessage & Partial<FoundMessage>;
 
 const MOST_TEXT = 16_384;
 const MOST_BINARY = 512;
@@ -16,6 +18,8 @@ const MOST_HEADER_TEXT = 1_000;
 export function viewOf(message: ListedMessage): MessageView {
   return {
     id: message.id,
+    listing: message.state ?? 'history',
+    cursor: message.cursor,
     payload: payloadOf(bytesOf(message)),
     headers: Object.entries(message.headers)
       .slice(0, MOST_HEADERS)
@@ -25,7 +29,41 @@ export function viewOf(message: ListedMessage): MessageView {
     stack: message.stack && cut(message.stack, MOST_TEXT),
     dueAt: message.dueAt?.getTime(),
     failedAt: message.failedAt?.getTime(),
+    job: message.job && jobViewOf(message.job),
   };
+}
+
+function jobViewOf({ progress, result, key, priority, schedule, ...times }: Job): JobView {
+  const textOf = (value: unknown): string | undefined =>
+    value === undefined
+      ? undefined
+      : cut(Buffer.isBuffer(value) ? `<${value.length} bytes>` : JSON.stringify(value), MOST_TEXT);
+  return {
+    progress: textOf(progress),
+    fraction: fractionOf(progress),
+    result: textOf(result),
+    key,
+    priority,
+    schedule,
+    addedAt: times.addedAt.getTime(),
+    startedAt: times.startedAt?.getTime(),
+    endedAt: times.endedAt?.getTime(),
+  };
+}
+
+/** Reads a percentage, a fraction below 1, `{ percent }`, or a count beside a `total`. */
+export function fractionOf(progress: unknown): number | undefined {
+  const { percent = progress, total, ...rest } = Object(progress) as Record<string, unknown>;
+  const count = ['done', 'completed', 'current', 'processed', 'count', 'rows']
+    .map((name) => rest[name])
+    .find((each) => typeof each === 'number');
+  const fraction =
+    typeof percent === 'number'
+      ? percent < 1 && percent === progress
+        ? percent
+        : percent / 100
+      : Number(count) / Number(total);
+  return fraction >= 0 && fraction <= 1 ? fraction : undefined;
 }
 
 /** The stored bytes, never a decoded value, which could round a number. Fields become JSON. */

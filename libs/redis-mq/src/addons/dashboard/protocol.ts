@@ -1,12 +1,20 @@
 // The API between the server and the page. Everything goes to the dashboard's one URL, with
 // its arguments in the query, so that no prefix, proxy or body parser can come between them.
+import type { DeadLetterCause } from '../../admin/causes.js';
+import type { MessageState } from '../../admin/message-browser.js';
 import type { QueueReport } from '../../admin/overview.js';
-import type { DeadLetterCount } from '../../admin/redis-mq-admin.js';
+import type { DeadLetterCount, KeyBacklog } from '../../admin/redis-mq-admin.js';
+import type { Schedule } from '../../queues/schedule/schedule.js';
 
-export type { DeadLetterCount, QueueReport };
+export type { DeadLetterCount, KeyBacklog, QueueReport };
 
 /** What names a queue. */
 export type QueueName = Pick<QueueReport, 'kind' | 'name' | 'group'>;
+
+/** A stream that no group reads has nothing to pause, and no workers or dead letters. */
+export function isGroupless({ kind, group }: QueueName): boolean {
+  return kind === 'stream' && group === undefined;
+}
 
 /** The answer to `GET ?view=overview`. */
 export interface Overview {
@@ -17,9 +25,9 @@ export interface Overview {
 }
 
 /** The lists of messages that a queue has. Only a stream has a history. */
-export type Listing = 'waiting' | 'scheduled' | 'retrying' | 'dead' | 'history';
+export type Listing = MessageState | 'history';
 
-/** The answer to `GET ?view=messages`. */
+/** The answer to `GET ?view=messages&listing=`, with a `cursor` and `order=newest` if wanted. */
 export interface MessagePage {
   messages: MessageView[];
   /** The `cursor` of the following page, if there is one. */
@@ -28,9 +36,40 @@ export interface MessagePage {
   upTo?: string;
 }
 
+/** The answer to `GET ?view=search&text=`: one bounded part of a search, which `next` as the `cursor` continues. */
+export interface SearchPage extends MessagePage {
+  /** How many messages this part looked at. */
+  searched: number;
+}
+
+/** The answer to `GET ?view=message`, with a view's `listing`, `cursor`, `id` and `digest`. `view=payload` gives its bytes. */
+export interface OneMessage extends Pick<MessagePage, 'upTo'> {
+  message: MessageView;
+}
+
+/** The answer to `GET ?view=causes`. */
+export interface Causes extends DeadLetterCount {
+  causes: (Omit<DeadLetterCause, 'lastFailedAt'> & { lastFailedAt: number })[];
+}
+
+/** The answer to `GET ?view=schedules`, for one `job` or all, with a `cursor` if wanted. */
+export interface SchedulePage {
+  schedules: ScheduleView[];
+  next: string | undefined;
+}
+
+/** A schedule without its payload. Times are epoch milliseconds. */
+export interface ScheduleView extends Omit<Schedule, 'payload' | 'nextAt' | 'lastRun'> {
+  nextAt?: number;
+  lastRun?: { id: string; state: string; endedAt: number };
+}
+
 /** A message, cut to a size that a page can show. Times are epoch milliseconds. */
 export interface MessageView {
   id: string;
+  listing: Listing;
+  /** Where it is in its listing. */
+  cursor?: string;
   payload: PayloadView;
   headers: [name: string, value: string][];
   attempts?: number;
@@ -38,6 +77,22 @@ export interface MessageView {
   stack?: string;
   dueAt?: number;
   failedAt?: number;
+  job?: JobView;
+}
+
+/** What a job has beyond a message. */
+export interface JobView {
+  /** JSON, cut like a payload. */
+  progress?: string;
+  /** How far it has come from 0 to 1, where its progress says so. */
+  fraction?: number;
+  result?: string;
+  key?: string;
+  priority: number;
+  schedule?: string;
+  addedAt: number;
+  startedAt?: number;
+  endedAt?: number;
 }
 
 /** The start of a payload, as text or as hex digits. */
@@ -51,10 +106,23 @@ export interface PayloadView {
   digest: string;
 }
 
-/** What `POST ?action=` does. */
-export type Action = 'pause' | 'resume' | 'redrive' | 'purge';
+/**
+ * What `POST ?action=` does. `redrive` and `purge` take `id`s, a `cause` or `all=true`, and `upTo`. `cancel` takes a job's
+ * `id`. Those of a schedule take its id as `schedule`.
+ */
+export const ACTIONS = [
+  'pause',
+  'resume',
+  'redrive',
+  'purge',
+  'cancel',
+  'run-schedule',
+  'pause-schedule',
+  'resume-schedule',
+] as const;
+export type Action = (typeof ACTIONS)[number];
 
-/** The answer to an action: how many dead letters it cleared. */
+/** The answer to an action: how many dead letters it cleared, jobs it cancelled or jobs it added. */
 export interface ActionResult {
   count: number;
 }

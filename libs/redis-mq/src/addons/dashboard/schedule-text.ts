@@ -1,9 +1,7 @@
-import { UNITS } from './format.js';
+import { OVERDUE_AFTER } from '../../admin/verdict.js';
+import { UNITS } from '../../support/format.js';
 
 // How the dashboard and the CLI word a schedule.
-
-/** Any process that runs a job makes its occurrences well within this. */
-export const OVERDUE_AFTER = 5_000;
 
 export function timingText(timing: { cron?: string; timeZone?: string; every?: number }): string {
   const { cron, timeZone, every } = timing;

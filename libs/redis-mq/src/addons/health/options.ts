@@ -1,9 +1,8 @@
 import type { QueueReport } from '../../admin/overview.js';
 import { readTarget, type Target } from '../../admin/target.js';
-import { ConfigurationError } from '../../message/errors.js';
 import * as rule from '../../support/rules.js';
 
-/** A queue is unhealthy above any of these. */
+/** A queue is unhealthy above any of these, or while it is failing. With none, it is while it has any problem. */
 export interface QueueLimits {
   /** Messages that are due and that no worker has. */
   maxBacklog?: number;
@@ -47,7 +46,7 @@ export function readHealthOptions(options: unknown): { timeout: number; queues: 
   return { timeout, queues: queues.map((queue) => readQueue(owner, { ...queue })) };
 }
 
-/** One sentence for each limit that a queue is above. */
+/** One sentence for each reason that a queue is unhealthy. */
 export function breaches(report: QueueReport, limits: QueueLimits): string[] {
   const { name, group, backlog, oldestAge, dead } = report;
   const queue = group === undefined ? `"${name}"` : `The group "${group}" of "${name}"`;
@@ -56,9 +55,14 @@ export function breaches(report: QueueReport, limits: QueueLimits): string[] {
     ['maxAge', oldestAge ?? 0, `a message that has waited ${oldestAge} ms`],
     ['maxDead', dead, `${dead} dead`],
   ] as const;
+  const hasLimits = Object.keys(limits).length > 0;
+  const problems = report.verdict.concerns
+    .filter(({ level, check }) => level === 'problem' && (check === 'failures' || !hasLimits))
+    .map(({ message }) => `${queue}: ${message}`);
   return checks
     .filter(([limit, value]) => value > (limits[limit] ?? Infinity))
-    .map(([limit, , found]) => `${queue} has ${found}, and ${limit} is ${limits[limit]}`);
+    .map(([limit, , found]) => `${queue} has ${found}, and ${limit} is ${limits[limit]}`)
+    .concat(problems);
 }
 
 function readQueue(owner: string, queue: Record<string, unknown>): WatchedQueue {
@@ -66,6 +70,5 @@ function readQueue(owner: string, queue: Record<string, unknown>): WatchedQueue 
   const target = { stream, group, list, delayed, job } as Target;
   const { name } = readTarget(target);
   const limits = rule.readOptions(`${owner}, for "${name}"`, rest, limitRules);
-  if (Object.keys(limits).length > 0) return { target, limits };
-  throw new ConfigurationError(`${owner}: give "${name}" a maxBacklog, maxAge or maxDead.`);
+  return { target, limits };
 }

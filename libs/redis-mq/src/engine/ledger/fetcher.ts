@@ -42,6 +42,8 @@ export interface Fetcher {
   readonly startsMessages?: boolean;
   /** Set where a message can come that ends no wait. It is looked for this often. */
   readonly pollInterval?: number;
+  /** Where a handler can choose in which order it reads: its choice, for the admin to follow. */
+  readonly order?: string;
   /** The most that a worker should hold, where it can choose. */
   readonly mostHeld?: number;
   /** What shows, while the worker rests, that its last fetch would still find nothing. */

@@ -1,4 +1,3 @@
-import type { Content } from '../../message/message.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import type { QueueStats } from './queue.js';
@@ -31,18 +30,13 @@ export interface LedgerReport extends QueueStats {
   workers: WorkerInfo[];
   totals: QueueTotals;
   throughput: number;
-}
-
-/** The states that can be looked into. Dead letters have their own call. */
-export type PeekState = 'waiting' | 'scheduled' | 'retrying';
-
-/** A message that was looked at and left in place. */
-export interface Peeked {
-  id: string;
-  content: Content;
-  dueAt: Date | undefined;
-  attempts: number;
-  error: string | undefined;
+  failureRate: number;
+  /** Runs of late, which fade. */
+  recent: { failed: number; succeeded: number; failedInARow: number };
+  /** Of the delayed sends, those that are due. */
+  dueSends: number;
+  hasOtherReaders: boolean;
+  lastHandler: string | undefined;
 }
 
 type Counts = [
@@ -59,9 +53,15 @@ type ReportReply = [
   since: number,
   state: Buffer[],
   workers: Buffer[],
+  more: [
+    failed: number,
+    succeeded: number,
+    failedInARow: number,
+    dueSends: number,
+    otherReaders: number,
+  ],
   facts?: Buffer,
 ];
-type PeekRow = [token: Buffer, message: Content, dueAt: Buffer, record: Buffer];
 
 /** Even at rest a worker renews its lease every four seconds; one this silent is not working, whatever its lease. */
 const LIVE_WITHIN = 5_000;
@@ -82,6 +82,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     since,
     fields,
     heartbeats,
+    [failed, succeeded, failedInARow, dueSends, otherReaders],
     facts,
   ] = reply;
   const waiting =
@@ -103,44 +104,12 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     workers,
     totals,
     throughput,
+    failureRate: rateOf(Number(state.get('failed') ?? 0), state.get('failedSamples'), now),
+    recent: { failed, succeeded, failedInARow },
+    dueSends,
+    hasOtherReaders: otherReaders > 0,
+    lastHandler: state.get('handler'),
   };
-}
-
-/** @param own An argument for the structure's Lua. */
-export async function peek(
-  ledger: Ledger,
-  state: PeekState,
-  offset: number,
-  limit: number,
-  own: string,
-): Promise<Peeked[]> {
-  let rows: PeekRow[];
-  let bookmark: Buffer | string | undefined = '';
-  do
-    [rows, bookmark] = await ledger.run<[PeekRow[], Buffer?]>(lua.peek, [
-      state,
-      offset,
-      limit,
-      own,
-      bookmark,
-    ]);
-  while (bookmark);
-  const { contentOfScheduled } = ledger.queue.kind;
-  return rows.map(([token, message, dueAt, record]) => {
-    const {
-      attempts = 0,
-      excused = 0,
-      error,
-    } = JSON.parse(record.toString()) as Partial<Peeked & { excused: number }>;
-    const isCommand = state === 'scheduled' && contentOfScheduled !== undefined;
-    return {
-      id: ledger.idOf(token.toString()),
-      content: isCommand ? contentOfScheduled(message as Buffer) : ledger.contentOf(message),
-      dueAt: dueAt.length > 0 ? new Date(Number(dueAt)) : undefined,
-      attempts: attempts - excused,
-      error,
-    };
-  });
 }
 
 /** From two samples of a counter, as lua/heartbeat.lua takes them. Workers at rest take none. */

@@ -17,6 +17,8 @@ export interface Structure extends Layout {
   readonly telltaleKeys?: readonly string[];
   /** The codes of the errors by which Redis says that what the fetcher prepared is gone. */
   readonly goneCodes?: readonly string[];
+  /** Where it differs: the segments that hold each state, in the order in which they run. Its Lua reads them. */
+  readonly segments?: Readonly<Record<string, readonly string[]>>;
   groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
   /** The id that users see for a token. Default: the token. */
   idOf?(token: string): string;

@@ -92,6 +92,7 @@ export class Registration {
     return JSON.stringify({
       ...this.heartbeat,
       type: kind.redisType,
+      order: this.fetcher.order,
       channel: this.presence?.channel,
     });
   }

@@ -22,6 +22,7 @@ type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer, firstSco
 const delayedSet: Structure = {
   redisType: 'zset',
   parts: { structure, inspector, target },
+  segments: { waiting: ['ready', 'due 1', 'due 2'], scheduled: ['later 1', 'later 2'] },
   idOf: idInToken,
   deadNames,
 };

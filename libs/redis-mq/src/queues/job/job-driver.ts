@@ -26,6 +26,7 @@ const jobStructure: Structure = {
   redisType: 'hash',
   parts: { structure, inspector, target },
   telltaleKeys: ['waiting', 'facts', 'recurrences'],
+  segments: { completed: ['completed'], cancelled: ['cancelled'], expired: ['expired'] },
   idOf: idInToken,
   deadNames,
 };

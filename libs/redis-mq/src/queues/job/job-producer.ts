@@ -7,10 +7,8 @@ import {
   timingRules,
 } from '../../engine/producer/send-options.js';
 import type { Sender } from '../../engine/producer/sender.js';
-import { decodeOrRaw } from '../../message/codec.js';
 import { type Contract, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
-import { open } from '../../message/wire.js';
 import type { Clock } from '../../support/clock.js';
 import { onAbort } from '../../support/on-abort.js';
 import * as rule from '../../support/rules.js';
@@ -24,6 +22,7 @@ import {
   JOB_STATES,
   type JobState,
   type JobStore,
+  presentJob,
   type StoredJob,
 } from './job.js';
 
@@ -146,7 +145,7 @@ export class JobProducer {
   ): Promise<Job<Payload, Result> | undefined> {
     const [contract, checked] = identify(job, id);
     const stored = await this.store.get(contract.name, checked);
-    return stored && present(contract, stored);
+    return stored && presentJob(contract.codec, stored);
   }
 
   /** A page of the jobs in one state. Those that have ended come newest first. */
@@ -159,7 +158,10 @@ export class JobProducer {
     const { state, limit = 100, cursor } = rule.readOptions(owner, options ?? {}, listRules);
     rule.readValue(owner, 'state', state, stateRule);
     const page = await this.store.list(contract.name, state, limit, cursor);
-    return { jobs: page.jobs.map((stored) => present(contract, stored)), cursor: page.cursor };
+    return {
+      jobs: page.jobs.map((stored) => presentJob(contract.codec, stored)),
+      cursor: page.cursor,
+    };
   }
 
   /**
@@ -192,7 +194,7 @@ export class JobProducer {
     if (ended.whyNoResult)
       throw new Error(`The result of "${name}" cannot be read. ${ended.whyNoResult}.`);
     if (ended.state === 'completed') return decodeValue(ended.result) as Result;
-    throw new JobFailedError(name, present(contract, ended));
+    throw new JobFailedError(name, presentJob(contract.codec, ended));
   }
 
   /**
@@ -216,7 +218,7 @@ export class JobProducer {
       }),
     ).pipe(
       distinctUntilChanged((a, b) => CHANGING.every((field) => a[field] === b[field])),
-      map((stored) => present(contract, stored)),
+      map((stored) => presentJob(contract.codec, stored)),
     );
   }
 
@@ -247,25 +249,4 @@ function planOf(
 function identify(job: unknown, id: unknown): [Contract, string] {
   const contract = toContract('job', job);
   return [contract, rule.readValue(`A job of "${contract.name}"`, 'id', id, labelRule)];
-}
-
-function present<Payload, Result>({ codec }: Contract, stored: StoredJob): Job<Payload, Result> {
-  const dateOf = (time: number | undefined): Date | undefined =>
-    time === undefined ? undefined : new Date(time);
-  return {
-    id: stored.id,
-    state: stored.state,
-    payload: decodeOrRaw(open(stored.content).body, codec) as Payload,
-    progress: decodeValue(stored.progress),
-    result: decodeValue(stored.result) as Result | undefined,
-    error: stored.error,
-    attempts: stored.attempts,
-    key: stored.key,
-    priority: stored.priority ?? 0,
-    schedule: stored.occurrence?.schedule,
-    addedAt: new Date(stored.addedAt),
-    dueAt: dateOf(stored.dueAt),
-    startedAt: dateOf(stored.startedAt),
-    endedAt: dateOf(stored.endedAt),
-  };
 }

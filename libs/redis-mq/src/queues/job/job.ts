@@ -1,4 +1,7 @@
+import { type CodecOption, decodeOrRaw } from '../../message/codec.js';
 import type { Content } from '../../message/message.js';
+import { open } from '../../message/wire.js';
+import { decodeValue } from './job-value.js';
 
 export const JOB_STATES = [
   'scheduled',
@@ -97,4 +100,28 @@ export interface JobStore {
 
 export function hasEnded({ endedAt }: { endedAt?: unknown }): boolean {
   return endedAt !== undefined;
+}
+
+export function presentJob<Payload, Result>(
+  codec: CodecOption | undefined,
+  stored: StoredJob,
+): Job<Payload, Result> {
+  const dateOf = (time: number | undefined): Date | undefined =>
+    time === undefined ? undefined : new Date(time);
+  return {
+    id: stored.id,
+    state: stored.state,
+    payload: decodeOrRaw(open(stored.content).body, codec) as Payload,
+    progress: decodeValue(stored.progress),
+    result: decodeValue(stored.result) as Result | undefined,
+    error: stored.error,
+    attempts: stored.attempts,
+    key: stored.key,
+    priority: stored.priority ?? 0,
+    schedule: stored.occurrence?.schedule,
+    addedAt: new Date(stored.addedAt),
+    dueAt: dateOf(stored.dueAt),
+    startedAt: dateOf(stored.startedAt),
+    endedAt: dateOf(stored.endedAt),
+  };
 }

@@ -1,12 +1,18 @@
 import type { Services } from '../../engine/driver.js';
+import { cursorOf, placeOf, readPage, type Walk } from '../../engine/ledger/browse.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
-import { ConfigurationError } from '../../message/errors.js';
-import { readJson } from '../../message/json.js';
+import { browse } from '../../engine/ledger/lua.generated.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { runConfirmed } from './confirmed-run.js';
 import { JobWatcher } from './job-watcher.js';
-import type { JobObserver, JobState, JobStore, StoredJob } from './job.js';
+import {
+  JOB_STATES,
+  type JobObserver,
+  type JobState,
+  type JobStore,
+  type StoredJob,
+} from './job.js';
 import * as lua from './lua.generated.js';
 import { readSnapshot, type Snapshot } from './snapshot.js';
 
@@ -34,12 +40,17 @@ export class RedisJobStore implements JobStore {
     limit: number,
     cursor: string | undefined,
   ): ReturnType<JobStore['list']> {
-    const args = [state, limit, ...(cursor ? readCursor(name, state, cursor) : ['', ''])];
-    const [page, last] = await this.run<[Snapshot[], Buffer[]?]>('Listing', name, lua.list, args);
+    const complaint = `Listing "${name}": "cursor" is not from a page of ${state} jobs.`;
+    const how: Walk = {
+      state,
+      from: cursor === undefined ? undefined : placeOf(cursor, [state], complaint),
+      isReverse: JOB_STATES.indexOf(state) >= JOB_STATES.indexOf('completed'),
+      run: (_, args) => this.run('Listing', name, browse, args),
+    };
+    const { rows, next } = await readPage([this.ledgerOf(name)], how, limit);
     return {
-      jobs: page.map((snapshot) => readSnapshot(snapshot)),
-      cursor:
-        last && Buffer.from(JSON.stringify([state, ...last.map(String)])).toString('base64url'),
+      jobs: rows.map(({ details, content }) => readSnapshot(details as Snapshot, content)),
+      cursor: next && cursorOf(next),
     };
   }
 
@@ -96,13 +107,4 @@ export class RedisJobStore implements JobStore {
       isRepeatable: script !== lua.cancel,
     });
   }
-}
-
-function readCursor(name: string, state: JobState, cursor: string): string[] {
-  const parts = readJson(Buffer.from(cursor, 'base64url').toString());
-  const [itsState, score, member] = Array.isArray(parts) ? (parts as unknown[]) : [];
-  const scores = state === 'waiting' ? /^(0|line)$/ : /^\d+(\.\d+)?$/;
-  if (itsState === state && scores.test(String(score)) && typeof member === 'string')
-    return [String(score), member];
-  throw new ConfigurationError(`Listing "${name}": "cursor" is not from a page of ${state} jobs.`);
 }

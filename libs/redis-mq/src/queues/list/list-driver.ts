@@ -58,5 +58,5 @@ export function listFetcher(
     if (!hasMore) result.wait ??= wait;
     return result;
   }
-  return { ledger, fetch };
+  return { ledger, fetch, order: popFrom };
 }

@@ -27,6 +27,7 @@ const stream: Structure = {
   redisType: 'stream',
   parts: { structure, inspector, target },
   sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'],
+  segments: { waiting: ['ready', 'lanes', 'unread'], handled: ['handled'] },
   goneCodes: ['NOGROUP'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
   contentOf: unpack,

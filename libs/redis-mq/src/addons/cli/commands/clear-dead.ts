@@ -1,4 +1,4 @@
-import { formatNumber, plural } from '../../dashboard/format.js';
+import { formatNumber, plural } from '../../../support/format.js';
 import { type Command, command } from '../command.js';
 import { errorOption, idsWith } from '../dead-letters.js';
 import { Failure, UsageError } from '../failure.js';

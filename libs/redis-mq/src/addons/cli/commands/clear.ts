@@ -1,4 +1,4 @@
-import { formatNumber, plural } from '../../dashboard/format.js';
+import { formatNumber, plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';

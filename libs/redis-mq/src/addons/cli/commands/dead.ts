@@ -1,5 +1,5 @@
 import type { DeadLetter } from '../../../message/stored-message.js';
-import { plural } from '../../dashboard/format.js';
+import { plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { errorOption, search } from '../dead-letters.js';
 import { Failure } from '../failure.js';

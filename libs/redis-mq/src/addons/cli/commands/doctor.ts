@@ -1,4 +1,4 @@
-import { plural } from '../../dashboard/format.js';
+import { plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { checkQueues } from '../doctor/queue-checks.js';
 import { checkServers } from '../doctor/server-checks.js';

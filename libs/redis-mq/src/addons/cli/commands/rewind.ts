@@ -1,7 +1,7 @@
 import type { GroupTarget } from '../../../admin/target.js';
 import { splitId } from '../../../queues/stream/partitioning.js';
 import type { StreamPosition } from '../../../queues/stream/terms.js';
-import { formatNumber } from '../../dashboard/format.js';
+import { formatNumber } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { Failure, UsageError } from '../failure.js';

@@ -1,6 +1,6 @@
 import type { ScheduleTarget } from '../../../admin/target.js';
 import type { Schedule } from '../../../queues/schedule/schedule.js';
-import { formatDuration } from '../../dashboard/format.js';
+import { formatDuration } from '../../../support/format.js';
 import { lastRunText, scheduleState, timingText } from '../../dashboard/schedule-text.js';
 import { type Command, command, type CommandGroup, type Context } from '../command.js';
 import { Failure } from '../failure.js';

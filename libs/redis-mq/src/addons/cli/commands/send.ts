@@ -7,7 +7,7 @@ import type { Runtime } from '../../../broker/runtime.js';
 import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
 import { defineStream } from '../../../queues/stream/stream-options.js';
 import { StreamProducer } from '../../../queues/stream/stream-producer.js';
-import { formatNumber, plural } from '../../dashboard/format.js';
+import { formatNumber, plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { UsageError } from '../failure.js';
 import { KIND_HELP, kindText, locate } from '../locate.js';

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { QueueReport } from '../../../admin/overview.js';
 import { targetOf } from '../../../admin/target.js';
-import { stateOf } from '../../dashboard/queue-state.js';
 import { toError } from '../../../message/errors.js';
 import { isTransient } from '../../../redis/errors.js';
-import { formatDuration, formatNumber, plural } from '../../dashboard/format.js';
+import { formatDuration, formatNumber, plural } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { command, type Context } from '../command.js';
 import { UsageError } from '../failure.js';
@@ -31,7 +30,8 @@ const COLUMNS: Column<QueueReport>[] = [
   { title: 'DEAD', cell: (queue) => queue.dead },
   { title: 'WORKERS', cell: (queue) => queue.workers.length },
   { title: 'DONE/S', cell: (queue) => queue.throughput },
-  { title: 'STATE', cell: stateOf },
+  { title: 'FAILED/S', cell: (queue) => queue.failureRate },
+  { title: 'STATE', cell: ({ verdict }) => verdict.state },
 ];
 
 export const stats = command({
@@ -51,7 +51,16 @@ export const stats = command({
     const lines = (queues: QueueReport[]): string[] => {
       if (queues.length === 0) return [`No queues. ${prefixHint(client)}`];
       const details = name === undefined ? [] : queues.flatMap(detailsOf);
-      return [...table(queues, COLUMNS, terminal.width), ...details];
+      const concerns = queues.flatMap((queue) =>
+        queue.verdict.concerns.map(
+          ({ level, message }) => `${level.padEnd(9)}${labelOf(queue)}: ${message}`,
+        ),
+      );
+      return [
+        ...table(queues, COLUMNS, terminal.width),
+        ...(concerns.length > 0 ? ['', ...concerns] : []),
+        ...details,
+      ];
     };
     if (watch) return keepWatching(context, interval ?? 2_000, read, lines);
     refuse({ interval }, 'needs --watch');

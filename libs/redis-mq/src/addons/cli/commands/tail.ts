@@ -8,7 +8,7 @@ import type { RedisMqEvent } from '../../../message/events.js';
 import { channelMode, patternMode } from '../../../queues/pubsub/channel-options.js';
 import { partitionsOf } from '../../../queues/stream/partitioning.js';
 import { observerMode } from '../../../queues/stream/stream-options.js';
-import { plural } from '../../dashboard/format.js';
+import { plural } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';

@@ -27,14 +27,18 @@ elseif channel == '' then
 end
 redis.call('HSET', keys.workers, caller.worker, cjson.encode(own))
 
--- Two readings of the handled count, five seconds apart, from which the admin gives a rate.
-local paused, samples, handled = unpack(redis.call('HMGET', keys.state, 'paused', 'samples', 'handled'))
-local newer, takenAt = string.match(samples or '', ' ((%d+) %d+)$')
-if not newer or now - takenAt > 5000 then
-  local sample = clock.digits(now) .. ' ' .. (handled or 0)
-  local older = newer and now - takenAt < 10000 and newer or sample
-  redis.call('HSET', keys.state, 'samples', older .. ' ' .. sample)
+-- Two readings of each count, five seconds apart, from which the admin gives a rate.
+local state = redis.call('HMGET', keys.state, 'paused', 'samples', 'handled', 'failedSamples', 'failed')
+local function sample(field, samples, count)
+  local newer, takenAt = string.match(samples or '', ' ((%d+) %d+)$')
+  if not newer or now - takenAt > 5000 then
+    local reading = clock.digits(now) .. ' ' .. (count or 0)
+    redis.call('HSET', keys.state, field, (newer and now - takenAt < 10000 and newer or reading) .. ' ' .. reading)
+  end
 end
+local paused = state[1]
+sample('samples', state[2], state[3])
+sample('failedSamples', state[4], state[5])
 
 local suspects = {}
 for name, json in pairs(workers) do

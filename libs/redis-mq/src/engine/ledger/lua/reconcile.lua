@@ -18,6 +18,9 @@ if ARGV[3] ~= '' then
   heartbeat.channel = liveness.isPresent(heartbeat.channel) and heartbeat.channel or nil
   redis.call('HSET', keys.workers, caller.worker, cjson.encode(heartbeat))
   redis.call('HSET', keys.state, 'handler', heartbeat.handler, 'type', heartbeat.type)
+  if heartbeat.order then
+    redis.call('HSET', keys.state, 'order', heartbeat.order)
+  end
   redis.call('HSETNX', keys.state, 'epoch', clock.digits(clock.micros))
   updateExpiry()
 end

@@ -1,13 +1,18 @@
 #!lua flags=no-writes
 -- Counts and describes a queue.
 -- Gives Redis's time; waiting, active, retrying, dead; how many of the waiting are not yet due; delayed
---   sends; since when the oldest has waited or -1; the state and workers hashes; and, if some waiting
---   messages must be counted in steps, the facts to do that with.
+--   sends; since when the oldest has waited or -1; the state and workers hashes; the recent failures,
+--   successes and failures in a row, the delayed sends that are due, and the readers that have no heartbeat; and, if
+--   some waiting messages must be counted in steps, the facts to do that with.
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local failures = require('failures')
 local structure = require('$structure')
 local inspector = require('$inspector')
+
+-- Failures in a row are news for this long.
+local STREAK_LIFETIME = 15 * 60 * 1000
 
 local own, now = inspector.report(), clock.now
 local since = own.since
@@ -16,6 +21,12 @@ if ready[1] then
   local readySince = tonumber(ready[2]) > 0 and tonumber(ready[2]) or structure.timeOf(ready[1])
   since = math.min(since or readySince, readySince)
 end
+
+local dueSends = structure.schedule and redis.call('ZCOUNT', structure.schedule, '-inf', now) or 0
+if dueSends > 0 then
+  since = math.min(since or now, redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2])
+end
+local failed, succeeded, inARow, age = failures.read()
 
 return {
   now,
@@ -28,5 +39,6 @@ return {
   since and math.min(since, now) or -1,
   redis.call('HGETALL', keys.state),
   redis.call('HGETALL', keys.workers),
+  { failed + 0.5, succeeded + 0.5, age < STREAK_LIFETIME and inARow or 0, dueSends, own.otherReaders or 0 },
   own.facts,
 }

@@ -18,6 +18,7 @@ local stacks = require('stacks')
 local structure = require('$structure')
 
 local CODES = { [true] = 1, superseded = 2, cancelled = 3 }
+local FAILURES = { retry = true, ['dead-letter'] = true, ['dead-letter-unheld'] = true }
 local worker = caller.worker
 
 -- Messages that were fetched before Redis filled still fail, so what they store must be small.
@@ -138,13 +139,14 @@ local verbs = ARGV[4] and {
   ['end-isolation'] = { setIsolated, nil },
   progress = { progress },
 }
-local codes = { 0 }
+local codes, failed = { 0 }, 0
 
 local function apply(isProgress)
   for at = 4, #ARGV, 6 do
     if (ARGV[at] == 'progress') == isProgress then
       local verb = verbs[ARGV[at]]
       codes[(at + 8) / 6] = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))] or 0
+      failed = failed + (FAILURES[ARGV[at]] and codes[(at + 8) / 6] == 1 and 1 or 0)
     end
   end
 end
@@ -154,5 +156,8 @@ caller.assertRegistered()
 apply(true)
 acknowledge(unpack(cjson.decode(ARGV[3])))
 apply(false)
+if failed > 0 then
+  require('failures').add(failed)
+end
 codes[1] = clock.dueIn(keys.due)
 return codes

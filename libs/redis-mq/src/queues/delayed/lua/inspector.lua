@@ -1,29 +1,11 @@
 -- A delayed set as the admin sees it.
 
 local keys = require('keys')
-local budget = require('redis/budget')
 local clock = require('redis/clock')
 local dropScheduled = require('engine/producer/drop-scheduled')
 local scores = require('scores')
 
 local inspector = {}
-
-local function showRanges(ranges, offset, limit, show)
-  for _, range in ipairs(ranges) do
-    local at = offset
-    limit = limit - budget.inSteps(limit, function(step)
-      local page = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', at, step, 'WITHSCORES')
-      for i = 1, #page, 2 do
-        local payload = redis.call('HGET', keys.payloads, page[i])
-        budget.spend(payload or page[i])
-        show(payload and ' ' .. page[i] or '', payload or page[i], clock.digits(scores.toMillis(page[i + 1])))
-      end
-      at = at + step
-      return #page / 2
-    end)
-    offset = math.max(offset - redis.call('ZCOUNT', keys.queue, range[1], range[2]), 0)
-  end
-end
 
 function inspector.report()
   local first, later = scores.first(), scores.later
@@ -34,12 +16,18 @@ function inspector.report()
   }
 end
 
-function inspector.peek(offset, limit, show)
-  showRanges(scores.due, offset, limit, show)
-end
-
-function inspector.peekScheduled(offset, limit, show)
-  showRanges(scores.later, offset, limit, show)
+-- Its own segments are 'due' and 'later', each with 1 for scores in seconds or 2 for those in milliseconds.
+function inspector.browse(segment, page, usual)
+  if usual then
+    return usual()
+  end
+  local min, max = unpack(scores[string.match(segment, '%a+')][tonumber(string.match(segment, '%d'))])
+  return page.byScore(keys.queue, min, max, function(member, score, position)
+    local payload = redis.call('HGET', keys.payloads, member)
+    page.add(payload and ' ' .. member or '', function()
+      return payload or member
+    end, score, position, clock.digits(scores.toMillis(score)))
+  end)
 end
 
 function inspector.clear(count)
@@ -47,7 +35,7 @@ function inspector.clear(count)
 end
 
 function inspector.remove()
-  redis.call('UNLINK', keys.queue, keys.payloads, keys.taken, keys.buried, keys.bell)
+  redis.call('UNLINK', keys.queue, keys.payloads, keys.taken, keys.buried)
 end
 
 return inspector

@@ -4,16 +4,15 @@ local keys = require('keys')
 local bell = require('redis/bell')
 local budget = require('redis/budget')
 local facts = require('facts')
+local history = require('history')
 local lines = require('lines')
 local states = require('states')
 local timers = require('timers')
 
 local inspector = {}
 
-local function showJob(token, dueAt, show)
-  local payload = not budget.isSpent() and redis.call('HGET', keys.queue, token)
-  budget.spend(payload or '')
-  show(token, payload, dueAt)
+local function payloadOf(token)
+  return redis.call('HGET', keys.queue, token)
 end
 
 function inspector.report()
@@ -23,17 +22,30 @@ function inspector.report()
   return { waiting = redis.call('ZCARD', keys.waiting) + scheduled, notYetDue = scheduled, since = lines.since() }
 end
 
-function inspector.peek(offset, limit, show)
-  for _, member in ipairs(limit > 0 and redis.call('ZRANGE', keys.waiting, offset, offset + limit - 1) or {}) do
-    showJob(lines.tokenOf(member), nil, show)
+-- The details of a job are its snapshot, without the payload.
+function inspector.browse(segment, page, usual)
+  require('refresh')()
+  local set = segment == 'unread' and keys.waiting or segment == 'scheduled' and keys.schedule or history.sets[segment]
+  local reached
+  if set then
+    reached = page.byScore(set, '-inf', '+inf', function(member, score, position)
+      local isInLine = set == keys.waiting
+      page.add(isInLine and lines.tokenOf(member) or member, payloadOf, score, position, not isInLine and score, true)
+    end)
+  else
+    reached = usual()
   end
-end
-
-function inspector.peekScheduled(offset, limit, show)
-  local page = redis.call('ZRANGE', keys.schedule, offset, offset + limit - 1, 'WITHSCORES')
-  for i = 1, #page, 2 do
-    showJob(page[i], page[i + 1], show)
+  local snapshot = require('snapshot')
+  budget.renew()
+  for at, row in ipairs(page.hasBodies and page.rows or {}) do
+    row[7] = snapshot(row[1], facts.read(row[1]), false)
+    -- Results can be large too.
+    if budget.isSpent() and page.rows[at + 1] then
+      page.rows = { unpack(page.rows, 1, at) }
+      return { row[5], row[6] }
+    end
   end
+  return reached
 end
 
 function inspector.clear(count)

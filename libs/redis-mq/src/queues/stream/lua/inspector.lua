@@ -1,7 +1,6 @@
 -- A consumer group as the admin sees it. With no such group, the whole stream is waiting.
 
 local keys = require('keys')
-local budget = require('redis/budget')
 local toMap = require('redis/to-map')
 local ledger = require('engine/ledger/ledger')
 local group = require('group')
@@ -44,40 +43,14 @@ function inspector.report()
   local oldest = behind > 0 and group.pending('-', '+', 1, group.LEDGER_CONSUMER)[1]
     or redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', 1)[1]
   local count, facts = unread()
-  return { waiting = behind + count, active = active, since = oldest and structure.timeOf(oldest[1]), facts = facts }
+  local since = oldest and structure.timeOf(oldest[1])
+  local otherReaders = own and own.consumers or redis.call('HLEN', keys.readers)
+  return { waiting = behind + count, active = active, since = since, facts = facts, otherReaders = otherReaders }
 end
 
--- Shows what waits in lanes behind their heads, as far as the first 20,000 entries in the ledger go.
-local function peekLanes(offset, limit, show)
-  local heads, passed = {}, 0
-  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
-    heads[string.match(field, '%S+$')] = true
-  end
-  for _, token in ipairs(group.pendingIds('-', '+', 20000, group.LEDGER_CONSUMER)) do
-    if passed < offset + limit and not heads[token] and not redis.call('ZSCORE', keys.due, token) then
-      passed = passed + 1
-      local message = passed > offset and not budget.isSpent() and structure.read(token)
-      budget.spend(message or '')
-      show(token, message)
-    end
-  end
-end
-
--- Redis has to walk a stream to an offset. A bookmark is the last id passed, and how many are left to pass.
-function inspector.peek(offset, limit, show, _, bookmark)
-  if offset < behind then
-    peekLanes(offset, limit, show)
-  end
-  local after, left = string.match(bookmark, '(%S+) (%d+)')
-  after, left = after or cursor, tonumber(left or math.max(offset - behind, 0))
-  if left > 0 then
-    local passed, _, _, hasMore = stream.read('(' .. after, '+', left)
-    return hasMore and passed[#passed] .. ' ' .. left - #passed or nil
-  end
-  local ids, fields = stream.read('(' .. after, '+', limit - math.max(behind - offset, 0))
-  for i, id in ipairs(ids) do
-    show(id, type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] })
-  end
+function inspector.browse(segment, page, usual)
+  local read = require('segments')[segment]
+  return (read or usual)(page, cursor)
 end
 
 -- The group skips its entries, which stay for other groups.

@@ -1,0 +1,133 @@
+import { formatDuration, formatNumber, plural } from '../support/format.js';
+import type { QueueFacts } from './queue-facts.js';
+
+/** What a queue is doing, in a word. */
+export type QueueState =
+  | 'wrong type'
+  | 'no group'
+  | 'paused'
+  | 'no workers'
+  | 'failing'
+  | 'stalled'
+  | 'retrying'
+  | 'behind'
+  | 'working'
+  | 'idle';
+
+/** One thing that needs attention. A `problem` loses or holds up messages. */
+export interface Concern {
+  level: 'warning' | 'problem';
+  check: 'progress' | 'failures' | 'schedule' | 'dead';
+  message: string;
+  advice?: string;
+}
+
+/** How a queue is doing, by the one rule of the dashboard, the command line and health checks. */
+export interface Verdict {
+  state: QueueState;
+  /** That of the worst concern. */
+  level: 'ok' | Concern['level'];
+  /** Worst first. */
+  concerns: Concern[];
+}
+
+/** Any process that runs a job makes its occurrences well within this. */
+export const OVERDUE_AFTER = 5_000;
+const BEHIND_AFTER = 60_000;
+const FAILING_SHARE = 0.25;
+
+type Progress = [QueueState, level?: Concern['level'], message?: string, advice?: string];
+
+/** @param stuckAfter Milliseconds that a message may wait before its queue counts as held up. */
+export function verdictOf(queue: QueueFacts, stuckAfter: number = 300_000): Verdict {
+  const { failureShare, schedules, dead, workers, paused } = queue;
+  const [state, level, message, advice] = progressOf(queue, stuckAfter);
+  const isFailing = failureShare >= FAILING_SHARE && workers.length > 0 && !paused;
+  const concerns: Concern[] = [];
+  if (isFailing) {
+    const share = failureShare === 1 ? 'All' : `${Math.floor(failureShare * 100)}%`;
+    const retrying = queue.retrying > 0 ? `; ${formatNumber(queue.retrying)} retrying` : '';
+    concerns.push({
+      level: 'problem',
+      check: 'failures',
+      message: `${share} of its recent runs failed${retrying}.`,
+      advice: 'redis-mq peek --state retrying and redis-mq dead causes show why.',
+    });
+  }
+  if (level && !(isFailing && level === 'warning'))
+    concerns.push({ level, check: 'progress', message: message!, advice });
+  if (schedules && schedules.overdueBy > OVERDUE_AFTER) {
+    concerns.push({
+      level: 'problem',
+      check: 'schedule',
+      message: `A schedule is overdue by ${formatDuration(schedules.overdueBy)}.`,
+      advice:
+        workers.length > 0
+          ? 'No worker declares it any more, or Redis is full. redis-mq schedule list shows which.'
+          : 'Start the app that runs it. If it is retired, redis-mq schedule remove deletes it.',
+    });
+  }
+  if (dead > 0)
+    concerns.push({
+      level: 'warning',
+      check: 'dead',
+      message: `${plural(dead, 'dead letter')}.`,
+      advice: 'redis-mq dead causes shows why.',
+    });
+  concerns.sort((a, b) => a.level.localeCompare(b.level));
+  return { state: isFailing ? 'failing' : state, level: concerns[0]?.level ?? 'ok', concerns };
+}
+
+function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
+  const { kind, backlog, oldestAge, active, retrying, throughput } = queue;
+  const age = oldestAge ?? 0;
+  const waiting = `${formatNumber(backlog)} waiting${oldestAge === null ? '' : `, the oldest for ${formatDuration(age)}`}`;
+  if (queue.fault) return ['wrong type', 'problem', queue.fault];
+  if (kind === 'stream' && queue.group === undefined) {
+    if (backlog === 0 || queue.hasOtherReaders) return ['no group'];
+    return [
+      'no group',
+      'warning',
+      `No group reads it: ${waiting}.`,
+      'Start whatever should read it.',
+    ];
+  }
+  if (queue.paused)
+    return ['paused', 'warning', `Paused, with ${waiting}.`, 'redis-mq resume ends the pause.'];
+  if (queue.workers.length === 0) return withoutWorkers(queue, waiting, age > stuckAfter);
+
+  const isBehind = age > Math.min(BEHIND_AFTER, stuckAfter);
+  if (throughput > 0) {
+    if (!isBehind) return ['working'];
+    return [
+      'behind',
+      'warning',
+      `Behind: ${waiting}, at ${formatNumber(throughput)} a second.`,
+      'Add workers or concurrency.',
+    ];
+  }
+  // A list's items carry no time, so a hung handler cannot be told from a slow one.
+  const isStalled = isBehind || (kind === 'list' && backlog > 0);
+  if (!isStalled && retrying === 0) return [backlog + active > 0 ? 'working' : 'idle'];
+  return [
+    isStalled ? 'stalled' : 'retrying',
+    age > stuckAfter ? 'problem' : 'warning',
+    `Its workers are alive, but nothing has succeeded for some seconds: ${waiting}${retrying > 0 ? `; ${formatNumber(retrying)} retrying` : ''}.`,
+    'Handlers hang or fail. See peek --state retrying, and give them a timeout.',
+  ];
+}
+
+function withoutWorkers(queue: QueueFacts, waiting: string, isLate: boolean): Progress {
+  const { kind, backlog, active, retrying, lastHandler } = queue;
+  const note = kind === 'stream' ? ' Until then, the stream keeps all that it has not read.' : '';
+  if (backlog + active + retrying === 0) return ['no workers'];
+  if (lastHandler !== undefined) {
+    const message = `No live worker: ${waiting}; ${formatNumber(active + retrying)} unfinished.`;
+    return ['no workers', 'problem', message, `Start the app that runs ${lastHandler}.${note}`];
+  }
+  // Another program sends no heartbeat, so only time can tell whether it is reading.
+  const advice = `Start whatever should read it.${note}`;
+  if (isLate) return ['no workers', 'problem', `Nothing keeps up with it: ${waiting}.`, advice];
+  if (backlog === 0 || queue.hasOtherReaders) return ['no workers'];
+  return ['no workers', 'warning', `No handler has ever read it: ${waiting}.`, advice];
+}

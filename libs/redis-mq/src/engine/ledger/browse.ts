@@ -1,0 +1,234 @@
+import { ConfigurationError } from '../../message/errors.js';
+import { readJson } from '../../message/json.js';
+import { type Content, sizeOf } from '../../message/message.js';
+import { compareIds } from '../../redis/entry-ids.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import type { Ledger } from './ledger.js';
+import * as lua from './lua.generated.js';
+
+/** The segments that hold each state of any queue, in the order in which its messages will run. */
+const SEGMENTS: Readonly<Record<string, readonly string[]>> = {
+  waiting: ['ready', 'unread'],
+  scheduled: ['scheduled'],
+  active: ['active'],
+  retrying: ['retrying'],
+  dead: ['dead'],
+};
+/** Messages that one script looks at. */
+export const STEP = 500;
+const PAGE_BYTES = 4 * 1024 * 1024;
+
+/** A point among the messages of one state. It stays valid when its message has gone. */
+export interface Place {
+  readonly state: string;
+  readonly segment: number;
+  readonly partition: number;
+  /** With `member`, as lua/page.lua says. Both are empty at the start of a segment. */
+  readonly score: string;
+  /** Its bytes, as Latin-1. */
+  readonly member: string;
+  /** Whether a walk from here starts with the message that is here. */
+  readonly isInclusive: boolean;
+}
+
+/** A message that was looked at and left where it is. */
+export interface Row {
+  readonly place: Place;
+  readonly token: string;
+  readonly id: string;
+  readonly content: Content;
+  /** When it is due, or when it died or ended. */
+  readonly time: number | undefined;
+  readonly record: { attempts?: number; excused?: number; error?: string };
+  /** What its kind of queue adds. */
+  readonly details: unknown;
+}
+
+/** How to walk. */
+export interface Walk {
+  readonly state: string;
+  readonly from?: Place;
+  readonly isReverse?: boolean;
+  readonly withoutBodies?: boolean;
+  /** For the structure's Lua. */
+  readonly argument?: string;
+  /** Default: once, on the ledger. */
+  readonly run?: (ledger: Ledger, args: Argument[]) => Promise<unknown>;
+}
+
+type Reply = [
+  rows: [
+    token: Buffer,
+    message: Content,
+    time: Buffer,
+    record: Buffer,
+    score: Buffer,
+    member: Buffer,
+    details?: unknown,
+  ][],
+  reached?: [score: Buffer, member: Buffer],
+];
+
+/** The part of a segment that one partition has yet to give. */
+interface Feed {
+  readonly ledger: Ledger;
+  rows: Row[];
+  /** Unset once it has no more in Redis. */
+  reached: Place | undefined;
+}
+
+export function statesOf(ledger: Ledger): string[] {
+  return Object.keys({ ...SEGMENTS, ...ledger.queue.kind.segments });
+}
+
+/**
+ * Walks the messages of one state in bounded steps, with the partitions of a stream merged.
+ * Each step says where to go on, unless it is the last.
+ */
+export async function* walk(
+  ledgers: readonly Ledger[],
+  how: Walk,
+  count: number,
+): AsyncGenerator<{ rows: Row[]; next: Place | undefined }> {
+  const { state, from, isReverse } = how;
+  const names = ledgers[0]!.queue.kind.segments?.[state] ?? SEGMENTS[state]!;
+  const direction = isReverse ? -1 : 1;
+  const startOf = (segment: number): Place | undefined =>
+    names[segment] ? { ...startOfState(state), segment } : undefined;
+  const order = (a: Place, b: Place): number => direction * compare(a, b);
+
+  const first = from && names[from.segment] ? from : startOf(isReverse ? names.length - 1 : 0);
+  for (let start = first; start; start = startOf(start.segment + direction)) {
+    const name = names[start.segment]!;
+    const feeds = ledgers.map((ledger, partition): Feed => {
+      // Equal positions go by partition.
+      const side = direction * (partition - start!.partition);
+      return {
+        ledger,
+        rows: [],
+        reached: {
+          ...start!,
+          partition,
+          isInclusive: side > 0 || (side === 0 && start!.isInclusive),
+        },
+      };
+    });
+    for (let isDone = false; !isDone;) {
+      await Promise.all(
+        feeds
+          .filter(({ rows, reached }) => reached && rows.length === 0)
+          .map((feed) => refill(feed, name, how, count)),
+      );
+      const [bound] = feeds.flatMap(({ reached }) => reached ?? []).sort(order);
+      const rows = feeds.flatMap(({ rows }) => {
+        const beyond =
+          bound && feeds.length > 1 ? rows.findIndex(({ place }) => order(place, bound) > 0) : -1;
+        return rows.splice(0, beyond < 0 ? rows.length : beyond);
+      });
+      if (feeds.length > 1) rows.sort((a, b) => order(a.place, b.place));
+      isDone = !bound;
+      yield { rows, next: bound ?? startOf(start.segment + direction) };
+    }
+  }
+}
+
+/** Up to `limit` messages or a few MiB, and the place of the next. */
+export async function readPage(
+  ledgers: readonly Ledger[],
+  how: Walk,
+  limit: number,
+): Promise<{ rows: Row[]; next: Place | undefined }> {
+  const page: Row[] = [];
+  let bytes = 0;
+  for await (const { rows } of walk(ledgers, how, Math.min(limit + 1, STEP))) {
+    for (const row of rows) {
+      if (page.length === limit || bytes >= PAGE_BYTES) return { rows: page, next: row.place };
+      page.push(row);
+      bytes += sizeOf(row.content);
+    }
+  }
+  return { rows: page, next: undefined };
+}
+
+/** Where a walk of a state begins, in either direction. */
+export function startOfState(state: string): Place {
+  return { state, segment: -1, partition: 0, score: '', member: '', isInclusive: true };
+}
+
+export function cursorOf({ state, segment, partition, score, member, isInclusive }: Place): string {
+  return Buffer.from(
+    JSON.stringify([state, segment, partition, score, member, isInclusive]),
+  ).toString('base64url');
+}
+
+/** @param complaint The message for a cursor that is none, or is of none of `states`. */
+export function placeOf(cursor: string, states: readonly string[], complaint: string): Place {
+  const parts = readJson(Buffer.from(cursor, 'base64url').toString());
+  const [state, segment, partition, score, member, isInclusive] = Array.isArray(parts)
+    ? (parts as unknown[])
+    : [];
+  const isPosition =
+    typeof score === 'string' &&
+    typeof member === 'string' &&
+    (score === '' ? /^(\d+-\d+)?$/.test(member) : /^-?(inf|[\d.]+(e[-+]?\d+)?)$/.test(score));
+  if (
+    isPosition &&
+    states.includes(state as string) &&
+    [segment, partition].every((each) => Number.isInteger(each))
+  )
+    return { state, segment, partition, score, member, isInclusive: isInclusive === true } as Place;
+  throw new ConfigurationError(complaint);
+}
+
+function compare(a: Place, b: Place): number {
+  const byPosition =
+    a.score === ''
+      ? compareIds(a.member, b.member)
+      : Number(a.score) - Number(b.score) ||
+        Number(a.member > b.member) - Number(a.member < b.member);
+  return byPosition || a.partition - b.partition;
+}
+
+async function refill(feed: Feed, segment: string, how: Walk, count: number): Promise<void> {
+  const { ledger } = feed;
+  const start = feed.reached!;
+  const args = [
+    segment,
+    how.isReverse ? 'reverse' : 'forward',
+    start.score,
+    Buffer.from(start.member, 'latin1'),
+    Number(start.isInclusive),
+    count,
+    Number(!how.withoutBodies),
+    how.argument ?? '',
+  ];
+  const running =
+    how.run?.(ledger, args) ??
+    ledger
+      .run(lua.browse, args)
+      .catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error)));
+  const [rows, reached] = (await running) as Reply;
+  const placeAt = (score: Buffer, member: Buffer, isInclusive: boolean): Place => ({
+    ...start,
+    score: score.toString(),
+    member: member.toString('latin1'),
+    isInclusive,
+  });
+  const { contentOfScheduled } = ledger.queue.kind;
+  const contentOf = (message: Content): Content =>
+    how.withoutBodies
+      ? message
+      : segment === 'scheduled' && contentOfScheduled
+        ? contentOfScheduled(message as Buffer)
+        : ledger.contentOf(message);
+  feed.reached = reached && placeAt(...reached, false);
+  feed.rows = rows.map(([token, message, time, record, score, member, details]) => ({
+    place: placeAt(score, member, true),
+    token: token.toString(),
+    id: ledger.idOf(token.toString()),
+    content: contentOf(message),
+    time: time.length > 0 ? Number(time) : undefined,
+    record: record.length > 0 ? (JSON.parse(record.toString()) as Row['record']) : {},
+    details,
+  }));
+}

@@ -1,0 +1,54 @@
+#!lua flags=no-writes
+-- Reads a page of one segment of a queue, and takes nothing.
+-- ARGV: the segment, 'forward' or 'reverse', the score and member to start from or '' for both, 1 to include that
+--   position, the most messages to look at, 1 to read their bodies, an argument for the structure
+-- Gives (token, message, time or '', record or '', score, member, any details) for each message and, if there
+--   may be more, the position that it has reached.
+
+local keys = require('keys')
+local page = require('page')
+local structure = require('$structure')
+local inspector = require('$inspector')
+
+local function tokensIn(set, min, max)
+  return page.byScore(set, min, max, function(token, score)
+    page.add(token, structure.read, score, token, tonumber(score) > 0 and score, true)
+  end)
+end
+
+local segments = {}
+
+function segments.ready()
+  return tokensIn(keys.due, '-inf', 0)
+end
+
+function segments.retrying()
+  return tokensIn(keys.due, '(0', '+inf')
+end
+
+function segments.dead()
+  return tokensIn(keys.dead, '-inf', '+inf')
+end
+
+function segments.scheduled()
+  return page.byScore(keys.schedule, '-inf', '+inf', function(id, score)
+    page.add(id, function()
+      return redis.call('HGET', keys.payloads, id)
+    end, score, id, score)
+  end)
+end
+
+-- The cost goes by the slots of the workers.
+function segments.active()
+  local tokens, fields = {}, {}
+  for i, field in ipairs(redis.call('HKEYS', keys.held)) do
+    tokens[i] = string.match(field, ' (.*)')
+    fields[tokens[i]] = field
+  end
+  return page.byToken(tokens, function(token)
+    return structure.read(token) or redis.call('HGET', keys.held, fields[token])
+  end)
+end
+
+local reached = inspector.browse(ARGV[3], page, segments[ARGV[3]])
+return { page.rows, reached }

@@ -1,0 +1,123 @@
+-- One page of a segment: messages that one key keeps in order. A position in a segment is a score and a member,
+-- or no score and an entry id. It stays valid when its message has gone.
+
+local keys = require('keys')
+local budget = require('redis/budget')
+
+-- Another program's member can be a whole payload. A longer one is named by its rank among equal scores.
+local LONGEST_MEMBER = 1200
+
+local page = { rows = {} }
+page.isReverse, page.score, page.member = ARGV[4] == 'reverse', ARGV[5], ARGV[6]
+page.hasStart, page.isInclusive = ARGV[5] .. ARGV[6] ~= '', ARGV[7] == '1'
+page.limit, page.hasBodies, page.argument = tonumber(ARGV[8]), ARGV[9] == '1', ARGV[10]
+
+-- Adds a message, unless `read(token)` finds none. Only one that has been fetched can have a record.
+function page.add(token, read, score, member, time, hasRecord)
+  local message = not page.hasBodies and '' or read(token)
+  if message then
+    local record = hasRecord and redis.call('HGET', keys.records, token) or ''
+    budget.spend(message)
+    budget.spend(record)
+    page.rows[#page.rows + 1] = { token, message, time or '', record, score, member }
+  end
+end
+
+-- Lua's own comparison follows the server's locale.
+local function isBefore(a, b)
+  for at = 1, math.min(#a, #b) do
+    if string.byte(a, at) ~= string.byte(b, at) then
+      return string.byte(a, at) < string.byte(b, at)
+    end
+  end
+  return #a < #b
+end
+
+-- How many members are before the start, and whether the start is one itself.
+local function rankOfStart(set)
+  local low, high = redis.call('ZCOUNT', set, '-inf', '(' .. page.score), redis.call('ZCOUNT', set, '-inf', page.score)
+  local beyond, amongEqual = high, string.match(page.member, '^\255(%d+)$')
+  if amongEqual then
+    return math.min(low + amongEqual, high), low + amongEqual < high
+  end
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if isBefore(redis.call('ZRANGE', set, middle, middle)[1], page.member) then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low, low < beyond and redis.call('ZRANGE', set, low, low)[1] == page.member
+end
+
+-- Walks the ranks from `first` to before `beyond`. `visit(first, last)` adds those, in the page's direction, and
+-- gives the position of the last. Gives that position if there are more.
+function page.byRank(first, beyond, visit)
+  local score, member
+  budget.inSteps(math.min(page.limit, beyond - first), function(step)
+    if page.isReverse then
+      score, member = visit(beyond - step, beyond - 1)
+      beyond = beyond - step
+    else
+      score, member = visit(first, first + step - 1)
+      first = first + step
+    end
+    return step
+  end)
+  return first < beyond and { score, member } or nil
+end
+
+-- Narrows ranks to those past the start, which has `rank` or would have.
+function page.fromStart(first, beyond, rank, isThere)
+  if page.isReverse then
+    return first, math.min(beyond, rank + (isThere and page.isInclusive and 1 or 0))
+  end
+  return math.max(first, rank + (isThere and not page.isInclusive and 1 or 0)), beyond
+end
+
+-- Walks a range of scores. `visit(member, score, position)` is given the member to use in a position.
+function page.byScore(set, min, max, visit)
+  local exclusive = string.match(min, '^%((.*)')
+  local first = redis.call('ZCOUNT', set, '-inf', exclusive or '(' .. min)
+  local beyond = first + redis.call('ZCOUNT', set, min, max)
+  if page.hasStart then
+    first, beyond = page.fromStart(first, beyond, rankOfStart(set))
+  end
+  return page.byRank(first, beyond, function(from, to)
+    local flat, score, position = redis.call('ZRANGE', set, from, to, 'WITHSCORES'), nil, nil
+    for i = 0, to - from do
+      local at = page.isReverse and to - from - i or i
+      local member = flat[2 * at + 1]
+      score, position = flat[2 * at + 2], member
+      if #member > LONGEST_MEMBER then
+        position = '\255' .. from + at - redis.call('ZCOUNT', set, '-inf', '(' .. score)
+      end
+      budget.spend(member)
+      visit(member, score, position)
+    end
+    return score, position
+  end)
+end
+
+-- Walks a short list of tokens, each of which starts with two numbers, in the order of those.
+function page.byToken(tokens, read, isTokenBefore)
+  local rank, isThere = 0, false
+  table.sort(tokens, isTokenBefore or isBefore)
+  for _, token in ipairs(page.hasStart and tokens or {}) do
+    rank, isThere = rank + ((isTokenBefore or isBefore)(token, page.member) and 1 or 0), isThere or token == page.member
+  end
+  local first, beyond = 0, #tokens
+  if page.hasStart then
+    first, beyond = page.fromStart(first, beyond, rank, isThere)
+  end
+  local score = isTokenBefore and '' or '0'
+  return page.byRank(first, beyond, function(from, to)
+    for at = page.isReverse and to or from, page.isReverse and from or to, page.isReverse and -1 or 1 do
+      page.add(tokens[at + 1], read, score, tokens[at + 1], nil, true)
+    end
+    return score, tokens[(page.isReverse and from or to) + 1]
+  end)
+end
+
+return page

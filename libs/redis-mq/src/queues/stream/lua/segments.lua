@@ -1,0 +1,90 @@
+-- The segments of a group that only its stream keeps in order. Each takes the page, and the group's position.
+
+local keys = require('keys')
+local budget = require('redis/budget')
+local group = require('group')
+local lanes = require('lanes')
+local stream = require('stream')
+local structure = require('structure')
+
+-- Of one consumer. Ours hold far fewer.
+local MOST_ACTIVE = 10000
+
+local segments = {}
+
+local function heldTokens()
+  local isHeld = {}
+  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
+    isHeld[string.match(field, '%S+$')] = true
+  end
+  return isHeld
+end
+
+-- Walks the entries between two bounds. `selection(first, last)` gives the test of those to show among some.
+local function entries(page, low, high, selection)
+  local start = (page.isInclusive and '' or '(') .. page.member
+  local function isInside(bound, isLow)
+    local id = string.match(bound, '%d+-%d+')
+    return page.hasStart and (not id or stream.isBefore(isLow and id or page.member, isLow and page.member or id))
+      or page.member == id and not page.isInclusive
+  end
+  if page.isReverse then
+    high = isInside(high, false) and start or high
+  else
+    low = isInside(low, true) and start or low
+  end
+  local from, to = page.isReverse and high or low, page.isReverse and low or high
+  local ids, fields, _, hasMore = stream.read(from, to, page.limit, page.isReverse)
+  local isShown = selection and ids[1] and selection(ids[page.isReverse and #ids or 1], ids[page.isReverse and 1 or #ids])
+  budget.renew()
+  for i, id in ipairs(ids) do
+    if not isShown or isShown(id) then
+      page.add(id, function()
+        return type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] }
+      end, '', id)
+    end
+  end
+  return hasMore and { '', ids[#ids] } or nil
+end
+
+function segments.unread(page, cursor)
+  return entries(page, '(' .. cursor, '+')
+end
+
+function segments.handled(page, cursor)
+  return entries(page, '-', cursor, function(first, last)
+    local isPending, hasDead = {}, redis.call('EXISTS', keys.dead) == 1
+    for _, id in ipairs(group.pendingIds(first, last, MOST_ACTIVE)) do
+      isPending[id] = true
+    end
+    return function(id)
+      return not isPending[id] and not (hasDead and redis.call('ZSCORE', keys.dead, id))
+    end
+  end)
+end
+
+-- What waits behind the heads of lanes.
+function segments.lanes(page)
+  local _, first, last = unpack(lanes.behind() > 0 and group.pending() or {})
+  local isHeld = first and heldTokens()
+  return first and entries(page, first, last, function()
+    return function(id)
+      return redis.call('HEXISTS', keys.lanes, id) == 1 and not isHeld[id] and not redis.call('ZSCORE', keys.due, id)
+    end
+  end) or nil
+end
+
+function segments.active(page)
+  local isHeld, tokens = heldTokens(), {}
+  for _, consumer in ipairs(group.pending()[4] or {}) do
+    for _, id in ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {}) do
+      isHeld[id] = true
+    end
+  end
+  for token in pairs(isHeld) do
+    tokens[#tokens + 1] = token
+  end
+  return page.byToken(tokens, structure.read, stream.isBefore)
+end
+
+return segments
