@@ -100,6 +100,7 @@ it('finds groups that are abandoned, hung or paused, and streams that only grow'
   expect([code, found]).toEqual([
     4,
     [
+      'warning progress audit: No group reads it',
       'warning growth audit: Nothing trims',
       'problem progress hung (group g): Its workers are alive',
       'warning progress mail: Paused',

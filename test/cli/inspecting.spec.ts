@@ -24,9 +24,13 @@ describe('stats', () => {
       cli.run('stats'),
     ]);
     expect(all.out.split('\n')).toEqual([
-      'QUEUE   KIND    GROUP    BACKLOG  OLDEST  ACTIVE  RETRYING  SCHEDULED  DEAD  WORKERS  DONE/S  STATE',
-      'mail    list    -              0       -       0         0          0     0        1       0  idle',
+      'QUEUE   KIND    GROUP    BACKLOG  OLDEST  ACTIVE  RETRYING  SCHEDULED  DEAD  WORKERS  DONE/S  FAILED/S  STATE',
+      'mail    list    -              0       -       0         0          0     0        1       0         0  idle',
       expect.stringMatching(/^orders {2}stream {2}billing {4}1,200 +\d+m?s .* no workers$/),
+      '',
+      expect.stringMatching(
+        /^warning +orders \(group billing\): No handler has ever read it: 1,200 waiting/,
+      ),
       '',
     ]);
     expect(one.out).toMatch(/Worker {2}\S+ runs Handlers\.handle, seen/);
@@ -39,7 +43,7 @@ describe('stats', () => {
     await start({ providers: [handler(OnStreamMessage('orders', { group: 'g' }), () => opened)] });
     const { out } = await cli.run('stats');
     open();
-    expect(out).toMatch(/ stalled\n$/);
+    expect(out).toMatch(/ stalled\n\nproblem .*nothing has succeeded/);
   });
 
   it('calls a queue retrying, and not idle, when every message fails at once', async () => {
@@ -49,7 +53,7 @@ describe('stats', () => {
     await until(async () => (await app.admin.stats(billing)).retrying === 2);
 
     const [stats, doctor] = await Promise.all([cli.run('stats'), cli.run('doctor')]);
-    expect(stats.out).toMatch(/ retrying\n$/);
+    expect(stats.out).toMatch(/ retrying\n\nwarning .*2 retrying/);
     expect(doctor.out).toMatch(/^warning +progress .*nothing has succeeded.*; 2 retrying\.$/m);
   });
 

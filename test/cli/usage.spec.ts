@@ -19,9 +19,10 @@ const COMMANDS = PROGRAM.commands.flatMap((each) =>
 
 describe('help', () => {
   it('needs no Redis, and is there for each command', async () => {
-    const [all, dead, schedule, one] = await Promise.all([
+    const [all, dead, job, schedule, one] = await Promise.all([
       cli.run(),
       cli.run('help', 'dead'),
+      cli.run('help', 'job'),
       cli.run('help', 'schedule'),
       cli.run('dead', 'purge', '-h'),
     ]);
@@ -29,7 +30,7 @@ describe('help', () => {
     for (const { name } of COMMANDS) {
       const [first, second] = name.split(' ');
       expect(all.out).toContain(`\n  ${first} `);
-      if (second) expect({ dead, schedule }[first!]!.out).toContain(`\n  ${second} `);
+      if (second) expect({ dead, job, schedule }[first!]!.out).toContain(`\n  ${second} `);
     }
     expect(one.out).toMatch(
       /redis-mq dead purge \[options\] <queue> \[id\.\.\.\][^]*-y, --yes[^]*Examples:/,

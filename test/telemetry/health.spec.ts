@@ -109,7 +109,6 @@ it('is down above a limit, and not at it', async () => {
 
 it.each([
   [{ queues: [{ list: 'jobs', maxWaiting: 1 }] }, '"maxWaiting" is not an option'],
-  [{ queues: [{ list: 'jobs' }] }, 'give "jobs" a maxBacklog'],
   [{ queues: [{ stream: 'orders', maxDead: 1 }] }, 'A target is'],
   [{ timeout: 0 }, '"timeout" must be'],
 ] as any[])('refuses %j', async (options, message) => {

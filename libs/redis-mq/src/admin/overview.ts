@@ -23,7 +23,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
   const sum = (of: (part: (typeof parts)[number]) => number): number =>
     parts.reduce((total, part) => total + of(part), 0);
   const backlog = Math.max(
-    sum((part) => part.waiting - part.notYetDue + part.dueSends),
+    sum((part) => part.waiting - part.notYetDue),
     0,
   );
   const ages = parts.flatMap((part) => part.oldestAge ?? []);
@@ -39,7 +39,11 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     oldestAge: backlog > 0 && ages.length > 0 ? Math.max(...ages) : null,
     active: sum((part) => part.active),
     retrying: sum((part) => part.retrying),
-    scheduled: sum((part) => part.notYetDue + part.delayedSends - part.dueSends),
+    scheduled: sum((part) => part.notYetDue + part.delayedSends),
+    dueSends: {
+      count: sum(({ dueSends }) => dueSends.count),
+      age: Math.max(...parts.map(({ dueSends }) => dueSends.age)),
+    },
     dead: sum((part) => part.dead),
     paused: parts.some((part) => part.paused),
     workers: [
@@ -115,6 +119,7 @@ async function faulty(
     active: 0,
     retrying: 0,
     scheduled: 0,
+    dueSends: { count: 0, age: 0 },
     dead: parts.reduce((sum, { count }) => sum + count, 0),
     paused: false,
     workers: [],

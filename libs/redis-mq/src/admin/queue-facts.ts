@@ -17,6 +17,8 @@ export interface QueueFacts {
   retrying: number;
   /** Not yet due. The groups of a stream all show its delayed sends. */
   scheduled: number;
+  /** Those of the delayed sends that are due and that no process has moved yet, and the ms since the first was. */
+  dueSends: { count: number; age: number };
   dead: number;
   paused: boolean;
   /** Those with a heartbeat in the last five seconds. */

@@ -33,6 +33,8 @@ export interface Verdict {
 
 /** Any process that runs a job makes its occurrences well within this. */
 export const OVERDUE_AFTER = 5_000;
+/** The longest window over which `throughput` is measured. */
+const STALLED_AFTER = 10_000;
 const BEHIND_AFTER = 60_000;
 const FAILING_SHARE = 0.25;
 
@@ -41,7 +43,7 @@ type Progress = [QueueState, level?: Concern['level'], message?: string, advice?
 /** @param stuckAfter Milliseconds that a message may wait before its queue counts as held up. */
 export function verdictOf(queue: QueueFacts, stuckAfter: number = 300_000): Verdict {
   const { failureShare, schedules, dead, workers, paused } = queue;
-  const [state, level, message, advice] = progressOf(queue, stuckAfter);
+  const [state, level, message, advice] = progressOf(withDueSends(queue), stuckAfter);
   const isFailing = failureShare >= FAILING_SHARE && workers.length > 0 && !paused;
   const concerns: Concern[] = [];
   if (isFailing) {
@@ -78,6 +80,17 @@ export function verdictOf(queue: QueueFacts, stuckAfter: number = 300_000): Verd
   return { state: isFailing ? 'failing' : state, level: concerns[0]?.level ?? 'ok', concerns };
 }
 
+/** With no process to move them, delayed sends wait as any backlog does. */
+function withDueSends(queue: QueueFacts): QueueFacts {
+  const { backlog, oldestAge, dueSends, workers } = queue;
+  if (dueSends.count === 0 || workers.length > 0) return queue;
+  return {
+    ...queue,
+    backlog: backlog + dueSends.count,
+    oldestAge: Math.max(oldestAge ?? 0, dueSends.age),
+  };
+}
+
 function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
   const { kind, backlog, oldestAge, active, retrying, throughput } = queue;
   const age = oldestAge ?? 0;
@@ -96,9 +109,8 @@ function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
     return ['paused', 'warning', `Paused, with ${waiting}.`, 'redis-mq resume ends the pause.'];
   if (queue.workers.length === 0) return withoutWorkers(queue, waiting, age > stuckAfter);
 
-  const isBehind = age > Math.min(BEHIND_AFTER, stuckAfter);
   if (throughput > 0) {
-    if (!isBehind) return ['working'];
+    if (age <= Math.min(BEHIND_AFTER, stuckAfter)) return ['working'];
     return [
       'behind',
       'warning',
@@ -107,7 +119,7 @@ function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
     ];
   }
   // A list's items carry no time, so a hung handler cannot be told from a slow one.
-  const isStalled = isBehind || (kind === 'list' && backlog > 0);
+  const isStalled = age > Math.min(STALLED_AFTER, stuckAfter) || (kind === 'list' && backlog > 0);
   if (!isStalled && retrying === 0) return [backlog + active > 0 ? 'working' : 'idle'];
   return [
     isStalled ? 'stalled' : 'retrying',

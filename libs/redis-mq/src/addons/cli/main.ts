@@ -4,8 +4,10 @@ import type { CommandGroup, Context } from './command.js';
 import { deadPurge, deadRedrive } from './commands/clear-dead.js';
 import { clear } from './commands/clear.js';
 import { dashboard } from './commands/dashboard.js';
-import { deadList, deadShow } from './commands/dead.js';
+import { deadCauses, deadList, deadShow } from './commands/dead.js';
 import { doctor } from './commands/doctor.js';
+import { find } from './commands/find.js';
+import { job } from './commands/job.js';
 import { pause, resume } from './commands/pause.js';
 import { peek } from './commands/peek.js';
 import { remove } from './commands/remove.js';
@@ -21,7 +23,7 @@ import { Terminal } from './terminal.js';
 const dead: CommandGroup = {
   name: 'dead',
   summary: 'List, show, redrive or purge dead letters',
-  commands: [deadList, deadShow, deadRedrive, deadPurge],
+  commands: [deadList, deadCauses, deadShow, deadRedrive, deadPurge],
 };
 
 export const PROGRAM: CommandGroup = {
@@ -30,9 +32,11 @@ export const PROGRAM: CommandGroup = {
   commands: [
     stats,
     peek,
+    find,
     tail,
     send,
     dead,
+    job,
     schedule,
     pause,
     resume,

@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import type { FoundMessage } from '../../admin/message-browser.js';
 import type { StoredMessage } from '../../message/stored-message.js';
 import { fieldsText } from '../dashboard/message-view.js';
 
@@ -7,12 +8,22 @@ export function payloadText({ raw }: StoredMessage): string {
   return Array.isArray(raw) ? fieldsText(raw, bytesText) : bytesText(raw);
 }
 
+/** A job's payload, progress or result. */
+export function valueText(value: unknown): string | undefined {
+  if (Buffer.isBuffer(value)) return bytesText(value);
+  return value === undefined || isWritable(value) ? JSON.stringify(value) : '<too deep to show>';
+}
+
 export function headersText({ headers }: StoredMessage): string | undefined {
   return Object.keys(headers).length > 0 ? JSON.stringify(headers) : undefined;
 }
 
 /** For `--json`: `payload` as a handler gets it, and `raw` as stored, or in `base64` if it is no text. */
-export function messageJson({ raw, payload, ...rest }: StoredMessage): object {
+export function messageJson(
+  message: StoredMessage & Partial<Pick<FoundMessage, 'job' | 'cursor'>>,
+): object {
+  const { raw, payload, job, cursor: _, ...fields } = message;
+  const rest = { ...(job && { ...job, payload: undefined }), ...fields };
   const encode = (encoding: BufferEncoding): string | string[] =>
     Array.isArray(raw) ? raw.map((part) => part.toString(encoding)) : raw.toString(encoding);
   if (![raw].flat().every((part) => isUtf8(part))) return { ...rest, base64: encode('base64') };

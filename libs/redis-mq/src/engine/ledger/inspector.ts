@@ -33,8 +33,8 @@ export interface LedgerReport extends QueueStats {
   failureRate: number;
   /** Runs of late, which fade. */
   recent: { failed: number; succeeded: number; failedInARow: number };
-  /** Of the delayed sends, those that are due. */
-  dueSends: number;
+  /** Of the delayed sends, those that are due, and for how long the first has been. */
+  dueSends: { count: number; age: number };
   hasOtherReaders: boolean;
   lastHandler: string | undefined;
 }
@@ -58,6 +58,7 @@ type ReportReply = [
     succeeded: number,
     failedInARow: number,
     dueSends: number,
+    dueFor: number,
     otherReaders: number,
   ],
   facts?: Buffer,
@@ -82,7 +83,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     since,
     fields,
     heartbeats,
-    [failed, succeeded, failedInARow, dueSends, otherReaders],
+    [failed, succeeded, failedInARow, dueSends, dueFor, otherReaders],
     facts,
   ] = reply;
   const waiting =
@@ -106,7 +107,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     throughput,
     failureRate: rateOf(Number(state.get('failed') ?? 0), state.get('failedSamples'), now),
     recent: { failed, succeeded, failedInARow },
-    dueSends,
+    dueSends: { count: dueSends, age: dueFor },
     hasOtherReaders: otherReaders > 0,
     lastHandler: state.get('handler'),
   };

@@ -1,9 +1,12 @@
+import type { DeadLetterCount } from '../../../admin/redis-mq-admin.js';
+import type { Target } from '../../../admin/target.js';
 import { formatNumber, plural } from '../../../support/format.js';
+import type { Client } from '../client.js';
 import { type Command, command } from '../command.js';
 import { errorOption, idsWith } from '../dead-letters.js';
-import { Failure, UsageError } from '../failure.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
-import { flag } from '../options.js';
+import { flag, text, value } from '../options.js';
 import { withProgress } from '../progress.js';
 
 export const deadRedrive = clearCommand('redrive', {
@@ -26,7 +29,8 @@ function clearCommand(
     name: action,
     operands: '<queue> [id...]',
     summary: words.summary,
-    description: 'Name them by id, with --error, or with --all. Ctrl-C stops it between steps.',
+    description:
+      'Name them by id, with --error or --cause, or with --all. Ctrl-C stops it between steps.',
     examples: [
       `redis-mq dead ${action} orders 1772375400000-0`,
       `redis-mq dead ${action} orders --error timeout`,
@@ -35,20 +39,26 @@ function clearCommand(
     options: {
       all: flag('Every dead letter of the queue'),
       error: errorOption,
+      cause: value('text', 'Only those of one cause, as dead causes gives it', text),
       yes: flag('Do not ask', 'y'),
       ...queueOptions,
     },
-    async run(context, { all, error, yes, ...options }, name, ...named) {
+    async run(context, { all, error, cause, yes, ...options }, name, ...named) {
       const { client, terminal, report } = context;
-      if ([named.length > 0, all, error].filter(Boolean).length !== 1) {
-        throw new UsageError('Say which dead letters with one of: their ids, --error, --all.');
+      if ([named.length > 0, all, error, cause].filter(Boolean).length !== 1) {
+        throw new UsageError(
+          'Say which dead letters with one of: their ids, --error, --cause, --all.',
+        );
       }
       const { address, target, label } = await locateTarget(client, name, options);
-      const ids = all
-        ? undefined
-        : [...new Set(error ? await idsWith(context, target, error) : named)];
+      const ids =
+        all || cause
+          ? undefined
+          : [...new Set(error ? await idsWith(context, target, error) : named)];
       // `upTo` spares the messages that are dead-lettered while the prompt is open.
-      const { count: dead, upTo } = await client.admin.countDeadLetters(target);
+      const { count: dead, upTo } = cause
+        ? await countOf(client, target, cause)
+        : await client.admin.countDeadLetters(target);
       const total = ids?.length ?? dead;
       const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);
       if (!yes && !isHarmless) {
@@ -59,7 +69,7 @@ function clearCommand(
       const soFar = (done: number): string =>
         `${words.past} ${formatNumber(done)} of ${formatNumber(total)}`;
       const count = await withProgress(context, total, soFar, async (onProgress) => {
-        if (total > 0) await client.admin[action](target, ids, { onProgress, upTo });
+        if (total > 0) await client.admin[action](target, ids, { onProgress, upTo, cause });
       });
       await report({ ...address, action, count }, () => [
         `${words.past} ${plural(count, 'dead letter')} of ${label}.`,
@@ -69,4 +79,12 @@ function clearCommand(
       }
     },
   });
+}
+
+async function countOf({ admin }: Client, target: Target, cause: string): Promise<DeadLetterCount> {
+  const { causes, upTo } = await admin.deadLetterCauses(target);
+  const found = causes.find((each) => each.cause === cause);
+  if (found) return { count: found.count, upTo };
+  const known = causes.slice(0, 10).map((each) => each.cause);
+  throw new Failure(`No dead letter has the cause "${cause}".`, EXIT.failed, known);
 }

@@ -1,17 +1,18 @@
-import type { DeadLetter } from '../../../message/stored-message.js';
+import type { DeadLetterCause } from '../../../admin/causes.js';
+import type { FoundMessage } from '../../../admin/message-browser.js';
 import { plural } from '../../../support/format.js';
 import { command } from '../command.js';
-import { errorOption, search } from '../dead-letters.js';
+import { deadLetters, errorOption } from '../dead-letters.js';
 import { Failure } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
-import { integer, value } from '../options.js';
+import { flag, integer, value } from '../options.js';
 import { type Column, pairs, table } from '../table.js';
 import { formatTime } from '../times.js';
 
-const COLUMNS: Column<DeadLetter>[] = [
+const COLUMNS: Column<FoundMessage>[] = [
   { title: 'ID', cell: ({ id }) => id },
-  { title: 'FAILED', cell: ({ failedAt }) => formatTime(failedAt) },
+  { title: 'FAILED', cell: ({ failedAt }) => formatTime(failedAt!) },
   { title: 'ATTEMPTS', cell: ({ attempts }) => attempts },
   { title: 'ERROR', cell: ({ error }) => error, flexible: true },
   { title: 'PAYLOAD', cell: payloadText, flexible: true },
@@ -26,21 +27,20 @@ export const deadList = command({
     limit: value('count', 'Default: 20', integer(1, 10_000), 'n'),
     offset: value('count', 'Dead letters to skip', integer(0)),
     error: errorOption,
+    newest: flag('The newest first'),
     ...queueOptions,
   },
-  async run(context, { limit = 20, offset = 0, error, ...options }, name) {
+  async run(context, { limit = 20, offset = 0, error, newest, ...options }, name) {
     const { client, terminal, report } = context;
     const { target, label } = await locateTarget(client, name, options);
-    let letters: DeadLetter[] = [];
+    const letters: FoundMessage[] = [];
+    const walk = { error, newestFirst: newest, limit: error ? undefined : offset + limit };
     let total = 0;
-    if (error === undefined) {
-      letters = await client.admin.deadLetters(target, { offset, limit });
-      total = (await client.admin.countDeadLetters(target)).count;
-    } else {
-      for await (const letter of search(context, target, error)) {
-        if (total++ >= offset && letters.length < limit) letters.push(letter);
-      }
+    for await (const letter of deadLetters(context, target, walk)) {
+      if (total++ >= offset && letters.length < limit) letters.push(letter);
+      if (letters.length === limit && !error) break;
     }
+    if (!error) total = (await client.admin.countDeadLetters(target)).count;
     await report(letters.map(messageJson), () => {
       const count = `${plural(total, 'dead letter')} in ${label}${error ? ` with "${error}"` : ''}.`;
       if (letters.length === 0) return [count];
@@ -48,6 +48,31 @@ export const deadList = command({
       const more = next < total ? ` Next page: --offset ${next}` : '';
       return [...table(letters, COLUMNS, terminal.width), '', count + more];
     });
+  },
+});
+
+const CAUSE_COLUMNS: Column<DeadLetterCause>[] = [
+  { title: 'COUNT', cell: ({ count }) => count },
+  { title: 'LAST', cell: ({ lastFailedAt }) => formatTime(lastFailedAt) },
+  { title: 'CAUSE', cell: ({ cause }) => cause },
+];
+
+export const deadCauses = command({
+  name: 'causes',
+  operands: '<queue>',
+  summary: 'Count dead letters by cause',
+  description: 'A # stands for an id or a number. Give a cause to redrive or purge with --cause.',
+  examples: ['redis-mq dead causes orders'],
+  options: queueOptions,
+  async run({ client, terminal, report }, options, name) {
+    const { target, label } = await locateTarget(client, name, options);
+    const onProgress = (count: number): void =>
+      terminal.progress(`Counted ${plural(count, 'dead letter')}`);
+    const { causes, count } = await client.admin.deadLetterCauses(target, { onProgress });
+    await report(causes, () => [
+      ...(count > 0 ? [...table(causes, CAUSE_COLUMNS, terminal.width), ''] : []),
+      `${plural(count, 'dead letter')} in ${label}.`,
+    ]);
   },
 });
 

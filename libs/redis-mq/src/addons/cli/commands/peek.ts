@@ -3,7 +3,7 @@ import { targetOf } from '../../../admin/target.js';
 import { command } from '../command.js';
 import { labelOf, locateOne, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
-import { choice, integer, refuse, value } from '../options.js';
+import { choice, flag, integer, refuse, value } from '../options.js';
 import { type Column, table } from '../table.js';
 import { formatTime } from '../times.js';
 
@@ -26,14 +26,19 @@ export const peek = command({
     state: choice(['waiting', 'scheduled', 'retrying'], 'Default: waiting'),
     limit: value('count', 'Default: 20', integer(1, 1_000), 'n'),
     offset: value('count', 'Messages to skip', integer(0, 10_000)),
-    popFrom: choice(['left', 'right'], "The end that a list's handler reads. Default: right"),
+    popFrom: choice(['left', 'right'], "The end of a list to start at. Default: its handler's"),
+    newest: flag('Those that will run last, with partitions merged'),
     ...queueOptions,
   },
   async run({ client, terminal, report }, options, name) {
-    const { state = 'waiting', limit = 20, offset, popFrom } = options;
+    const { state = 'waiting', limit = 20, offset, popFrom, newest } = options;
     const address = await locateOne(client, name, options);
     if (address.kind !== 'list') refuse({ popFrom }, 'is for lists');
-    const messages = await client.admin.peek(targetOf(address), { state, limit, offset, popFrom });
+    if (newest) refuse({ offset, popFrom }, 'does not go with --newest');
+    const target = targetOf(address);
+    const messages = newest
+      ? (await client.admin.browse(target, { state, limit, newestFirst: true })).messages
+      : await client.admin.peek(target, { state, limit, offset, popFrom });
     await report(messages.map(messageJson), () =>
       messages.length > 0
         ? table(messages, COLUMNS, terminal.width)

@@ -8,9 +8,10 @@ import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
 import { defineStream } from '../../../queues/stream/stream-options.js';
 import { StreamProducer } from '../../../queues/stream/stream-producer.js';
 import { formatNumber, plural } from '../../../support/format.js';
-import { command } from '../command.js';
-import { UsageError } from '../failure.js';
+import { command, type Context } from '../command.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
 import { KIND_HELP, kindText, locate } from '../locate.js';
+import { valueText } from '../messages.js';
 import { choice, flag, type Option, refuse, text, value, type Values } from '../options.js';
 import { readPayloads } from '../payloads.js';
 import { withProgress } from '../progress.js';
@@ -47,6 +48,8 @@ const options = {
   ttl: value('duration', 'Drop it if not started this long after it is due', duration),
   key: value('key', "A stream's ordering key, or a job's key", text),
   id: value('id', 'For a delayed set or a job. The same id replaces', text),
+  wait: flag('For a job: wait for it to end, and print its result'),
+  timeout: value('duration', 'With --wait: give up after this long', duration),
   pushTo: choice(['left', 'right'], 'For a list. Default: left'),
   kind: choice([...DURABLE_KINDS, 'channel'], KIND_HELP),
 };
@@ -60,6 +63,7 @@ export const send = command({
   examples: [
     `redis-mq send orders '{"id":9007199254740993}'`,
     'redis-mq send orders --lines < orders.jsonl',
+    `redis-mq send export-csv '{"report":"sales"}' --wait`,
     'redis-mq send news hello --kind channel --codec text',
   ],
   options,
@@ -74,6 +78,7 @@ export const send = command({
       terminal.note(`${name} has partitions. With no --key, messages go to each in turn.`);
     }
 
+    if (values.wait) return addAndWait(context, name, payloads, values);
     const sendSome = senderTo(name, to, client.runtime, values);
     const total = payloads.length;
     const results: (string | number)[] = [];
@@ -97,8 +102,32 @@ export const send = command({
   },
 });
 
+/** The result alone goes to standard output. Giving up does not cancel the job. */
+async function addAndWait(
+  { client, terminal, report }: Context,
+  name: string,
+  payloads: unknown[],
+  values: Values<typeof options>,
+): Promise<void> {
+  const { sender, broker, clock } = client.runtime;
+  const [id] = (await senderTo(name, { kind: 'job' }, client.runtime, values)(payloads)) as [
+    string,
+  ];
+  terminal.note(`Waiting for the job ${id}.`);
+  const signal = terminal.interruption();
+  const result = await new JobProducer(sender, broker.jobs, clock)
+    .result(name, id, { timeout: values.timeout, signal })
+    .catch((error: unknown) => {
+      throw signal.aborted ? new Failure('Interrupted. The job goes on.', EXIT.interrupted) : error;
+    });
+  await report({ kind: 'job', name, id, result }, () => [valueText(result) ?? []].flat());
+}
+
 function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
-  const { key, id, delay, at, codec, lines, pushTo } = values;
+  const { key, id, delay, at, codec, lines, pushTo, wait, timeout } = values;
+  if (kind !== 'job') refuse({ wait }, 'is for jobs');
+  if (lines) refuse({ wait }, 'is for one job, not for --lines');
+  if (!wait) refuse({ timeout }, 'needs --wait');
   if (kind !== 'stream') refuse({ 'codec fields': codec === 'fields' }, 'is for streams');
   if (kind !== 'stream' && kind !== 'job') refuse({ key }, 'is for streams and jobs');
   if (kind !== 'list') refuse({ pushTo }, 'is for lists');

@@ -2,8 +2,8 @@
 -- Counts and describes a queue.
 -- Gives Redis's time; waiting, active, retrying, dead; how many of the waiting are not yet due; delayed
 --   sends; since when the oldest has waited or -1; the state and workers hashes; the recent failures,
---   successes and failures in a row, the delayed sends that are due, and the readers that have no heartbeat; and, if
---   some waiting messages must be counted in steps, the facts to do that with.
+--   successes and failures in a row, the delayed sends that are due and for how long, and the readers that have no
+--   heartbeat; and, if some waiting messages must be counted in steps, the facts to do that with.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -23,9 +23,7 @@ if ready[1] then
 end
 
 local dueSends = structure.schedule and redis.call('ZCOUNT', structure.schedule, '-inf', now) or 0
-if dueSends > 0 then
-  since = math.min(since or now, redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2])
-end
+local dueSince = dueSends > 0 and redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2] or now
 local failed, succeeded, inARow, age = failures.read()
 
 return {
@@ -39,6 +37,6 @@ return {
   since and math.min(since, now) or -1,
   redis.call('HGETALL', keys.state),
   redis.call('HGETALL', keys.workers),
-  { failed + 0.5, succeeded + 0.5, age < STREAK_LIFETIME and inARow or 0, dueSends, own.otherReaders or 0 },
+  { failed + 0.5, succeeded + 0.5, age < STREAK_LIFETIME and inARow or 0, dueSends, now - dueSince, own.otherReaders or 0 },
   own.facts,
 }

@@ -1,0 +1,152 @@
+import { JobProducer } from '../../../queues/job/job-producer.js';
+import { type Job, JOB_STATES } from '../../../queues/job/job.js';
+import { formatNumber } from '../../../support/format.js';
+import { fractionOf } from '../../dashboard/message-view.js';
+import type { Client } from '../client.js';
+import { command, type CommandGroup } from '../command.js';
+import { Failure } from '../failure.js';
+import { locate } from '../locate.js';
+import { valueText } from '../messages.js';
+import { choice, integer, text, value } from '../options.js';
+import { type Column, pairs, table } from '../table.js';
+import { formatTime } from '../times.js';
+
+const BAR_WIDTH = 10;
+
+const COLUMNS: Column<Job>[] = [
+  { title: 'ID', cell: ({ id }) => id },
+  { title: 'KEY', cell: ({ key }) => key },
+  { title: 'SINCE', cell: (job) => formatTime(job.endedAt ?? job.startedAt ?? job.addedAt) },
+  { title: 'ATTEMPTS', cell: ({ attempts }) => attempts || undefined },
+  { title: 'PROGRESS', cell: progressText, flexible: true },
+  { title: 'RESULT', cell: ({ result }) => valueText(result), flexible: true },
+  { title: 'ERROR', cell: ({ error }) => error, flexible: true },
+  { title: 'PAYLOAD', cell: ({ payload }) => valueText(payload), flexible: true },
+];
+
+const limitOption = value('count', 'Default: 20', integer(1, 1_000), 'n');
+
+const list = command({
+  name: 'list',
+  operands: '<job>',
+  summary: 'List the jobs in one state, with their progress and results',
+  examples: ['redis-mq job list export-csv --state active'],
+  options: {
+    state: choice(JOB_STATES, 'Default: waiting'),
+    limit: limitOption,
+    cursor: value('cursor', 'Go on where the last page ended', text),
+  },
+  async run({ client, terminal, report }, { state = 'waiting', limit = 20, cursor }, name) {
+    const page = await (await jobsOf(client, name)).list(name, { state, limit, cursor });
+    await report(page.jobs, () =>
+      page.jobs.length > 0
+        ? table(page.jobs, COLUMNS, terminal.width)
+        : [`No job of ${name} is ${state}.`],
+    );
+    if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
+  },
+});
+
+const show = command({
+  name: 'show',
+  operands: '<job> <id>',
+  summary: 'Show one job in full',
+  examples: ['redis-mq job show export-csv report-7'],
+  options: {},
+  async run({ client, report }, _, name, id) {
+    const job = await find(client, name, id);
+    const timeOf = (time: Date | undefined): string | undefined => time && formatTime(time);
+    await report(job, () =>
+      pairs([
+        ['Id', job.id],
+        ['State', job.state],
+        ['Key', job.key],
+        ['Priority', job.priority || undefined],
+        ['Schedule', job.schedule],
+        ['Attempts', job.attempts],
+        ['Added', timeOf(job.addedAt)],
+        ['Due', timeOf(job.dueAt)],
+        ['Started', timeOf(job.startedAt)],
+        ['Ended', timeOf(job.endedAt)],
+        ['Progress', progressText(job)],
+        ['Error', job.error],
+        ['Payload', valueText(job.payload)],
+        ['Result', valueText(job.result)],
+      ]),
+    );
+  },
+});
+
+const cancel = command({
+  name: 'cancel',
+  operands: '<job> <id>',
+  summary: 'Cancel a job. One that runs has its signal aborted',
+  examples: ['redis-mq job cancel export-csv report-7'],
+  options: {},
+  async run({ client, report }, _, name, id) {
+    if (!(await client.admin.cancel({ job: name }, id)))
+      throw new Failure(`The job "${id}" is ${(await find(client, name, id)).state} already.`);
+    await report({ job: name, id, cancelled: true }, () => [`Cancelled ${id}.`]);
+  },
+});
+
+const retry = command({
+  name: 'retry',
+  operands: '<job> <id>',
+  summary: 'Run a dead job again, from its first attempt',
+  examples: ['redis-mq job retry export-csv report-7'],
+  options: {},
+  async run({ client, report }, _, name, id) {
+    if ((await client.admin.redrive({ job: name }, [id])) === 0)
+      throw new Failure(`The job "${id}" is ${(await find(client, name, id)).state}, not dead.`);
+    await report({ job: name, id, retried: true }, () => [`${id} will run again.`]);
+  },
+});
+
+const keys = command({
+  name: 'keys',
+  operands: '<job>',
+  summary: 'Show the keys with the most jobs waiting',
+  examples: ['redis-mq job keys export-csv'],
+  options: { limit: limitOption },
+  async run({ client, terminal, report }, { limit = 20 }, name) {
+    await jobsOf(client, name);
+    const found = await client.admin.busiestKeys({ job: name }, { limit });
+    const columns: Column<(typeof found)[0]>[] = [
+      { title: 'WAITING', cell: ({ waiting }) => waiting },
+      { title: 'KEY', cell: ({ key }) => key },
+    ];
+    await report(found, () =>
+      found.length > 0
+        ? table(found, columns, terminal.width)
+        : [`No job of ${name} waits under a key.`],
+    );
+  },
+});
+
+export const job: CommandGroup = {
+  name: 'job',
+  summary: 'List, show, cancel or retry jobs',
+  commands: [list, show, cancel, retry, keys],
+};
+
+/** Fails for a name that is no job's, which would otherwise look like one with none. */
+async function jobsOf(client: Client, name: string): Promise<JobProducer> {
+  const { kind } = await locate(client, name, undefined, 'Check the name.');
+  if (kind !== 'job') throw new Failure(`"${name}" is no job.`);
+  const { sender, broker, clock } = client.runtime;
+  return new JobProducer(sender, broker.jobs, clock);
+}
+
+async function find(client: Client, name: string, id: string): Promise<Job> {
+  const found = await (await jobsOf(client, name)).get(name, id);
+  if (found) return found;
+  throw new Failure(`${name} has no job "${id}".`);
+}
+
+function progressText({ progress }: Job): string | undefined {
+  const fraction = fractionOf(progress);
+  if (fraction === undefined) return valueText(progress);
+  const bar = '#'.repeat(Math.floor(fraction * BAR_WIDTH)).padEnd(BAR_WIDTH, '.');
+  return `${bar} ${formatNumber(Math.floor(fraction * 100))}%`;
+}

@@ -1,0 +1,204 @@
+import { describe, expect, it } from '@jest/globals';
+import {
+  defineStream,
+  OnListItem,
+  OnStreamMessage,
+  type Target,
+  UnrecoverableError,
+} from 'nestjs-redis-mq';
+import { causeOf } from '../../libs/redis-mq/src/admin/causes.js';
+import { untilStats } from '../contract/durability.js';
+import { sources } from '../contract/sources.js';
+import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
+import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
+
+const redis = useRedis();
+const start = useApps(redis);
+
+async function find(app: TestApp, target: Target, text: string, options = {}) {
+  const found: any[] = [];
+  for await (const { messages } of app.admin.find(target, text, options)) found.push(...messages);
+  return found;
+}
+
+/** Every message of a state, a few at a time. */
+async function browse(app: TestApp, target: Target, options: object, limit = 7) {
+  const all: any[] = [];
+  let cursor: string | undefined;
+  do {
+    const page = await app.admin.browse(target, { ...options, limit, cursor });
+    all.push(...page.messages);
+    cursor = page.cursor;
+    if (cursor) expect(page.messages).toHaveLength(limit);
+  } while (cursor);
+  return all;
+}
+
+const payloadsOf = (messages: any[]) => messages.map(({ payload }) => payload);
+
+describe.each(sources.filter(({ target }) => target))('$title', (source) => {
+  const target = source.target!;
+
+  it('finds a message in each state, by payload, error and id', async () => {
+    const { open, opened } = gate();
+    const handle = async ({ fate }) => {
+      if (fate === 'dead') throw new UnrecoverableError('Card declined');
+      if (fate === 'retrying') throw new Error('Gateway (timeout)');
+      await opened;
+    };
+    const app = await start({ providers: [handler(source.on({ backoff: 600_000 }), handle)] });
+    await source.send(app, { order: 4711, fate: 'dead' });
+    await source.send(app, { order: 4711, fate: 'retrying' });
+    await untilStats(app, target, { dead: 1, retrying: 1 });
+    await source.send(app, { order: 4711, fate: 'active' });
+    await untilStats(app, target, { dead: 1, retrying: 1, active: 1 });
+    app.workers.pauseAll();
+    await Promise.all(range(1_200).map((order) => source.send(app, { order })));
+    await source.send(app, { order: 4711, fate: 'waiting' });
+    await source.send(app, { order: 4711, fate: 'scheduled' }, { delay: 600_000 });
+
+    const states = ['dead', 'retrying', 'active', 'scheduled', 'waiting'];
+    const found = await until(async () => {
+      const all = await find(app, target, '"order":4711');
+      expect(all.map(({ state, payload }) => [state, payload.fate])).toEqual(
+        states.map((each) => [each, each]),
+      );
+      return all;
+    });
+    expect(found[0]).toMatchObject({ error: 'Card declined', failedAt: expect.anything() });
+    expect(await find(app, target, ' GATEWAY (TIME ')).toMatchObject([
+      { state: 'retrying', attempts: 1 },
+    ]);
+    expect(await find(app, target, 'Gateway .*')).toEqual([]);
+    expect(await find(app, target, found[0].id, { states: ['dead'] })).toHaveLength(1);
+    for (const { state, cursor, payload } of found)
+      expect((await app.admin.browse(target, { state, cursor, limit: 1 })).messages).toMatchObject([
+        { payload },
+      ]);
+    open();
+  });
+
+  it('pages in both directions, and a search goes on from any step', async () => {
+    const app = await start({
+      providers: [handler(source.on(), () => Promise.reject(new UnrecoverableError('No')))],
+    });
+    for (const n of range(20)) {
+      await source.send(app, n);
+      await untilStats(app, target, { dead: n + 1 });
+    }
+    app.workers.pauseAll();
+    await Promise.all(range(30).map((n) => source.send(app, `n${n}`)));
+    await until(async () => (await app.admin.inspect(target)).backlog === 30);
+    expect(payloadsOf(await browse(app, target, { state: 'dead' }))).toEqual(range(20));
+    for (const state of ['dead', 'waiting']) {
+      const forward = payloadsOf(await browse(app, target, { state }));
+      expect(new Set(forward).size).toBe(state === 'dead' ? 20 : 30);
+      expect(payloadsOf(await browse(app, target, { state, newestFirst: true }))).toEqual(
+        forward.toReversed(),
+      );
+    }
+
+    const found: unknown[] = [];
+    let cursor: string | undefined;
+    do {
+      const { value } = await app.admin.find(target, '"n', { cursor, limit: 4 }).next();
+      found.push(...payloadsOf(value.messages));
+      cursor = value.cursor;
+    } while (cursor);
+    expect(found.toSorted()).toEqual(
+      range(30)
+        .map((n) => `n${n}`)
+        .sort(),
+    );
+  });
+
+  it('groups dead letters by cause, and clears one cause as it was counted', async () => {
+    let isFixed = false;
+    const handle = (n: number) => {
+      if (!isFixed) throw new UnrecoverableError(n % 3 ? `Order ${n} not found` : 'Status 503');
+    };
+    const app = await start({ providers: [handler(source.on({ concurrency: 20 }), handle)] });
+    await Promise.all(range(900).map((n) => source.send(app, n)));
+    await untilStats(app, target, { dead: 900 });
+    const { causes, upTo, count } = await app.admin.deadLetterCauses(target);
+    expect([count, causes]).toMatchObject([
+      900,
+      [
+        { cause: 'Order # not found', count: 600 },
+        { cause: 'Status 503', count: 300 },
+      ],
+    ]);
+    await source.send(app, 1);
+    await untilStats(app, target, { dead: 901 });
+    expect(await app.admin.purge(target, undefined, { cause: causes[0]!.cause, upTo })).toBe(600);
+    isFixed = true;
+    expect(await app.admin.redrive(target, undefined, { cause: 'Status 503' })).toBe(300);
+    await untilStats(app, target, { dead: 1 });
+  });
+});
+
+it('finds text however JSON spells it, and what a group has handled', async () => {
+  const target = { stream: 'orders', group: 'g' };
+  const app = await start({
+    providers: [handler(OnStreamMessage('orders', { group: 'g' }), () => {})],
+  });
+  const spellings = ['"你好"', '"\\u4f60\\u597D"', '"\\"\\\\u4f60\\\\u597d\\""'];
+  for (const json of [...spellings, '"a\\/b cafe\u0301"'])
+    await redis.client.xadd('orders', '*', 'mq1:json', json);
+  await redis.client.xadd('orders', '*', 'greeting', '你好');
+  await untilStats(app, target);
+  expect((await find(app, target, '你好')).map(({ state }) => state)).toEqual(
+    Array(4).fill('handled'),
+  );
+  expect(await find(app, target, 'A/B CAFÉ')).toHaveLength(1);
+  expect(await find(app, target, 'json')).toEqual([]);
+  await expect(find(app, target, ' ')).rejects.toThrow('"text" must be');
+  await expect(find(app, target, 'x', { cursor: 'x' })).rejects.toThrow('"cursor"');
+  await expect(find(app, target, 'x', { states: ['completed'] })).rejects.toThrow(
+    'no state "completed"',
+  );
+});
+
+it('fills its pages from the one partition that is busy, past any offset', async () => {
+  const stream = defineStream('orders', { partitions: 4 });
+  const app = await start();
+  await app.admin.createGroup({ stream, group: 'g' });
+  await app.streams.addMany(stream, range(10_500), { key: 'busy' });
+  expect(payloadsOf(await browse(app, { stream, group: 'g' }, {}, 1_000))).toEqual(range(10_500));
+});
+
+it('follows the end from which a list is read', async () => {
+  const app = await start({
+    providers: [handler(OnListItem('jobs', { popFrom: 'left' }), () => {})],
+  });
+  await app.close();
+  const api = await start();
+  await api.lists.pushMany('jobs', range(20), { pushTo: 'right' });
+  expect(payloadsOf(await browse(api, { list: 'jobs' }, {}))).toEqual(range(20));
+  expect(payloadsOf(await api.admin.peek({ list: 'jobs' }, { limit: 2 }))).toEqual([0, 1]);
+});
+
+it("pages through another program's long members of one score", async () => {
+  const members = range(20).map((n) => 'x'.repeat(2_000) + (100 + n));
+  await redis.client.zadd('later', ...members.flatMap((member) => [4e12, member]));
+  const all = await browse(await start(), { delayed: 'later' }, { state: 'scheduled' });
+  expect(payloadsOf(all)).toEqual(members);
+});
+
+it.each([
+  ['Order 4711 not found', 'Order # not found'],
+  ['No user 123e4567-e89b-12d3-a456-426614174000\n    at x', 'No user #'],
+  ['Mailbox <a.b@example.com> is full', 'Mailbox <#> is full'],
+  ['No such customer: cus_9sKzA81bQ2', 'No such customer: cus_#'],
+  ['connect ECONNREFUSED 10.0.0.7:5432', 'connect ECONNREFUSED #'],
+  ['Request failed with status code 503', 'Request failed with status code 503'],
+  [
+    "Cannot read properties of undefined (reading 'id')",
+    "Cannot read properties of undefined (reading 'id')",
+  ],
+  ['S3 gave invalid utf8', 'S3 gave invalid utf8'],
+  ['', '#'],
+])('takes %j for the cause %j', (error, cause) => {
+  expect(causeOf(error)).toBe(cause);
+});

@@ -1,0 +1,109 @@
+import { describe, expect, it } from '@jest/globals';
+import { TerminusModule } from '@nestjs/terminus';
+import { OnListItem, OnStreamMessage, PostponeError } from 'nestjs-redis-mq';
+import { RedisMqHealthIndicator } from 'nestjs-redis-mq/health';
+import { useCli } from '../cli/support.js';
+import { untilStats } from '../contract/durability.js';
+import { sources } from '../contract/sources.js';
+import { handler, range, useApps } from '../support/app.js';
+import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
+
+const redis = useRedis();
+const start = useApps(redis);
+const cli = useCli(redis);
+const jobs = { list: 'jobs' };
+
+describe.each(sources.filter(({ target }) => target))('$title', (source) => {
+  const target = source.target!;
+
+  it('is failing while all its runs fail, between them too, and no longer once they succeed', async () => {
+    let isBroken = true;
+    const handle = () => (isBroken ? Promise.reject(new Error('Down')) : undefined);
+    const app = await start({
+      providers: [handler(source.on({ attempts: 2, backoff: 10 }), handle)],
+    });
+    for (const n of range(3)) await source.send(app, n);
+    await untilStats(app, target, { dead: 3 });
+    expect((await app.admin.inspect(target)).verdict).toMatchObject({
+      state: 'failing',
+      level: 'problem',
+      concerns: [{ message: 'All of its recent runs failed.' }, { check: 'dead' }],
+    });
+    isBroken = false;
+    await app.admin.redrive(target);
+    await Promise.all(range(60).map((n) => source.send(app, n)));
+    await untilStats(app, target);
+    expect((await app.admin.inspect(target)).verdict).toMatchObject({ level: 'ok', concerns: [] });
+  });
+});
+
+it('has one rule for the admin, stats, doctor and health, where nine in ten fail', async () => {
+  const handle = (n: number) => (n % 10 ? Promise.reject(new Error('Down')) : undefined);
+  const app = await start({
+    imports: [TerminusModule],
+    providers: [RedisMqHealthIndicator, handler(OnListItem('jobs', { backoff: 600_000 }), handle)],
+  });
+  await app.lists.pushMany('jobs', range(500));
+  await untilStats(app, jobs, { retrying: 450 });
+  const reason = /(8\d|9\d)% of its recent runs failed; 450 retrying/;
+  expect((await app.admin.inspect(jobs)).verdict.concerns).toMatchObject([
+    { message: expect.stringMatching(reason) },
+  ]);
+  const health = app.module.get(RedisMqHealthIndicator);
+  for (const queue of [jobs, { ...jobs, maxBacklog: 1_000 }])
+    expect((await health.isHealthy('mq', { queues: [queue] })).mq).toMatchObject({
+      status: 'down',
+      problems: [expect.stringMatching(reason)],
+    });
+  expect((await health.isHealthy('mq')).mq.status).toBe('up');
+  const [stats, doctor] = await Promise.all([cli.run('stats'), cli.run('doctor')]);
+  expect([stats.out, doctor.out]).toEqual([
+    expect.stringMatching(reason),
+    expect.stringMatching(reason),
+  ]);
+});
+
+it('takes no postponing for a failure', async () => {
+  const app = await start({
+    providers: [handler(OnListItem('jobs'), () => Promise.reject(new PostponeError(600_000)))],
+  });
+  await app.lists.pushMany('jobs', range(10));
+  await untilStats(app, jobs, { retrying: 10 });
+  expect(await app.admin.inspect(jobs)).toMatchObject({ failureShare: 0, failureRate: 0 });
+});
+
+it('flags a stream that nothing has read, unless it is broadcast', async () => {
+  const app = await start({
+    providers: [handler(OnStreamMessage('news', { broadcast: true }), () => {})],
+  });
+  for (const name of ['orders', 'grouped', 'news']) await app.streams.addMany(name, range(30));
+  await app.admin.createGroup({ stream: 'grouped', group: 'g' });
+  await until(async () => {
+    const queues = await app.admin.queues();
+    expect(
+      queues.map(({ name, verdict }) => [name, verdict.concerns[0]?.message.split(':')[0]]),
+    ).toEqual([
+      ['grouped', 'No handler has ever read it'],
+      ['news', undefined],
+      ['orders', 'No group reads it'],
+    ]);
+    return true;
+  });
+});
+
+it('flags delayed sends that are due with nobody to move them', async () => {
+  const sender = await start({ providers: [handler(OnListItem('jobs'), () => {})] });
+  await sender.lists.push('jobs', 1, { delay: 600_000 });
+  await sender.close();
+  const { admin } = await start();
+  expect((await admin.inspect(jobs)).verdict.level).toBe('ok');
+  const [id] = await redis.client.zrange('jobs:mq{jobs}:schedule', 0, '0');
+  await redis.client.zadd('jobs:mq{jobs}:schedule', Date.now() - 90_000, id!);
+  expect((await admin.inspect(jobs)).verdict.concerns).toMatchObject([
+    {
+      level: 'problem',
+      message: expect.stringContaining('No live worker: 1 waiting, the oldest for 1m'),
+    },
+  ]);
+});

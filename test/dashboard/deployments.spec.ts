@@ -1,0 +1,98 @@
+import { once } from 'node:events';
+import { createServer, request } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { afterEach, describe, expect, it } from '@jest/globals';
+import { defineStream, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
+import { RedisMqDashboardModule, serveDashboard } from 'nestjs-redis-mq/dashboard';
+import { untilStats } from '../contract/durability.js';
+import { range, useApps, useAppsOf } from '../support/app.js';
+import { useCluster } from '../support/cluster.js';
+import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
+import { auth, basic, clientOf, failing, useHttpApps } from './support.js';
+
+const cleanUps: (() => unknown)[] = [];
+afterEach(() => Promise.all(cleanUps.splice(0).map((cleanUp) => cleanUp())));
+
+describe('on a Cluster', () => {
+  const start = useAppsOf((options) =>
+    RedisMqModule.forRoot({ connection: cluster.connection, ...options }),
+  );
+  const cluster = useCluster();
+
+  it('lists, searches and repairs queues that lie on every node', async () => {
+    const stream = defineStream('orders', { partitions: 8 });
+    const app = await start(failing(OnStreamMessage(stream, { group: 'g' }) as MethodDecorator));
+    const dashboard = await serveDashboard(app.admin);
+    cleanUps.push(() => dashboard.close());
+    const { get, post } = clientOf(dashboard.url);
+    await app.streams.addMany(
+      stream,
+      range(40).map((n) => `order ${n}.`),
+    );
+    await app.scheduler.set('work', 'a', { cron: '0 0 1 1 *' });
+    await untilStats(app, { stream, group: 'g' }, { dead: 40 });
+    await until(async () => (await get('view=overview')).body.queues.length === 2);
+
+    const orders = 'stream=orders&group=g';
+    const { messages } = (await get(`view=messages&listing=dead&${orders}`)).body;
+    const times = messages.map(({ failedAt }) => failedAt);
+    expect([times.length, times]).toEqual([25, times.toSorted((a, b) => a - b)]);
+    const found = (await get(`view=search&text=order 17.&${orders}`.replaceAll(' ', '+'))).body;
+    expect(found.messages).toMatchObject([{ listing: 'dead', payload: { text: '"order 17."' } }]);
+    const { causes, upTo } = (await get(`view=causes&${orders}`)).body;
+    const purge = new URLSearchParams({ action: 'purge', cause: causes[0].cause, upTo });
+    expect((await post(`${purge}&${orders}`)).body).toEqual({ count: 40 });
+    expect((await get('view=schedules')).body.schedules).toMatchObject([{ job: 'work', id: 'a' }]);
+    expect((await post('action=run-schedule&job=work&schedule=a')).body).toEqual({ count: 1 });
+  });
+});
+
+describe.each(['Express', 'Fastify'] as const)(
+  'behind a proxy with a path prefix, on %s',
+  (platform) => {
+    const redis = useRedis();
+    const startHttp = useHttpApps(redis);
+    const start = useApps(redis);
+
+    it('serves its page and its calls from the one address that the browser sees', async () => {
+      const { origin } = await startHttp(platform, {
+        imports: [RedisMqDashboardModule.register({ path: 'queues', auth })],
+      });
+      // Like most proxies, it takes the prefix off, and names the upstream as the host.
+      const proxy = createServer((incoming, outgoing) => {
+        const { host, ...headers } = incoming.headers;
+        const url = origin + incoming.url!.replace(/^\/ops\/shop/, '');
+        const options = {
+          method: incoming.method,
+          headers: { ...headers, 'x-forwarded-host': host },
+          agent: false,
+        };
+        incoming.pipe(
+          request(url, options, (reply) =>
+            reply.pipe(outgoing.writeHead(reply.statusCode!, reply.headers)),
+          ),
+        );
+      }).listen(0, '127.0.0.1');
+      await once(proxy, 'listening');
+      cleanUps.push(() => proxy.close());
+      const outside = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+      const { get, post } = clientOf(`${outside}/ops/shop/queues`, {
+        authorization: basic(auth.username, auth.password),
+        origin: outside,
+        'sec-fetch-site': 'same-origin',
+      });
+
+      const page = await get();
+      expect([page.status, page.headers.location]).toEqual([200, undefined]);
+      expect(page.body).not.toMatch(/(src|href)="\//);
+      const app = await start(failing());
+      await app.lists.push('mails', 'hello');
+      await untilStats(app, { list: 'mails' }, { dead: 1 });
+      await until(
+        async () => (await get('view=search&list=mails&text=hello')).body.messages?.length === 1,
+      );
+      expect((await post('action=purge&list=mails&all=true')).body).toEqual({ count: 1 });
+    });
+  },
+);
