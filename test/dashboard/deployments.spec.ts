@@ -42,7 +42,7 @@ describe('on a Cluster', () => {
     expect(found.messages).toMatchObject([{ listing: 'dead', payload: { text: '"order 17."' } }]);
     const { causes, upTo } = (await get(`view=causes&${orders}`)).body;
     const purge = new URLSearchParams({ action: 'purge', cause: causes[0].cause, upTo });
-    expect((await post(`${purge}&${orders}`)).body).toEqual({ count: 40 });
+    expect((await post(`${purge.toString()}&${orders}`)).body).toEqual({ count: 40 });
     expect((await get('view=schedules')).body.schedules).toMatchObject([{ job: 'work', id: 'a' }]);
     expect((await post('action=run-schedule&job=work&schedule=a')).body).toEqual({ count: 1 });
   });
