@@ -74,17 +74,14 @@ export type { Contract, Retention } from './message/contract.js';
 export { type Codec, type CodecOption, jsonCodec } from './message/codec.js';
 export type { StreamPosition } from './queues/stream/terms.js';
 
-export {
-  type BrowseOptions,
-  type ClearOptions,
-  type DeadLetterCount,
-  type DeadLetterOptions,
-  type FindOptions,
-  type KeyBacklog,
-  type PeekOptions,
-  type ProgressOptions,
-  RedisMqAdmin,
-} from './admin/redis-mq-admin.js';
+export { type KeyBacklog, RedisMqAdmin } from './admin/redis-mq-admin.js';
+export type { BrowseOptions, FindOptions, PeekOptions } from './admin/message-operations.js';
+export type {
+  ClearOptions,
+  DeadLetterCount,
+  DeadLetterOptions,
+  ProgressOptions,
+} from './admin/dead-letter-operations.js';
 export type { QueueReport } from './admin/overview.js';
 export type { DeadLetterCause } from './admin/causes.js';
 export type {

@@ -39,7 +39,7 @@ const rangeRules: rule.Rules<RangeOptions> = {
   codec: entryCodecRule,
 };
 
-/** The half of the admin that is about streams, groups and consumers. Each covers every partition. */
+/** The part of the admin that is about streams, groups and consumers. Each covers every partition. */
 export class StreamOperations {
   constructor(protected readonly broker: Broker) {}
 

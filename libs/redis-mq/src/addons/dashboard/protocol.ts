@@ -1,9 +1,10 @@
 // The API between the server and the page. Everything goes to the dashboard's one URL, with
 // its arguments in the query, so that no prefix, proxy or body parser can come between them.
 import type { DeadLetterCause } from '../../admin/causes.js';
+import type { DeadLetterCount } from '../../admin/dead-letter-operations.js';
 import type { MessageState } from '../../admin/message-browser.js';
 import type { QueueReport } from '../../admin/overview.js';
-import type { DeadLetterCount, KeyBacklog } from '../../admin/redis-mq-admin.js';
+import type { KeyBacklog } from '../../admin/redis-mq-admin.js';
 import type { Schedule } from '../../queues/schedule/schedule.js';
 
 export type { DeadLetterCount, KeyBacklog, QueueReport };

@@ -1,5 +1,6 @@
 import type { DynamicModule, FactoryProvider } from '@nestjs/common';
-import { type DeadLetterOptions, RedisMqAdmin } from '../../admin/redis-mq-admin.js';
+import type { DeadLetterOptions } from '../../admin/dead-letter-operations.js';
+import { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import type { DeadLetter } from '../../message/stored-message.js';
 import type { Target } from '../../admin/target.js';
 import { Broker } from '../../broker/broker.js';

@@ -1,4 +1,4 @@
-import type { DeadLetterCount } from '../../../admin/redis-mq-admin.js';
+import type { DeadLetterCount } from '../../../admin/dead-letter-operations.js';
 import type { Target } from '../../../admin/target.js';
 import { formatNumber, plural } from '../../../support/format.js';
 import type { Client } from '../client.js';

@@ -1,0 +1,177 @@
+import type { Row } from '../engine/ledger/browse.js';
+import { DEAD_STEP, chunksOf, type Queue } from '../engine/ledger/queue.js';
+import { ConfigurationError } from '../message/errors.js';
+import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
+import * as rule from '../support/rules.js';
+import { causeOf, countCause, type DeadLetterCause } from './causes.js';
+import { type DeadLetter, present } from '../message/stored-message.js';
+import { MessageOperations, type PageOptions, pageRules } from './message-operations.js';
+import { readTarget, type Target } from './target.js';
+
+/** Which dead letters to show. */
+export interface DeadLetterOptions extends PageOptions {
+  /** Only those with these ids, in place of a page. */
+  ids?: readonly string[];
+}
+
+/** Options of work that can be long. */
+export interface ProgressOptions {
+  /** Called with the count so far. */
+  onProgress?: (count: number) => void;
+}
+
+/** Options of `redrive` and `purge`. */
+export interface ClearOptions extends ProgressOptions {
+  /** From `countDeadLetters`: spares those that have died since. Default: the start of the call. */
+  upTo?: string;
+  /** From `deadLetterCauses`, in place of ids: only those of this cause. */
+  cause?: string;
+}
+
+/** The dead letters of a queue at one moment. */
+export interface DeadLetterCount {
+  count: number;
+  /** Makes `redrive` or `purge` act on these alone. */
+  upTo: string;
+}
+
+const idsRule = rule.matching(
+  'an array of strings',
+  (ids) => Array.isArray(ids) && ids.every((id) => typeof id === 'string'),
+);
+
+/** The part of the admin that is about dead letters. */
+export class DeadLetterOperations extends MessageOperations {
+  /** The dead letters of a queue by cause, most first. `redrive` and `purge` take a `cause`, with this `upTo`. */
+  async deadLetterCauses(
+    target: Target,
+    options: ProgressOptions = {},
+  ): Promise<DeadLetterCount & { causes: DeadLetterCause[] }> {
+    const { onProgress } = rule.readOptions<ProgressOptions>('deadLetterCauses', options, {
+      onProgress: rule.callback,
+    });
+    const browser = await this.browser('deadLetterCauses', target);
+    const { upTo } = await this.countDeadLetters(target);
+    const byCause = new Map<string, DeadLetterCause>();
+    let count = 0;
+    for (const [partition, mark] of upTo.split(',').entries()) {
+      for await (const rows of browser.deadBy(partition, Number(mark))) {
+        for (const { record, time } of rows) countCause(byCause, record.error ?? '', time!);
+        count += rows.length;
+        onProgress?.(count);
+      }
+    }
+    return { count, upTo, causes: [...byCause.values()].sort((a, b) => b.count - a.count) };
+  }
+
+  /** A page of dead letters, oldest first, partition by partition. */
+  async deadLetters<Payload = unknown>(
+    target: Target<Payload>,
+    options: DeadLetterOptions = {},
+  ): Promise<DeadLetter<Payload>[]> {
+    const page = rule.readOptions<DeadLetterOptions>('deadLetters', options, {
+      ...pageRules,
+      ids: idsRule,
+    });
+    const { limit = 100, codec = readTarget(target).contract.codec } = page;
+    const queues = await this.queuesOf(target);
+    const letters: DeadLetter<Payload>[] = [];
+    const ids = page.ids && splitByPartition(page.ids, queues.length);
+    let offset = page.offset ?? 0;
+    for (const [partition, queue] of queues.entries()) {
+      const tokens = ids
+        ? [...new Set((await queue.findDead(ids[partition]!)).flat())]
+        : await queue.deadTokens(offset, limit - letters.length);
+      for (const { id, content, ...failure } of await queue.readDead(tokens)) {
+        letters.push({
+          ...present(idPrefix(partition, queues.length) + id, content, codec),
+          ...failure,
+        });
+      }
+      offset = Math.max(offset - (await queue.countDead()).count, 0);
+    }
+    return letters;
+  }
+
+  /** Counts dead letters, for a question such as "Purge 60?" whose answer must not cover the 61st. */
+  async countDeadLetters(target: Target): Promise<DeadLetterCount> {
+    const parts = await Promise.all((await this.queuesOf(target)).map((each) => each.countDead()));
+    return {
+      count: parts.reduce((sum, { count }) => sum + count, 0),
+      upTo: parts.map(({ upTo }) => upTo).join(),
+    };
+  }
+
+  /** Runs dead letters again from their first attempt, for this target only. With no `ids`, all. */
+  redrive(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
+    return this.clearDead('redrive', target, ids, options);
+  }
+
+  /** Deletes dead letters for good, and gives how many. With no `ids`, all. */
+  purge(target: Target, ids?: readonly string[], options?: ClearOptions): Promise<number> {
+    return this.clearDead('purge', target, ids, options);
+  }
+
+  private async clearDead(
+    action: 'redrive' | 'purge',
+    target: Target,
+    ids: readonly string[] | undefined,
+    options: ClearOptions = {},
+  ): Promise<number> {
+    if (ids !== undefined) rule.readValue(action, 'ids', ids, idsRule);
+    const queues = await this.queuesOf(target);
+    const split = ids && splitByPartition(ids, queues.length);
+    const { onProgress, upTo, cause } = rule.readOptions<ClearOptions>(action, options, {
+      onProgress: rule.callback,
+      cause: rule.text,
+      upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
+        new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
+      ),
+    });
+    if (cause !== undefined && ids)
+      throw new ConfigurationError(`${action}: give ids or a "cause", not both.`);
+    const browser =
+      cause === undefined ? undefined : await this.browser(`${action} by cause`, target);
+    // With a bound, messages that die again cannot keep this going.
+    const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
+    let total = 0;
+    for (const [partition, queue] of queues.entries()) {
+      const mark = marks[partition]!;
+      const steps = browser
+        ? withCause(browser.deadBy(partition, mark), cause!)
+        : split
+          ? named(queue, split[partition]!)
+          : deadBy(queue, mark);
+      for await (const tokens of steps) {
+        total += await queue.clearDead(action, tokens, mark);
+        onProgress?.(total);
+      }
+    }
+    return total;
+  }
+
+  protected queuesOf(target: Target): Promise<Queue[]> {
+    return this.broker.queues(readTarget(target));
+  }
+}
+
+async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
+  const found = await queue.findDead(ids);
+  const shared = ids.find((_, index) => found[index]!.length > 1);
+  if (shared === undefined) return yield* chunksOf(found.flat());
+  throw new ConfigurationError(
+    `Several dead letters have the id "${shared}". Name each by the id that it is listed with.`,
+  );
+}
+
+async function* withCause(steps: AsyncIterable<Row[]>, cause: string): AsyncGenerator<string[]> {
+  for await (const rows of steps)
+    yield rows
+      .filter(({ record }) => causeOf(record.error ?? '') === cause)
+      .map(({ token }) => token);
+}
+
+/** The caller clears each step before it asks for the next. */
+async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
+  for (let tokens; (tokens = await queue.deadTokens(0, DEAD_STEP, upTo)).length > 0;) yield tokens;
+}
