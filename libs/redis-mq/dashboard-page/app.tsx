@@ -1,4 +1,4 @@
-import { useEffect, useRef } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import { keyOf, labelOf } from './data/queues.js';
 import { useRoute } from './data/route.js';
 import { useOverview } from './data/use-overview.js';
@@ -9,27 +9,38 @@ import { ActionsProvider } from './ui/actions.js';
 import { TopBar } from './ui/top-bar.js';
 
 export function App() {
-  const { queue, tab } = useRoute();
+  const { queue, view } = useRoute();
   const { overview, history, error, refresh } = useOverview();
   const main = useRef<HTMLElement>(null);
   const screen = queue && keyOf(queue);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.title = queue ? `${labelOf(queue)} · Queues` : 'Queues';
     // The link that led here is gone, so the keyboard goes on from the top of the new screen.
     main.current!.focus({ preventScroll: true });
     scrollTo(0, 0);
   }, [screen]);
+  useLayoutEffect(() => {
+    if (view.id || view.digest) scrollTo(0, 0);
+  }, [view.id, view.digest]);
 
   return (
-    <ActionsProvider onChange={refresh}>
+    <ActionsProvider overview={overview} onChange={refresh}>
       <TopBar queue={queue} overview={overview} error={error} />
       <main ref={main} tabIndex={-1} data-stale={Boolean(overview && error)}>
         {overview && error && <OutageBanner error={error} since={overview.at} />}
         {!overview && (error ? <Outage error={error} /> : <Loading />)}
-        {overview && !queue && <OverviewScreen queues={overview.queues} history={history} />}
+        {overview && !queue && (
+          <OverviewScreen queues={overview.queues} view={view} history={history} />
+        )}
         {overview && queue && (
-          <QueueScreen key={screen} name={queue} tab={tab} overview={overview} history={history} />
+          <QueueScreen
+            key={screen}
+            name={queue}
+            view={view}
+            queues={overview.queues}
+            history={history}
+          />
         )}
       </main>
     </ActionsProvider>

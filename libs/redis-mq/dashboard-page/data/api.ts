@@ -1,22 +1,20 @@
 import type {
   Action,
-  DeadLetterCount,
-  Listing,
-  MessagePage,
   ActionResult,
-  Overview,
+  DeadLetterCount,
+  MessageView,
   Problem,
   QueueName,
+  Views,
 } from '../../src/addons/dashboard/protocol.js';
 import { paramsOf } from './route.js';
 
 type Params = [name: string, value: string][];
 
-/** A page of one listing of one queue. */
-export interface PageAddress {
-  queue: QueueName;
-  listing: Listing;
-  cursor: string;
+/** Of those that had died by `upTo`: the ones with these `ids`, with this `cause`, or all. */
+export interface DeadLetters extends DeadLetterCount {
+  ids?: string[];
+  cause?: string;
 }
 
 const READ_TIMEOUT = 30_000;
@@ -27,46 +25,41 @@ export class ApiError extends Error {
   constructor(
     readonly code: Problem['code'] | 'offline',
     message: string,
+    readonly status?: number,
   ) {
     super(message);
   }
 }
 
-export async function fetchOverview(): Promise<Overview> {
-  return (await call('GET', [['view', 'overview']])).json();
+export async function read<Name extends keyof Views>(
+  view: Name,
+  queue?: QueueName,
+  more?: Record<string, string | undefined>,
+): Promise<Views[Name]> {
+  // Counting causes takes as long as there are dead letters.
+  const signal = view === 'causes' ? null : AbortSignal.timeout(READ_TIMEOUT);
+  return (await call('GET', paramsOf(queue, { view, ...more }), signal)).json();
 }
 
-export async function fetchDeadCount(queue: QueueName): Promise<DeadLetterCount> {
-  return (await call('GET', [['view', 'dead-count'], ...paramsOf(queue)])).json();
-}
-
-export async function fetchMessages(address: PageAddress): Promise<MessagePage> {
-  return (await call('GET', [['view', 'messages'], ...paramsOfPage(address)])).json();
-}
-
-export async function fetchPayload(address: PageAddress, digest: string): Promise<Blob> {
-  const params: Params = [['view', 'payload'], ['digest', digest], ...paramsOfPage(address)];
+export async function fetchPayload(queue: QueueName, message: MessageView): Promise<Blob> {
+  const { listing, cursor, id, payload } = message;
+  const params = paramsOf(queue, { view: 'payload', listing, cursor, id, digest: payload.digest });
   return (await call('GET', params)).blob();
 }
 
-export async function act(
-  action: Action,
-  queue: QueueName,
-  more: Params = [],
-): Promise<ActionResult> {
-  return (await call('POST', [['action', action], ...paramsOf(queue), ...more])).json();
+/** Gives how many it acted on. */
+export async function act(action: Action, queue: QueueName, more: Params = []): Promise<number> {
+  const response = await call('POST', [...paramsOf(queue, { action }), ...more]);
+  return ((await response.json()) as ActionResult).count;
 }
 
-/** Redrives or purges those that had died by `upTo`, and gives how many. With no `ids`, all. */
 export async function clearDead(
   action: 'redrive' | 'purge',
   queue: QueueName,
-  upTo: string,
-  ids?: string[],
+  { upTo, ids, cause }: DeadLetters,
 ): Promise<number> {
-  const clear = async (which: Params): Promise<number> =>
-    (await act(action, queue, [...which, ['upTo', upTo]])).count;
-  if (!ids) return clear([['all', 'true']]);
+  const clear = (which: Params) => act(action, queue, [...which, ['upTo', upTo]]);
+  if (!ids) return clear([cause === undefined ? ['all', 'true'] : ['cause', cause]]);
   let count = 0;
   for (let at = 0; at < ids.length; at += IDS_AT_ONCE) {
     count += await clear(ids.slice(at, at + IDS_AT_ONCE).map((id) => ['id', id]));
@@ -74,18 +67,18 @@ export async function clearDead(
   return count;
 }
 
-function paramsOfPage({ queue, listing, cursor }: PageAddress): Params {
-  return [...paramsOf(queue), ['listing', listing], ['cursor', cursor]];
-}
-
-async function call(method: 'GET' | 'POST', params: Params): Promise<Response> {
+async function call(
+  method: 'GET' | 'POST',
+  params: Params,
+  signal: AbortSignal | null = null,
+): Promise<Response> {
   const token = new URLSearchParams(location.search).get('token');
   const query = new URLSearchParams(token ? [...params, ['token', token]] : params);
   const response = await fetch(`${location.origin}${location.pathname}?${query.toString()}`, {
     method,
     headers: { 'x-requested-with': 'redis-mq' },
     redirect: 'manual',
-    signal: method === 'GET' ? AbortSignal.timeout(READ_TIMEOUT) : null,
+    signal,
   }).catch(() => {
     throw new ApiError('offline', 'The server that hosts this page does not answer.');
   });
@@ -98,7 +91,7 @@ async function errorOf(response: Response): Promise<ApiError> {
   const { status, type } = response;
   const { code, message } = Object(await response.json().catch(() => ({}))) as Partial<Problem>;
   if (code && message && ['redis-down', 'refused', 'failed'].includes(code)) {
-    return new ApiError(code, message);
+    return new ApiError(code, message, status);
   }
   return status === 401 || status === 403 || type === 'opaqueredirect'
     ? new ApiError('refused', 'Your sign-in is no longer accepted. Reload the page.')

@@ -36,3 +36,12 @@ export function size(bytes: number): string {
 export function visible(text: string): string {
   return text.replace(/(?![\t\n]|\r\n)[\p{Cc}\p{Bidi_Control}]/gu, printable);
 }
+
+/** Like `visible`, for a name or an id, where every space counts. */
+export function spelled(name: string): string {
+  const escape = (character: string) =>
+    `\\u${character.codePointAt(0)!.toString(16).padStart(4, '0')}`;
+  return name
+    .replace(/(?! )[\p{Cc}\p{Cf}\p{Z}]/gu, escape)
+    .replace(/^ +| +$| {2,}/g, (spaces) => '␣'.repeat(spaces.length));
+}

@@ -1,7 +1,7 @@
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { figuresOf, keyOf } from './queues.js';
 
-export type Metric = 'throughput' | 'backlog';
+export type Metric = 'throughput' | 'failureRate' | 'backlog';
 
 export interface Sample extends Record<Metric, number> {
   at: number;
@@ -21,9 +21,10 @@ const LONGEST_STEP = 90_000;
 export function record(history: History, queues: QueueReport[], hadFailed: boolean): History {
   const at = Date.now();
   const extend = (key: string, now: Record<Metric, number>): [string, Sample[]] => {
+    const { throughput, failureRate, backlog } = now;
     const kept = history.get(key)?.filter((sample) => at - sample.at < KEEP) ?? [];
     const followsGap = hadFailed || at - (kept.at(-1)?.at ?? 0) > LONGEST_STEP;
-    return [key, [...kept, { at, followsGap, throughput: now.throughput, backlog: now.backlog }]];
+    return [key, [...kept, { at, followsGap, throughput, failureRate, backlog }]];
   };
   return new Map([
     extend(TOTAL, figuresOf(queues)),

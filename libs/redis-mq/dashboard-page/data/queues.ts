@@ -1,5 +1,6 @@
 import type { QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import type { QueueState } from '../../src/admin/verdict.js';
+import { spelled } from './format.js';
 
 export type Tone = 'good' | 'warning' | 'bad' | 'neutral';
 
@@ -11,41 +12,51 @@ interface Status {
 /** The figures that one queue and a sum of queues both have. */
 export type Figures = Pick<
   QueueReport,
-  'throughput' | 'backlog' | 'oldestAge' | 'active' | 'retrying' | 'scheduled' | 'dead'
+  | 'throughput'
+  | 'failureRate'
+  | 'backlog'
+  | 'oldestAge'
+  | 'active'
+  | 'retrying'
+  | 'scheduled'
+  | 'dead'
 > & { workerCount: number };
 
 export const KIND_NAMES = { stream: 'Stream', list: 'List', delayed: 'Delayed set', job: 'Job' };
 
-const STATUSES: Record<QueueState, Status> = {
-  'wrong type': { label: 'Wrong type', tone: 'bad' },
-  'no group': { label: 'No group', tone: 'neutral' },
-  paused: { label: 'Paused', tone: 'warning' },
-  'no workers': { label: 'No workers', tone: 'neutral' },
-  failing: { label: 'Failing', tone: 'bad' },
-  stalled: { label: 'Stalled', tone: 'bad' },
-  retrying: { label: 'Retrying', tone: 'warning' },
-  behind: { label: 'Behind', tone: 'warning' },
-  working: { label: 'Running', tone: 'good' },
-  idle: { label: 'Idle', tone: 'neutral' },
+export const TONES = { ok: 'good', warning: 'warning', problem: 'bad' } as const;
+
+const STATE_NAMES: Record<QueueState, string> = {
+  'wrong type': 'Wrong type',
+  'no group': 'No group',
+  paused: 'Paused',
+  'no workers': 'No workers',
+  failing: 'Failing',
+  stalled: 'Stalled',
+  retrying: 'Retrying',
+  behind: 'Behind',
+  working: 'Running',
+  idle: 'Idle',
 };
 
 export function keyOf({ kind, name, group }: QueueName): string {
   return JSON.stringify([kind, name, group]);
 }
 
+/** Ready to show. */
 export function labelOf({ name, group }: QueueName): string {
-  return group === undefined ? name : `${name} / ${group}`;
+  return group === undefined ? spelled(name) : `${spelled(name)} / ${spelled(group)}`;
 }
 
-export function statusOf(queue: QueueReport): Status {
-  const state = queue.verdict.state;
-  const hasUnservedWork =
-    state === 'no workers' && queue.backlog + queue.active + queue.retrying > 0;
-  return hasUnservedWork ? { ...STATUSES[state], tone: 'bad' } : STATUSES[state];
+/** Its state, in the colour of the concern that is about that state. */
+export function statusOf({ verdict: { state, concerns } }: QueueReport): Status {
+  const concern = concerns.find(({ check }) => check === 'progress' || check === 'failures');
+  const calm = state === 'working' ? 'good' : 'neutral';
+  return { label: STATE_NAMES[state], tone: concern ? TONES[concern.level] : calm };
 }
 
-export function needsAttention(queue: QueueReport): boolean {
-  return queue.dead > 0 || ['warning', 'bad'].includes(statusOf(queue).tone);
+export function needsAttention({ verdict }: QueueReport): boolean {
+  return verdict.level !== 'ok';
 }
 
 export function figuresOf(queues: QueueReport[]): Figures {
@@ -56,6 +67,7 @@ export function figuresOf(queues: QueueReport[]): Figures {
   const oneOfEachKey = new Map(queues.map((queue) => [`${queue.kind} ${queue.name}`, queue]));
   return {
     throughput: sum('throughput'),
+    failureRate: sum('failureRate'),
     backlog: sum('backlog'),
     oldestAge: ages.length > 0 ? Math.max(...ages) : null,
     active: sum('active'),

@@ -1,30 +1,58 @@
-import { useEffect, useState } from 'preact/hooks';
-import type { Listing, QueueName } from '../../src/addons/dashboard/protocol.js';
+import { useLayoutEffect, useState } from 'preact/hooks';
+import type { Listing, MessageView, QueueName } from '../../src/addons/dashboard/protocol.js';
 
-export type Tab = Listing | 'workers' | 'groups';
+export type Tab = Listing | 'workers' | 'groups' | 'keys' | 'schedules';
+
+/** What an address says besides its queue. */
+export interface View {
+  tab?: string;
+  order?: string;
+  cursor?: string;
+  /** The text of a search, for messages or, on the overview, for queues. */
+  find?: string;
+  /** The id of one message in `tab`. A bare list item has none, and goes by its `digest`. */
+  id?: string;
+  digest?: string;
+  /** The overview's filter. */
+  show?: string;
+}
 
 const KINDS = ['stream', 'list', 'delayed', 'job'] as const;
 
-export function paramsOf({ kind, name, group }: QueueName): [string, string][] {
-  const params: [string, string][] = [[kind, name]];
-  return group === undefined ? params : [...params, ['group', group]];
+/** Leaves out what is empty. */
+export function paramsOf(queue: QueueName | undefined, more: object = {}): [string, string][] {
+  const all = { ...(queue && { [queue.kind]: queue.name, group: queue.group }), ...more };
+  return Object.entries(all).filter((param): param is [string, string] => Boolean(param[1]));
 }
 
-export function linkTo(queue: QueueName, tab?: Tab): string {
-  const params = new URLSearchParams(paramsOf(queue));
-  if (tab) params.set('tab', tab);
-  return `#${params.toString()}`;
+export function linkTo(queue: QueueName | undefined, view?: View): string {
+  return `#${new URLSearchParams(paramsOf(queue, view)).toString()}`;
+}
+
+export function linkToMessage(queue: QueueName, message: MessageView): string {
+  const { listing, cursor, id, payload } = message;
+  return linkTo(queue, { tab: listing, cursor, ...(id ? { id } : { digest: payload.digest }) });
+}
+
+export function go(link: string): void {
+  location.hash = link;
+}
+
+/** Like `go`, but Back does not return to the address that it leaves. */
+export function redirect(link: string): void {
+  history.replaceState(null, '', link);
+  dispatchEvent(new HashChangeEvent('hashchange'));
 }
 
 /** The screen that the address names. It is all in the fragment, so the server needs one route. */
-export function useRoute(): { queue: QueueName | undefined; tab: string | null } {
+export function useRoute(): { queue: QueueName | undefined; view: View } {
   const [hash, setHash] = useState(location.hash);
-  useEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
+  useLayoutEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
 
   const params = new URLSearchParams(hash.slice(1));
   const kind = KINDS.find((each) => params.has(each));
   return {
     queue: kind && { kind, name: params.get(kind)!, group: params.get('group') ?? undefined },
-    tab: params.get('tab'),
+    view: Object.fromEntries(params),
   };
 }

@@ -1,6 +1,6 @@
 import { useCallback, useEffect, useRef, useState } from 'preact/hooks';
 import type { Overview } from '../../src/addons/dashboard/protocol.js';
-import { type ApiError, fetchOverview } from './api.js';
+import { type ApiError, read } from './api.js';
 import { type History, record } from './history.js';
 
 interface OverviewState {
@@ -21,7 +21,7 @@ export function useOverview(): OverviewState & { refresh: () => Promise<void> } 
   const refresh = useCallback(async (): Promise<void> => {
     clearTimeout(poll.timer);
     const turn = ++poll.latest;
-    const update = await fetchOverview().then(
+    const update = await read('overview').then(
       (overview) =>
         ({ history, error }: OverviewState) => ({
           overview,

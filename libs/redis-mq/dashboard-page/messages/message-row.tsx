@@ -1,32 +1,36 @@
 import { useState } from 'preact/hooks';
-import type { MessageView } from '../../src/addons/dashboard/protocol.js';
-import type { PageAddress } from '../data/api.js';
-import { moment, plural, relative, size, visible } from '../data/format.js';
+import type { OneMessage, QueueName } from '../../src/addons/dashboard/protocol.js';
+import { moment, plural, relative, size, spelled, visible } from '../data/format.js';
+import { CancelButton } from '../jobs/cancel-button.js';
+import { Progress } from '../jobs/progress.js';
 import { Icon } from '../ui/icon.js';
-import { Button } from '../ui/parts.js';
-import { Payload } from './payload.js';
-import type { Clear } from './use-clearing.js';
+import { Badge } from '../ui/parts.js';
+import { ClearButtons } from './clear-buttons.js';
+import { Details } from './details.js';
+import { LISTINGS } from './listings.js';
 
 const PREVIEW_LENGTH = 200;
 
-interface Props {
-  message: MessageView;
-  address: PageAddress;
-  /** Given where the message can be redriven or purged. */
-  clear: Clear | undefined;
-  isSelected: boolean;
-  onSelect: (isSelected: boolean) => void;
+interface Props extends OneMessage {
+  queue: QueueName;
+  showsState?: boolean;
+  startsOpen?: boolean;
+  isSelected?: boolean;
+  /** Given where the message can be selected. */
+  onSelect?: (isSelected: boolean) => void;
 }
 
-export function MessageRow({ message, address, clear, isSelected, onSelect }: Props) {
-  const [isOpen, setOpen] = useState(false);
-  const { payload, error, attempts } = message;
-  const id = visible(message.id);
-  const time = message.failedAt ?? message.dueAt;
+export function MessageRow(props: Props) {
+  const { queue, message, upTo, showsState, startsOpen = false, isSelected, onSelect } = props;
+  const [isOpen, setOpen] = useState(startsOpen);
+  const { listing, payload, error, attempts, job } = message;
+  const { state, tone } = LISTINGS[listing];
+  const id = spelled(message.id);
+  const time = timeOf(message);
   return (
     <li data-selected={isSelected}>
       <div class="message">
-        {clear && (
+        {onSelect && (
           <input
             type="checkbox"
             aria-label={`Select ${id}`}
@@ -41,10 +45,13 @@ export function MessageRow({ message, address, clear, isSelected, onSelect }: Pr
           onClick={() => setOpen(!isOpen)}
         >
           <Icon name="right" />
+          {showsState && <Badge label={state} tone={tone} />}
           {id && <code class="id">{id}</code>}
           <span class="text">
             {error && <span class="error">{previewOf(error)}</span>}
             <code>{payload.format === 'binary' ? 'Binary data' : previewOf(payload.text)}</code>
+            {job?.result && <code class="result">→ {previewOf(job.result)}</code>}
+            {job && listing !== 'completed' && <Progress job={job} />}
           </span>
           <span class="note">{attempts ? plural(attempts, 'attempt') : size(payload.size)}</span>
           {time !== undefined && (
@@ -53,66 +60,25 @@ export function MessageRow({ message, address, clear, isSelected, onSelect }: Pr
             </span>
           )}
         </button>
-        {clear && (
-          <div class="buttons">
-            <Button
-              icon="redrive"
-              look="quiet"
-              label={`Redrive ${id}`}
-              onClick={() => clear('redrive', [message.id])}
-            />
-            <Button
-              icon="purge"
-              look="quiet"
-              label={`Purge ${id}`}
-              onClick={() => clear('purge', [message.id])}
-            />
-          </div>
+        {listing === 'dead' && (
+          <ClearButtons
+            queue={queue}
+            name={id}
+            letters={{ ids: [message.id], count: 1, upTo: upTo! }}
+          />
         )}
+        {job && <CancelButton queue={queue} message={message} />}
       </div>
-      {isOpen && <Details message={message} address={address} />}
+      {isOpen && <Details queue={queue} message={message} />}
     </li>
   );
 }
 
-function Details({ message, address }: Pick<Props, 'message' | 'address'>) {
-  const { id, headers, error = '', stack = '', failedAt, dueAt } = message;
-  const facts = [
-    ['Id', id],
-    ['Failed', failedAt && moment(failedAt)],
-    ['Due', dueAt && moment(dueAt)],
-  ].filter((fact): fact is [string, string] => Boolean(fact[1]));
-  // A stack begins with its error's message, unless that was changed after the throw.
-  const failure = stack.includes(error) ? stack : `${error}\n${stack}`;
-  return (
-    <div class="details">
-      <Payload payload={message.payload} address={address} />
-      {failure && (
-        <section class="pane">
-          <header>
-            <h3>{stack ? 'Stack' : 'Last error'}</h3>
-          </header>
-          <pre tabIndex={0}>{visible(failure)}</pre>
-        </section>
-      )}
-      <dl class="facts">
-        {facts.map(([name, value]) => (
-          <div>
-            <dt>{name}</dt>
-            <dd>{visible(value)}</dd>
-          </div>
-        ))}
-        {headers.map(([name, value]) => (
-          <div>
-            <dt>
-              Header <code>{visible(name)}</code>
-            </dt>
-            <dd>{visible(value)}</dd>
-          </div>
-        ))}
-      </dl>
-    </div>
-  );
+/** The time that matters most in its state. A stream entry's id tells when it was added. */
+function timeOf({ listing, id, failedAt, dueAt, job }: Props['message']): number | undefined {
+  if (job) return job.endedAt ?? (listing === 'active' ? job.startedAt : dueAt) ?? job.addedAt;
+  const added = /^(?:\d+\/)?(\d{13})-\d+$/.exec(id)?.[1];
+  return failedAt ?? dueAt ?? (added ? Number(added) : undefined);
 }
 
 function previewOf(text: string): string {

@@ -1,8 +1,8 @@
 import { useMemo } from 'preact/hooks';
-import type { PayloadView } from '../../src/addons/dashboard/protocol.js';
-import { fetchPayload, type PageAddress } from '../data/api.js';
+import type { MessageView, PayloadView, QueueName } from '../../src/addons/dashboard/protocol.js';
+import { fetchPayload } from '../data/api.js';
 import { size, visible } from '../data/format.js';
-import { usePerform } from '../ui/actions.js';
+import { useSession } from '../ui/actions.js';
 import { Button } from '../ui/parts.js';
 import { hexDump, layOutJson } from './layout.js';
 
@@ -12,13 +12,14 @@ const FORMATS = {
   binary: { name: 'Binary', extension: 'bin' },
 };
 
-export function Payload({ payload, address }: { payload: PayloadView; address: PageAddress }) {
-  const perform = usePerform();
+export function Payload({ queue, message }: { queue: QueueName; message: MessageView }) {
+  const { payload } = message;
+  const { perform } = useSession();
   const content = useMemo(() => contentOf(payload), [payload.digest]);
   const { name, extension } = FORMATS[payload.format];
 
   async function download(): Promise<string> {
-    const href = URL.createObjectURL(await fetchPayload(address, payload.digest));
+    const href = URL.createObjectURL(await fetchPayload(queue, message));
     Object.assign(document.createElement('a'), { href, download: `payload.${extension}` }).click();
     URL.revokeObjectURL(href);
     return `Downloaded ${size(payload.size)}.`;
@@ -36,7 +37,7 @@ export function Payload({ payload, address }: { payload: PayloadView; address: P
           icon="download"
           look="quiet"
           label="Download payload"
-          onClick={() => perform({ run: download })}
+          onClick={() => perform({ run: download, isRead: true })}
         />
       </header>
       <pre tabIndex={0} data-format={payload.format}>
@@ -49,5 +50,15 @@ export function Payload({ payload, address }: { payload: PayloadView; address: P
 function contentOf({ format, text }: PayloadView) {
   if (format === 'text') return visible(text);
   if (format === 'binary') return hexDump(text);
-  return layOutJson(text).map((token) => <span class={token.kind}>{visible(token.text)}</span>);
+  return <Json text={text} />;
+}
+
+export function Json({ text }: { text: string }) {
+  return (
+    <>
+      {layOutJson(text).map((token) => (
+        <span class={token.kind}>{visible(token.text)}</span>
+      ))}
+    </>
+  );
 }

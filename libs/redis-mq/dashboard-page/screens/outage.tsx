@@ -15,6 +15,7 @@ export function Loading() {
     <div class="summary skeleton" role="progressbar" aria-label="Loading">
       <div class="card chart" />
       <div class="card chart" />
+      <div class="card chart" />
       <div class="card figures" />
     </div>
   );

@@ -1,10 +1,12 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { count, plural } from '../data/format.js';
 import { type History, TOTAL } from '../data/history.js';
 import { labelOf, needsAttention } from '../data/queues.js';
-import { Icon } from '../ui/icon.js';
+import { linkTo, redirect, type View } from '../data/route.js';
+import { Schedules } from '../jobs/schedules.js';
 import { Empty } from '../ui/parts.js';
+import { SearchBox } from '../ui/search-box.js';
+import { Attention } from './attention.js';
 import { QueueTable } from './queue-table.js';
 import { Charts, Counts } from './summary.js';
 
@@ -19,13 +21,24 @@ const FILTERS = {
 
 type Filter = keyof typeof FILTERS;
 
-export function OverviewScreen({ queues, history }: { queues: QueueReport[]; history: History }) {
-  const [filter, setFilter] = useState<Filter>('All');
-  const [search, setSearch] = useState('');
+const FILTER_NAMES = Object.keys(FILTERS) as Filter[];
+
+interface Props {
+  queues: QueueReport[];
+  view: View;
+  history: History;
+}
+
+export function OverviewScreen({ queues, view, history }: Props) {
+  const { show, find = '' } = view;
+  const filter = FILTER_NAMES.find((name) => name === show) ?? 'All';
+  const change = (some: View) => redirect(linkTo(undefined, { show, find, ...some }));
   if (queues.length === 0) return <NoQueues />;
 
-  const sought = search.trim().toLowerCase();
-  const found = queues.filter((queue) => labelOf(queue).toLowerCase().includes(sought));
+  const sought = find.trim().toLowerCase();
+  const found = queues.filter((queue) =>
+    [labelOf(queue), queue.name].some((name) => name.toLowerCase().includes(sought)),
+  );
   const shown = found.filter(FILTERS[filter]);
   const attentionCount = queues.filter(needsAttention).length;
   return (
@@ -39,18 +52,27 @@ export function OverviewScreen({ queues, history }: { queues: QueueReport[]; his
           </p>
         </div>
       </header>
+      <Attention queues={queues} />
       <Charts queues={queues} samples={history.get(TOTAL)!} />
       <Counts queues={queues} />
       <section class="card" aria-label="Queues">
         <header class="toolbar">
           <div class="segments" role="group" aria-label="Show">
-            {(Object.keys(FILTERS) as Filter[]).map((name) => (
-              <button type="button" aria-pressed={name === filter} onClick={() => setFilter(name)}>
+            {FILTER_NAMES.map((name) => (
+              <button
+                type="button"
+                aria-pressed={name === filter}
+                onClick={() => change({ show: name })}
+              >
                 {name} <span class="count">{count(found.filter(FILTERS[name]).length)}</span>
               </button>
             ))}
           </div>
-          <Search value={search} onChange={setSearch} />
+          <SearchBox
+            label="Find a queue"
+            value={find}
+            onChange={(text) => change({ find: text })}
+          />
         </header>
         {shown.length > 0 ? (
           <QueueTable queues={shown} history={history} />
@@ -60,36 +82,12 @@ export function OverviewScreen({ queues, history }: { queues: QueueReport[]; his
           </Empty>
         )}
       </section>
+      {queues.some(({ schedules }) => schedules) && (
+        <section class="card" aria-label="Schedules">
+          <Schedules />
+        </section>
+      )}
     </>
-  );
-}
-
-function Search({ value, onChange }: { value: string; onChange: (value: string) => void }) {
-  const input = useRef<HTMLInputElement>(null);
-  useEffect(() => {
-    const onKeyDown = (event: KeyboardEvent): void => {
-      if (event.key !== '/' || event.target === input.current) return;
-      event.preventDefault();
-      input.current!.focus();
-    };
-    addEventListener('keydown', onKeyDown);
-    return () => removeEventListener('keydown', onKeyDown);
-  }, []);
-
-  return (
-    <label class="search">
-      <Icon name="search" />
-      <input
-        ref={input}
-        type="search"
-        placeholder="Find a queue"
-        aria-label="Find a queue"
-        aria-keyshortcuts="/"
-        value={value}
-        onInput={(event) => onChange(event.currentTarget.value)}
-      />
-      <kbd aria-hidden="true">/</kbd>
-    </label>
   );
 }
 

@@ -1,33 +1,43 @@
-import type { Overview, QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { useState } from 'preact/hooks';
+import type { QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { isGroupless } from '../../src/addons/dashboard/protocol.js';
 import { act } from '../data/api.js';
-import { count, plural, visible } from '../data/format.js';
+import { count, plural, spelled } from '../data/format.js';
 import type { History } from '../data/history.js';
 import { keyOf, KIND_NAMES, labelOf, statusOf } from '../data/queues.js';
-import { linkTo, type Tab } from '../data/route.js';
-import { MessageList } from '../messages/message-list.js';
-import { usePerform } from '../ui/actions.js';
+import { go, linkTo, type View } from '../data/route.js';
+import { SearchForm } from '../messages/search-form.js';
+import { SearchResults } from '../messages/search-results.js';
+import { SingleMessage } from '../messages/single-message.js';
+import { useSession } from '../ui/actions.js';
 import { Icon } from '../ui/icon.js';
 import { Badge, Button, Empty } from '../ui/parts.js';
-import { QueueTable } from './queue-table.js';
+import { Concerns } from './attention.js';
+import { QueueTabs } from './queue-tabs.js';
 import { Charts } from './summary.js';
-import { Workers } from './workers.js';
 
 interface Props {
   name: QueueName;
-  tab: string | null;
-  overview: Overview;
+  view: View;
+  queues: QueueReport[];
   history: History;
 }
 
-export function QueueScreen({ name, tab, overview, history }: Props) {
-  const { queues, readOnly } = overview;
+export function QueueScreen({ name, view, queues, history }: Props) {
+  const { readOnly, changes } = useSession();
+  const [repeats, setRepeats] = useState(0);
   const queue = queues.find((each) => keyOf(each) === keyOf(name));
   if (!queue) return <NoSuchQueue name={name} />;
 
   const groups = queues.filter((each) => each.kind === 'stream' && each.name === queue.name);
-  const tabs = tabsOf(queue, groups.length);
-  const [open, , openSize] = tabs.find(([id]) => id === tab) ?? tabs[0]!;
+  const { find = '', id, digest } = view;
+  const search = (text: string) =>
+    text === find ? setRepeats(repeats + 1) : go(linkTo(queue, { find: text }));
+  const sought = find ? (
+    <SearchResults key={`${changes} ${repeats} ${find}`} queue={queue} text={find} />
+  ) : (
+    (id || digest) && <SingleMessage key={linkTo(queue, view)} queue={queue} view={view} />
+  );
   return (
     <>
       <header class="heading">
@@ -36,55 +46,20 @@ export function QueueScreen({ name, tab, overview, history }: Props) {
         </span>
         <div>
           <h1>
-            {visible(queue.name)}
-            {queue.group !== undefined && <span class="group"> / {visible(queue.group)}</span>}
+            {spelled(queue.name)}
+            {queue.group !== undefined && <span class="group"> / {spelled(queue.group)}</span>}
           </h1>
           <p>{factsOf(queue).join(' · ')}</p>
         </div>
         <Badge {...statusOf(queue)} />
         {!readOnly && !isGroupless(queue) && <PauseButton queue={queue} />}
       </header>
-      <Charts queues={[queue]} samples={history.get(keyOf(queue))!} />
-      <section class="card">
-        <nav class="tabs" aria-label="Contents">
-          {tabs.map(([id, title, size]) => (
-            <a key={id} href={linkTo(queue, id)} aria-current={id === open ? 'page' : undefined}>
-              {title}{' '}
-              <span class="count" data-tone={id === 'dead' && size > 0 ? 'bad' : undefined}>
-                {count(size)}
-              </span>
-            </a>
-          ))}
-        </nav>
-        {open === 'workers' && <Workers workers={queue.workers} />}
-        {open === 'groups' && <QueueTable queues={groups} history={history} />}
-        {open !== 'workers' && open !== 'groups' && (
-          <MessageList
-            key={open}
-            queue={queue}
-            listing={open}
-            size={openSize}
-            readOnly={readOnly}
-          />
-        )}
-      </section>
+      <Concerns verdict={queue.verdict} />
+      <SearchForm text={find} onSearch={search} />
+      {!sought && <Charts queues={[queue]} samples={history.get(keyOf(queue))!} />}
+      <QueueTabs queue={queue} groups={groups} view={view} history={history} instead={sought} />
     </>
   );
-}
-
-function tabsOf(queue: QueueReport, groupCount: number): [Tab, string, number][] {
-  const tabs: [Tab, string, number][] = [
-    ['waiting', 'Waiting', queue.backlog],
-    ['scheduled', 'Scheduled', queue.scheduled],
-    ['retrying', 'Retrying', queue.retrying],
-    ['dead', 'Dead letters', queue.dead],
-    ['history', 'History', queue.stream?.length ?? 0],
-    ['workers', 'Workers', queue.workers.length],
-    ['groups', 'Groups', groupCount],
-  ];
-  if (isGroupless(queue))
-    return tabs.filter(([id]) => id === 'history' || id === 'scheduled').reverse();
-  return queue.stream ? tabs : tabs.filter(([id]) => id !== 'history' && id !== 'groups');
 }
 
 function factsOf({ kind, stream, active, totals }: QueueReport): string[] {
@@ -99,8 +74,8 @@ function factsOf({ kind, stream, active, totals }: QueueReport): string[] {
 }
 
 function PauseButton({ queue }: { queue: QueueReport }) {
-  const perform = usePerform();
-  const label = visible(labelOf(queue));
+  const { perform } = useSession();
+  const label = labelOf(queue);
   const pause = () =>
     perform({
       question: {
@@ -126,7 +101,7 @@ function NoSuchQueue({ name }: { name: QueueName }) {
   return (
     <div class="card alone">
       <Empty icon="search" title="No such queue">
-        <p>{visible(labelOf(name))} has been removed, or was never used.</p>
+        <p>{labelOf(name)} has been removed, or was never used.</p>
         <a class="button" href="#">
           See all queues
         </a>

@@ -1,12 +1,13 @@
 import { useMemo, useState } from 'preact/hooks';
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
-import { count, duration, rate, visible } from '../data/format.js';
+import { count, duration, rate, spelled } from '../data/format.js';
 import type { History, Sample } from '../data/history.js';
 import { keyOf, KIND_NAMES, statusOf } from '../data/queues.js';
 import { linkTo } from '../data/route.js';
 import { Sparkline } from '../ui/chart.js';
 import { Icon } from '../ui/icon.js';
-import { Badge, Pager } from '../ui/parts.js';
+import { Pager } from '../ui/pager.js';
+import { Badge } from '../ui/parts.js';
 
 const PAGE = 50;
 
@@ -44,7 +45,7 @@ export function QueueTable({ queues, history }: { queues: QueueReport[]; history
   );
 
   return (
-    <>
+    <div>
       <div class="scroller">
         <table class="queues">
           <thead>
@@ -69,11 +70,12 @@ export function QueueTable({ queues, history }: { queues: QueueReport[]; history
         </table>
       </div>
       <Pager
+        place={page}
         label={`${count(page * PAGE + 1)}–${count(page * PAGE + keys.length)} of ${count(order.length)}`}
         onPrevious={page > 0 ? () => setPage(page - 1) : undefined}
         onNext={page < lastPage ? () => setPage(page + 1) : undefined}
       />
-    </>
+    </div>
   );
 }
 
@@ -96,8 +98,8 @@ function Row({ queue, samples }: { queue: QueueReport; samples: Sample[] }) {
             <Icon name={queue.kind} />
           </span>
           <span>
-            {visible(queue.name)}
-            {queue.group !== undefined && <span class="group"> / {visible(queue.group)}</span>}
+            {spelled(queue.name)}
+            {queue.group !== undefined && <span class="group"> / {spelled(queue.group)}</span>}
           </span>
         </a>
       </th>
@@ -119,7 +121,7 @@ function Row({ queue, samples }: { queue: QueueReport; samples: Sample[] }) {
           <a
             class="count"
             data-tone="bad"
-            href={linkTo(queue, 'dead')}
+            href={linkTo(queue, { tab: 'dead' })}
             aria-label={`${count(queue.dead)} dead`}
           >
             {count(queue.dead)}

@@ -6,11 +6,16 @@ import { Chart } from '../ui/chart.js';
 
 /** The charts of one queue, or of many together. */
 export function Charts({ queues, samples }: { queues: QueueReport[]; samples: Sample[] }) {
-  const { oldestAge } = figuresOf(queues);
+  const { oldestAge, retrying } = figuresOf(queues);
   const handled = queues.reduce((sum, { totals }) => sum + totals.handled, 0);
   return (
     <div class="summary">
       <Chart metric="throughput" samples={samples} note={`${count(handled)} handled in all`} />
+      <Chart
+        metric="failureRate"
+        samples={samples}
+        note={retrying > 0 ? `${count(retrying)} retrying` : ''}
+      />
       <Chart
         metric="backlog"
         samples={samples}

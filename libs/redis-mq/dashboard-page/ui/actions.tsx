@@ -1,5 +1,6 @@
 import { type ComponentChildren, createContext } from 'preact';
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
+import type { Overview } from '../../src/addons/dashboard/protocol.js';
 import { Icon } from './icon.js';
 import { Button } from './parts.js';
 
@@ -7,6 +8,8 @@ export interface Question {
   title: string;
   detail: string;
   verb: string;
+  /** Default: Cancel. */
+  refusal?: string;
   isDestructive?: boolean;
 }
 
@@ -15,6 +18,8 @@ export interface Task {
   question?: Question;
   /** Gives what to tell the user. */
   run: () => Promise<string>;
+  /** It changes nothing, so nothing needs to be read again. */
+  isRead?: boolean;
 }
 
 interface Notice {
@@ -24,24 +29,40 @@ interface Notice {
 
 const NOTICE_DURATION = 5_000;
 
-const Perform = createContext<(task: Task) => void>(() => {});
+interface Session {
+  /** Confirms a task, runs it and tells how it went. */
+  perform: (task: Task) => void;
+  readOnly: boolean;
+  /** How many actions have run. What is on show is read again after each. */
+  changes: number;
+  /** Changes with each poll, for what follows by itself. */
+  polledAt: number | undefined;
+}
 
-/** Gives the function that confirms a task, runs it and tells how it went. */
-export const usePerform = () => useContext(Perform);
+const SessionContext = createContext<Session | undefined>(undefined);
+
+export const useSession = () => useContext(SessionContext)!;
 
 export function ActionsProvider(props: {
+  overview: Overview | undefined;
   onChange: () => Promise<void>;
   children: ComponentChildren;
 }) {
   const [asked, setAsked] = useState<Task>();
   const [notice, setNotice] = useState<Notice>();
+  const [changes, setChanges] = useState(0);
+  // A question belongs to the screen that asked it.
+  useLayoutEffect(() => addEventListener('hashchange', () => setAsked(undefined)), []);
 
   async function run(task: Task): Promise<void> {
     const outcome = await task.run().then(
       (text): Notice => ({ text, tone: 'good' }),
       (error: Error): Notice => ({ text: error.message, tone: 'bad' }),
     );
-    await props.onChange();
+    if (!task.isRead) {
+      await props.onChange();
+      setChanges((before) => before + 1);
+    }
     setNotice(outcome);
   }
 
@@ -52,8 +73,14 @@ export function ActionsProvider(props: {
     return () => clearTimeout(timer);
   }, [notice]);
 
+  const session: Session = {
+    perform: (task) => (task.question ? setAsked(task) : void run(task)),
+    readOnly: props.overview?.readOnly ?? true,
+    changes,
+    polledAt: props.overview?.at,
+  };
   return (
-    <Perform.Provider value={(task) => (task.question ? setAsked(task) : void run(task))}>
+    <SessionContext.Provider value={session}>
       {props.children}
       {asked?.question && (
         <Confirm {...asked.question} onYes={() => run(asked)} onClose={() => setAsked(undefined)} />
@@ -72,7 +99,7 @@ export function ActionsProvider(props: {
           </div>
         )}
       </div>
-    </Perform.Provider>
+    </SessionContext.Provider>
   );
 }
 
@@ -99,7 +126,7 @@ function Confirm(props: Question & { onYes: () => Promise<void>; onClose: () => 
       <p id="detail">{props.detail}</p>
       <footer>
         <Button inactive={isBusy} onClick={() => dialog.current!.close()}>
-          Cancel
+          {props.refusal ?? 'Cancel'}
         </Button>
         <Button
           look={props.isDestructive ? 'danger' : 'primary'}

@@ -5,6 +5,7 @@ import { plot } from './plot.js';
 
 const METRICS = {
   throughput: { title: 'Throughput', unit: 'per second', format: rate },
+  failureRate: { title: 'Failures', unit: 'per second', format: rate },
   backlog: { title: 'Backlog', unit: 'waiting', format: count },
 };
 const KEY_STEPS: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1 };

@@ -15,19 +15,21 @@ interface ButtonProps {
   look?: 'primary' | 'danger' | 'quiet';
   /** Unlike a disabled button, an inactive one keeps the focus. */
   inactive?: boolean;
+  pressed?: boolean;
   /** The name of a button with no text. */
   label?: string;
   onClick: () => unknown;
   children?: ComponentChildren;
 }
 
-export function Button({ icon, look, inactive, label, onClick, children }: ButtonProps) {
+export function Button({ icon, look, inactive, pressed, label, onClick, children }: ButtonProps) {
   return (
     <button
       type="button"
       class={children ? 'button' : 'button square'}
       data-look={look}
       aria-disabled={inactive}
+      aria-pressed={pressed}
       aria-label={label}
       title={label}
       onClick={() => inactive || onClick()}
@@ -57,19 +59,16 @@ export function Empty({ icon, tone = 'neutral', title, children }: EmptyProps) {
   );
 }
 
-interface PagerProps {
-  label: string;
-  onPrevious: (() => void) | undefined;
-  onNext: (() => void) | undefined;
+export function Failure({ title, error }: { title: string; error: Error }) {
+  return (
+    <Empty icon="alert" tone="bad" title={title}>
+      <code>{error.message}</code>
+    </Empty>
+  );
 }
 
-export function Pager({ label, onPrevious, onNext }: PagerProps) {
-  if (!onPrevious && !onNext) return null;
-  return (
-    <footer class="pager">
-      <span aria-live="polite">{label}</span>
-      <Button icon="left" label="Previous page" inactive={!onPrevious} onClick={onPrevious!} />
-      <Button icon="right" label="Next page" inactive={!onNext} onClick={onNext!} />
-    </footer>
-  );
+/** Stands in for `what` while it is being read, or cannot be. */
+export function Pending({ what, error }: { what: string; error: Error | undefined }) {
+  if (error) return <Failure title={`${what} could not be read`} error={error} />;
+  return <div class="empty" role="progressbar" aria-label="Loading" />;
 }

@@ -1,6 +1,5 @@
 import type { Overview, QueueName } from '../../src/addons/dashboard/protocol.js';
 import type { ApiError } from '../data/api.js';
-import { visible } from '../data/format.js';
 import { labelOf } from '../data/queues.js';
 import { Icon } from './icon.js';
 import { Badge, Button } from './parts.js';
@@ -37,7 +36,7 @@ export function TopBar({ queue, overview, error }: Props) {
         </a>
         {queue && (
           <span class="crumb" aria-current="page">
-            {visible(labelOf(queue))}
+            {labelOf(queue)}
           </span>
         )}
       </nav>

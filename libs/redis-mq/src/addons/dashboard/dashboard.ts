@@ -34,6 +34,7 @@ const viewRule = rule.oneOf(
   'keys',
   'schedules',
   'messages',
+  'page-before',
   'search',
   'message',
   'payload',
@@ -87,6 +88,7 @@ export class Dashboard {
 
     const listings = new Listings(admin, queue, query);
     if (view === 'messages') return json(await listings.page());
+    if (view === 'page-before') return json(await listings.pageBefore());
     if (view === 'search') return json(await listings.search());
     const upTo = await listings.upTo();
     const message = await listings.message();

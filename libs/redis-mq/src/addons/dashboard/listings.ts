@@ -12,6 +12,7 @@ import {
   type MessagePage,
   type QueueReport,
   type SearchPage,
+  type Views,
 } from './protocol.js';
 
 const PAGE = 25;
@@ -39,22 +40,17 @@ export class Listings {
   }
 
   async page(): Promise<MessagePage> {
-    const { admin, target, cursor, listing } = this;
-    const newestFirst = this.query.get('order') === 'newest';
-    if (listing === 'history') {
-      const bound = { [newestFirst ? 'end' : 'start']: cursor };
-      const found = await this.history({ ...bound, limit: PAGE + 1, newestFirst });
-      return { messages: found.slice(0, PAGE).map(viewOf), next: found[PAGE]?.id };
-    }
-    const upTo = listing === 'dead' ? await this.upTo() : undefined;
-    const page = await admin.browse(target, {
-      state: listing,
-      cursor,
-      limit: PAGE,
-      newestFirst,
-      codec,
-    });
-    return { messages: page.messages.map(viewOf), next: page.cursor, upTo };
+    const upTo = this.listing === 'dead' ? await this.upTo() : undefined;
+    const { messages, next } = await this.read(PAGE, this.isNewestFirst);
+    return { messages: messages.map(viewOf), next, upTo };
+  }
+
+  /** Reads backwards, so that a page that was opened by its address has one before it too. */
+  async pageBefore(): Promise<Views['page-before']> {
+    const { messages, next } = await this.read(PAGE + 1, !this.isNewestFirst);
+    // A large message can fill a page by itself.
+    const first = messages.slice(1).at(-1);
+    return { cursor: next && (first ? (first.cursor ?? first.id) : next) };
   }
 
   async search(): Promise<SearchPage> {
@@ -100,6 +96,24 @@ export class Listings {
     return rule.readValue<Listing>('Dashboard', 'listing', this.query.get('listing'), listingRule);
   }
 
+  private get isNewestFirst(): boolean {
+    return this.query.get('order') === 'newest';
+  }
+
+  private async read(
+    limit: number,
+    newestFirst: boolean,
+  ): Promise<{ messages: ListedMessage[]; next: string | undefined }> {
+    const { admin, target, cursor, listing } = this;
+    if (listing === 'history') {
+      const bound = { [newestFirst ? 'end' : 'start']: cursor };
+      const found = await this.history({ ...bound, limit: limit + 1, newestFirst });
+      return { messages: found.slice(0, limit), next: found[limit]?.id };
+    }
+    const page = await admin.browse(target, { state: listing, cursor, limit, newestFirst, codec });
+    return { messages: page.messages, next: page.cursor };
+  }
+
   private async atCursor(): Promise<FoundMessage[]> {
     const { admin, target, cursor, listing } = this;
     if (listing === 'history' || !cursor) return [];
@@ -113,11 +127,25 @@ export class Listings {
     const { admin, target, queue, listing } = this;
     if (queue.stream && /^(\d+\/)?\d+-\d+$/.test(id))
       return (await this.history({ start: id, end: id, limit: 1 })).find(isIt);
-    if (id !== '' || listing === 'history') return undefined;
+    if (listing === 'history') return undefined;
+    if (id !== '') return this.searchFor(id, isIt);
     for (let cursor: string | undefined, count = 0; count < MOST_SHIFT; count += 1_000) {
       const page = await admin.browse(target, { state: listing, cursor, limit: 1_000, codec });
       const found = page.messages.find(isIt);
       if (found || !(cursor = page.cursor)) return found;
+    }
+    return undefined;
+  }
+
+  /** Gives up after a moment. The page can search on, with progress to show. */
+  private async searchFor(
+    id: string,
+    isIt: (message: ListedMessage) => boolean,
+  ): Promise<ListedMessage | undefined> {
+    const deadline = monotonicTime() + SEARCH_TIME;
+    for await (const { messages } of this.admin.find(this.target, id, { codec })) {
+      const found = messages.find(isIt);
+      if (found || monotonicTime() > deadline) return found;
     }
     return undefined;
   }

@@ -5,6 +5,7 @@ import type { DeadLetterCount } from '../../admin/dead-letter-operations.js';
 import type { MessageState } from '../../admin/message-browser.js';
 import type { QueueReport } from '../../admin/overview.js';
 import type { KeyBacklog } from '../../admin/redis-mq-admin.js';
+import type { JobState } from '../../queues/job/job.js';
 import type { Schedule } from '../../queues/schedule/schedule.js';
 
 export type { DeadLetterCount, KeyBacklog, QueueReport };
@@ -15,6 +16,20 @@ export type QueueName = Pick<QueueReport, 'kind' | 'name' | 'group'>;
 /** A stream that no group reads has nothing to pause, and no workers or dead letters. */
 export function isGroupless({ kind, group }: QueueName): boolean {
   return kind === 'stream' && group === undefined;
+}
+
+/** The answer to each `GET ?view=`. */
+export interface Views {
+  overview: Overview;
+  'dead-count': DeadLetterCount;
+  causes: Causes;
+  keys: KeyBacklog[];
+  schedules: SchedulePage;
+  messages: MessagePage;
+  /** Takes what `messages` does. With no `cursor`, the page before is the first. */
+  'page-before': { cursor?: string };
+  search: SearchPage;
+  message: OneMessage;
 }
 
 /** The answer to `GET ?view=overview`. */
@@ -62,7 +77,7 @@ export interface SchedulePage {
 /** A schedule without its payload. Times are epoch milliseconds. */
 export interface ScheduleView extends Omit<Schedule, 'payload' | 'nextAt' | 'lastRun'> {
   nextAt?: number;
-  lastRun?: { id: string; state: string; endedAt: number };
+  lastRun?: { id: string; state: JobState; endedAt: number };
 }
 
 /** A message, cut to a size that a page can show. Times are epoch milliseconds. */

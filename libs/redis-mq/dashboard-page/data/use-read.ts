@@ -1,0 +1,35 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { ApiError } from './api.js';
+
+export interface Read<Value> {
+  /** The last that was read. It stays while the next is on its way. */
+  value?: Value;
+  error?: ApiError;
+  reload: () => void;
+}
+
+const RETRY_DELAY = 2_000;
+
+/** Reads at first and when `inputs` change. It outlasts an outage by trying again. */
+export function useRead<Value>(read: () => Promise<Value>, inputs: unknown[]): Read<Value> {
+  const [state, setState] = useState<Omit<Read<Value>, 'reload'>>({});
+  const [turn, setTurn] = useState(0);
+  const reload = () => setTurn((before) => before + 1);
+
+  useEffect(() => {
+    let isWanted = true;
+    let timer: number | undefined;
+    read().then(
+      (value) => isWanted && setState({ value }),
+      (error: ApiError) => {
+        if (!isWanted) return;
+        setState({ error });
+        if (error.code === 'redis-down' || error.code === 'offline')
+          timer = window.setTimeout(reload, RETRY_DELAY);
+      },
+    );
+    return () => ((isWanted = false), clearTimeout(timer));
+  }, [turn, ...inputs]);
+
+  return { ...state, reload };
+}

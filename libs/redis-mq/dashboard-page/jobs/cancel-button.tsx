@@ -1,0 +1,32 @@
+import type { MessageView, QueueName } from '../../src/addons/dashboard/protocol.js';
+import { act } from '../data/api.js';
+import { spelled } from '../data/format.js';
+import { useSession } from '../ui/actions.js';
+import { Button } from '../ui/parts.js';
+
+const UNFINISHED = ['waiting', 'active', 'scheduled', 'retrying'];
+
+export function CancelButton({ queue, message }: { queue: QueueName; message: MessageView }) {
+  const { perform, readOnly } = useSession();
+  if (readOnly || !UNFINISHED.includes(message.listing)) return null;
+  const id = spelled(message.id);
+  const cancel = () =>
+    perform({
+      question: {
+        title: `Cancel job ${id}?`,
+        detail: 'It will not run again. If it is running, its handler is told to stop.',
+        verb: 'Cancel job',
+        refusal: 'Keep it',
+        isDestructive: true,
+      },
+      async run() {
+        const count = await act('cancel', queue, [['id', message.id]]);
+        return count > 0 ? `Cancelled ${id}.` : `${id} had already ended.`;
+      },
+    });
+  return (
+    <div class="row-buttons">
+      <Button icon="close" look="quiet" label={`Cancel ${id}`} onClick={cancel} />
+    </div>
+  );
+}

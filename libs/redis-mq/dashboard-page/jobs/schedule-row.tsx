@@ -1,0 +1,81 @@
+import type { Action, QueueName, ScheduleView } from '../../src/addons/dashboard/protocol.js';
+import { scheduleState, timingText } from '../../src/addons/dashboard/schedule-text.js';
+import { act } from '../data/api.js';
+import { duration, moment, relative, spelled } from '../data/format.js';
+import { linkTo } from '../data/route.js';
+import { LISTINGS } from '../messages/listings.js';
+import { useSession } from '../ui/actions.js';
+import { Badge, Button } from '../ui/parts.js';
+
+export function ScheduleRow({ schedule }: { schedule: ScheduleView }) {
+  const { job, id, nextAt, overdueBy, lastRun } = schedule;
+  const queue: QueueName = { kind: 'job', name: job };
+  const name = spelled(id === job ? id : `${job} / ${id}`);
+  const state = scheduleState(schedule);
+  const outcome = lastRun && LISTINGS[lastRun.state];
+  return (
+    <tr>
+      <th scope="row" class="wide">
+        <a href={linkTo(queue, { tab: 'schedules' })}>{name}</a>
+        <code class="note">{timingText(schedule)}</code>
+      </th>
+      <td title={nextAt ? moment(nextAt) : undefined}>
+        {state === 'paused' && <Badge label="Paused" tone="warning" />}
+        {state === 'overdue' && <Badge label={`Overdue by ${duration(overdueBy)}`} tone="bad" />}
+        {state === 'on time' && (nextAt ? relative(nextAt) : 'Never')}
+      </td>
+      <td>
+        {outcome ? (
+          <a href={linkTo(queue, { find: lastRun.id })} title={moment(lastRun.endedAt)}>
+            <Badge label={outcome.state} tone={outcome.tone} /> {relative(lastRun.endedAt)}
+          </a>
+        ) : (
+          'Not run yet'
+        )}
+      </td>
+      <td>
+        <Buttons queue={queue} schedule={schedule} name={name} />
+      </td>
+    </tr>
+  );
+}
+
+function Buttons(props: { queue: QueueName; schedule: ScheduleView; name: string }) {
+  const { queue, schedule, name } = props;
+  const { perform, readOnly } = useSession();
+  if (readOnly) return null;
+  const send = (action: Action) => act(action, queue, [['schedule', schedule.id]]);
+  const run = () =>
+    perform({
+      question: {
+        title: `Run ${name} now?`,
+        detail: 'This adds one job. The next run stays as it is.',
+        verb: 'Run now',
+      },
+      run: async () =>
+        (await send('run-schedule')) > 0
+          ? `Added a run of ${name}.`
+          : `Added nothing: a run of ${name} is unfinished.`,
+    });
+  const pause = () =>
+    perform({
+      question: {
+        title: `Pause ${name}?`,
+        detail: 'It makes no jobs until you resume, and does not catch up on them.',
+        verb: 'Pause',
+      },
+      run: () => send('pause-schedule').then(() => `Paused ${name}.`),
+    });
+  const resume = () =>
+    perform({ run: () => send('resume-schedule').then(() => `Resumed ${name}.`) });
+  return (
+    <div class="buttons">
+      <Button onClick={run}>Run now</Button>
+      <Button
+        icon={schedule.paused ? 'play' : 'pause'}
+        label={`${schedule.paused ? 'Resume' : 'Pause'} ${name}`}
+        onClick={schedule.paused ? resume : pause}
+      />
+    </div>
+  );
+}

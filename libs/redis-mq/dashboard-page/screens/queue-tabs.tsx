@@ -1,0 +1,105 @@
+import type { ComponentChild } from 'preact';
+import { useState } from 'preact/hooks';
+import { isGroupless, type QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { count } from '../data/format.js';
+import type { History } from '../data/history.js';
+import { linkTo, type Tab, type View } from '../data/route.js';
+import { Keys } from '../jobs/keys.js';
+import { Schedules } from '../jobs/schedules.js';
+import { Causes } from '../messages/causes.js';
+import { MessageList } from '../messages/message-list.js';
+import { QueueTable } from './queue-table.js';
+import { Workers } from './workers.js';
+
+/** Jobs that have ended, and keys, are not counted. */
+type Entry = [Tab, title: string, size?: number];
+
+interface Props {
+  queue: QueueReport;
+  /** Those of its stream. */
+  groups: QueueReport[];
+  view: View;
+  history: History;
+}
+
+/** The links to a queue's tabs, and the open one, unless `instead` takes its place. */
+export function QueueTabs(props: Props & { instead: ComponentChild }) {
+  const { queue, groups, view, instead } = props;
+  const tabs = tabsOf(queue, groups.length);
+  // Chosen once, so that a poll cannot change the tab.
+  const [usual] = useState(() => usualTab(tabs, queue));
+  const [open, , size] =
+    tabs.find(([id]) => id === view.tab) ?? tabs.find(([id]) => id === usual) ?? tabs[0]!;
+  return (
+    <section class="card">
+      <nav class="tabs" aria-label="Contents">
+        {tabs.map(([id, title, size]) => (
+          <a
+            key={id}
+            href={linkTo(queue, { tab: id })}
+            aria-current={id === open && !instead ? 'page' : undefined}
+          >
+            {title}{' '}
+            {size !== undefined && (
+              <span class="count" data-tone={id === 'dead' && size > 0 ? 'bad' : undefined}>
+                {count(size)}
+              </span>
+            )}
+          </a>
+        ))}
+      </nav>
+      {instead || <Contents key={open} {...props} tab={open} size={size} />}
+    </section>
+  );
+}
+
+function Contents({
+  queue,
+  groups,
+  view,
+  history,
+  tab,
+  size,
+}: Props & { tab: Tab; size?: number }) {
+  if (tab === 'workers') return <Workers workers={queue.workers} />;
+  if (tab === 'groups') return <QueueTable queues={groups} history={history} />;
+  if (tab === 'keys') return <Keys queue={queue} />;
+  if (tab === 'schedules') return <Schedules queue={queue} />;
+  return (
+    <>
+      {tab === 'dead' && queue.dead > 0 && <Causes queue={queue} />}
+      <MessageList queue={queue} listing={tab} view={view} size={size} />
+    </>
+  );
+}
+
+function tabsOf(queue: QueueReport, groupCount: number): Entry[] {
+  const { kind, stream, schedules } = queue;
+  const history: Entry = ['history', 'History', stream?.length];
+  const scheduled: Entry = ['scheduled', 'Scheduled', queue.scheduled];
+  if (isGroupless(queue)) return [history, scheduled];
+  const only = (isWanted: unknown, ...entries: Entry[]) => (isWanted ? entries : []);
+  return [
+    ['waiting', 'Waiting', queue.backlog],
+    ['active', 'Active', queue.active],
+    scheduled,
+    ['retrying', 'Retrying', queue.retrying],
+    ['dead', 'Dead letters', queue.dead],
+    ...only(
+      kind === 'job',
+      ['completed', 'Completed'],
+      ['cancelled', 'Cancelled'],
+      ['expired', 'Expired'],
+      ['keys', 'Keys'],
+    ),
+    ...only(schedules, ['schedules', 'Schedules', schedules?.count]),
+    ...only(stream, history, ['groups', 'Groups', groupCount]),
+    ['workers', 'Workers', queue.workers.length],
+  ];
+}
+
+/** The first that has messages. */
+function usualTab(tabs: Entry[], { totals }: QueueReport): Tab | undefined {
+  const filled = tabs.find(([id, , size]) => (id === 'completed' ? totals.handled : size));
+  return filled && filled[0] !== 'workers' && filled[0] !== 'groups' ? filled[0] : undefined;
+}
