@@ -5,7 +5,7 @@ import { failing, fixable, onOrders, useServedApps } from '../dashboard/support.
 import { handler, range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, confirm, hasFocus, tabTo, untilCount, usePages } from './support.js';
+import { button, confirm, cutOff, hasFocus, tabTo, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();
@@ -102,7 +102,7 @@ it('can be worked by keyboard alone', async () => {
     await page.keyboard.press(key);
   };
 
-  await press(page.getByRole('link', { name: 'mails' }));
+  await press(page.getByRole('link', { name: 'List mails' }));
   await press(page.getByRole('link', { name: 'Dead letters' }));
   await press(button(page, /Mailbox full.*"n":0/));
   await page.getByText(/UnrecoverableError: Mailbox full\s+at /).waitFor();
@@ -133,6 +133,7 @@ it('keeps ticks, open rows, focus and selected text while it polls', async () =>
   expect(await hasFocus(stack)).toBe(true);
   expect(await rows.first().getByRole('checkbox').isChecked()).toBe(true);
   expect(await rows.count()).toBe(2);
+  await page.getByText('Out of date').waitFor();
   await button(page, 'Refresh').click();
   await untilCount(rows, 3);
 });
@@ -143,7 +144,7 @@ it('shows markup in names, payloads, headers and errors as text', async () => {
   await app.lists.push(markup, Buffer.from(`${markup}\u202e\u001b`), { headers: { note: markup } });
   const page = await open(app.url);
 
-  await page.getByRole('link', { name: '1 dead' }).click();
+  await page.getByRole('link', { name: '1 dead', exact: true }).click();
   await page.getByRole('button', { expanded: false }).click();
 
   expect(await page.getByRole('heading', { level: 1 }).innerText()).toBe(markup);
@@ -212,6 +213,7 @@ it('offers nothing that writes when read-only', async () => {
 it('says so when an action fails', async () => {
   const { app, page } = await withDeadLetters(1);
   await button(page, 'Redrive all').click();
+  await page.getByRole('dialog').waitFor();
   await app.dashboard.close();
   await confirm(page, 'Redrive');
   await page.getByRole('status').getByText('does not answer').waitFor();
@@ -219,19 +221,11 @@ it('says so when an action fails', async () => {
 
 it('keeps every control on a phone-sized screen', async () => {
   const { app, page, rows } = await withDeadLetters(2, { width: 360 });
-  const cutOff = () =>
-    page
-      .locator('a, button, input, pre')
-      .evaluateAll((all) =>
-        all
-          .filter((each) => each.getBoundingClientRect().right > 344)
-          .map((each) => each.outerHTML),
-      );
 
   await rows.first().getByRole('checkbox').check();
   await button(rows.first(), /Mailbox full/).click();
-  expect(await cutOff()).toEqual([]);
+  expect(await cutOff(page)).toEqual([]);
   await page.goto(app.url);
-  await page.getByRole('table').waitFor();
-  expect(await cutOff()).toEqual([]);
+  await page.getByRole('region', { name: 'Queues' }).waitFor();
+  expect(await cutOff(page)).toEqual([]);
 });

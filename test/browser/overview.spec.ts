@@ -21,7 +21,7 @@ it.each(['Express', 'Fastify'] as const)(
     );
     const page = await open(`${origin}/api/ops/mq`, { httpCredentials: auth });
 
-    await page.getByRole('link', { name: 'mails' }).click();
+    await page.getByRole('link', { name: 'List mails' }).click();
     await button(page, 'Pause').click();
     await confirm(page, 'Pause');
     await page.getByText('Paused', { exact: true }).waitFor();
@@ -106,12 +106,12 @@ it('keeps the last figures while Redis is down, and recovers by itself', async (
   const app = await start();
   await app.lists.push('mails', 1);
   const page = await open(app.url);
-  await page.getByRole('link', { name: 'mails' }).waitFor();
+  await page.getByRole('link', { name: 'List mails' }).waitFor();
 
   await redis.server.kill();
   try {
     await page.getByRole('alert').getByText('No connection to Redis').waitFor();
-    expect(await page.getByRole('link', { name: 'mails' }).isVisible()).toBe(true);
+    expect(await page.getByRole('link', { name: 'List mails' }).isVisible()).toBe(true);
     await page.reload();
     await page.getByRole('heading', { name: 'No connection to Redis' }).waitFor();
   } finally {

@@ -55,3 +55,25 @@ export async function confirm(page: Page, verb: string) {
   await button(page.getByRole('dialog'), verb).click();
   await page.getByRole('dialog').waitFor({ state: 'detached' });
 }
+
+export const SCREENS = [
+  { name: 'desktop', viewport: { width: 1280, height: 800 } },
+  { name: 'phone', viewport: { width: 360, height: 740 } },
+];
+
+/** Whether all of it can be seen without scrolling, clear of the top bar. */
+export const isOnScreen = (locator: Locator) =>
+  locator.evaluate((element) => {
+    const { top, bottom } = element.getBoundingClientRect();
+    return top >= document.querySelector('.top-bar')!.clientHeight && bottom <= innerHeight;
+  });
+
+/** The controls that reach into the right margin or beyond. */
+export const cutOff = (page: Page) =>
+  page
+    .locator('a, button, input, pre, progress')
+    .evaluateAll((all) =>
+      all
+        .filter((each) => each.getBoundingClientRect().right > innerWidth - 16)
+        .map((each) => each.outerHTML),
+    );

@@ -1,6 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { defineStream, OnStreamMessage } from 'nestjs-redis-mq';
 import { serveDashboard } from 'nestjs-redis-mq/dashboard';
+import { fractionOf } from '../../libs/redis-mq/src/addons/dashboard/message-view.js';
 import { range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -150,6 +151,63 @@ describe('listings', () => {
   });
 });
 
+describe('addresses', () => {
+  it.each([
+    'waiting&order=oldest',
+    'waiting&order=newest',
+    'history&order=oldest',
+    'history&order=newest',
+  ])('lead back from each page of %s to the one before', async (listing) => {
+    const app = await start();
+    const orders = defineStream('orders', { partitions: 3 });
+    await app.admin.createGroup({ stream: orders, group: 'audit' });
+    await Promise.all(range(60).map((n) => app.streams.add(orders, n, { key: n })));
+    const read = async (view: string, cursor = '') =>
+      (await app.get(`view=${view}&stream=orders&group=audit&listing=${listing}&cursor=${cursor}`))
+        .body;
+
+    const second = (await read('messages')).next;
+    const third = (await read('messages', second)).next;
+    expect(await read('page-before', third)).toEqual({ cursor: second });
+    expect(await read('page-before', second)).toEqual({});
+  });
+
+  it('give the payload of a job that has changed its state', async () => {
+    const app = await start();
+    await app.jobs.add('export', 'sales', { id: 'csv' });
+    const [{ cursor }] = await readAll(app, 'job=export&listing=waiting');
+    expect((await app.post('action=cancel&job=export&id=csv')).body).toEqual({ count: 1 });
+
+    const address = `job=export&listing=waiting&id=csv&cursor=${cursor}`;
+    expect((await app.get(`view=payload&${address}`)).body).toBe('"sales"');
+    expect((await app.get(`view=message&${address}`)).body.message.listing).toBe('cancelled');
+  });
+
+  it('find the entries of a stream that no group reads', async () => {
+    const app = await start();
+    await app.streams.addMany('orders', ['hay', 'needle']);
+    const [{ id, listing, cursor }] = (await app.get('view=search&stream=orders&text=needle')).body
+      .messages;
+    const { body } = await app.get(
+      `view=message&stream=orders&listing=${listing}&id=${id}&cursor=${cursor}`,
+    );
+    expect(body.message).toMatchObject({ listing, payload: { text: '"needle"' } });
+  });
+});
+
+it.each([
+  [40, 0.4],
+  [0.5, 0.5],
+  [{ percent: 0.5 }, 0.005],
+  [{ done: 1, total: 4 }, 0.25],
+  [{ done: 1, total: 0 }, undefined],
+  [4711, undefined],
+  ['uploading', undefined],
+  [null, undefined],
+])('reads the progress %j as %s', (progress, fraction) => {
+  expect(fractionOf(progress)).toBe(fraction);
+});
+
 describe('dead letters', () => {
   it('are shown with their failure, and redriven or purged by id or all at once', async () => {
     const { providers, handled, fix } = fixable();
@@ -191,6 +249,16 @@ it('refuses requests that make no sense, and keys that are not queues', async ()
     ['post', 'action=constructor&list=mails', 400],
     ['post', 'action=purge&list=mails', 400],
     ['post', 'action=purge&list=mails&id=1&all=true', 400],
+    ['post', 'action=purge&list=mails&cause=x&all=true', 400],
+    ['post', 'action=purge&list=mails&cause=', 400],
+    ['get', `${messages}&listing=completed`, 400],
+    ['get', 'view=search&list=mails&text=%20', 400],
+    ['get', 'view=search&list=mails&text=a&cursor=nonsense', 400],
+    ['get', 'view=search&list=sessions&text=secret', 404],
+    ['get', 'view=message&list=mails&listing=dead&id=gone', 404],
+    ['get', 'view=keys&list=mails', 400],
+    ['post', 'action=cancel&list=mails&id=1', 400],
+    ['post', 'action=run-schedule&list=mails&schedule=1', 400],
     ['delete', '', 405],
   ] as const) {
     expect([query, (await app[method](query)).status]).toEqual([query, status]);

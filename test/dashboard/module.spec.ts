@@ -41,8 +41,10 @@ describe.each(['Express', 'Fastify'] as const)('on %s', (platform) => {
     expect((await get('view=overview')).body.queues).toMatchObject([{ name: 'mails', dead: 1 }]);
 
     const dead = 'list=mails&listing=dead';
-    const [{ payload }] = (await get(`view=messages&${dead}`)).body.messages;
-    const download = await get(`view=payload&${dead}&digest=${payload.digest}`);
+    const [{ id, cursor, payload }] = (await get(`view=messages&${dead}`)).body.messages;
+    const download = await get(
+      `view=payload&${dead}&id=${id}&cursor=${cursor}&digest=${payload.digest}`,
+    );
     expect([...download.bytes]).toEqual([0, 255, 1]);
     expect(download.headers['content-disposition']).toBe('attachment');
 
