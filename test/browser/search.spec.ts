@@ -16,6 +16,11 @@ async function search(page: Page, text: string) {
   await page.keyboard.press('Enter');
 }
 
+async function followLink(page: Page) {
+  await page.getByRole('link', { name: 'Link to this message' }).click();
+  await page.waitForURL(/&(id|digest)=/);
+}
+
 describe.each(SCREENS)('on a $name', ({ viewport }) => {
   it('finds by payload, error and id in every state, at an address of its own', async () => {
     const mails = { list: 'mails' };
@@ -85,7 +90,7 @@ describe.each(SCREENS)('on a $name', ({ viewport }) => {
     await app.streams.add('orders', { order: 4711 });
     const page = await open(`${app.url}#stream=orders&group=billing&tab=dead`, { viewport });
     await button(page, /Mailbox full.*4711/).click();
-    await page.getByRole('link', { name: 'Link to this message' }).click();
+    await followLink(page);
 
     const shared = await open(page.url(), { viewport });
     await shared.getByText(/UnrecoverableError: Mailbox full/).waitFor();
@@ -109,7 +114,7 @@ it('follows a bare list item as it moves up, and says when it has gone', async (
   await app.lists.pushMany('mails', ['first', 'second']);
   const page = await open(`${app.url}#list=mails`);
   await button(page, /second/).click();
-  await page.getByRole('link', { name: 'Link to this message' }).click();
+  await followLink(page);
 
   await redis.client.rpop('mails');
   await page.reload();

@@ -19,12 +19,12 @@ export function ScheduleRow({ schedule }: { schedule: ScheduleView }) {
         <a href={linkTo(queue, { tab: 'schedules' })}>{name}</a>
         <code class="note">{timingText(schedule)}</code>
       </th>
-      <td title={nextAt ? moment(nextAt) : undefined}>
+      <td data-label="Next:" title={nextAt ? moment(nextAt) : undefined}>
         {state === 'paused' && <Badge label="Paused" tone="warning" />}
         {state === 'overdue' && <Badge label={`Overdue by ${duration(overdueBy)}`} tone="bad" />}
         {state === 'on time' && (nextAt ? relative(nextAt) : 'Never')}
       </td>
-      <td>
+      <td data-label="Last:">
         {outcome ? (
           <a href={linkTo(queue, { find: lastRun.id })} title={moment(lastRun.endedAt)}>
             <Badge label={outcome.state} tone={outcome.tone} /> {relative(lastRun.endedAt)}

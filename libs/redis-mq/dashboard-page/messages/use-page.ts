@@ -17,7 +17,8 @@ export function usePage(queue: QueueReport, listing: Listing, view: View, size?:
   const link = (to: View) => linkTo(queue, { tab: listing, order: view.order, ...to });
   const linkBack = async () => link(await read('page-before', queue, { listing, order, cursor }));
   // A steady queue keeps its size while its messages come and go.
-  const mark = `${size} ${listing === 'dead' || listing === 'scheduled' ? '' : queue.totals.handled}`;
+  const isFlowing = ['waiting', 'active', 'history', 'completed'].includes(listing);
+  const mark = `${size} ${isFlowing && queue.totals.handled}`;
   // Progress bars have to move.
   const follows = queue.kind === 'job' && listing === 'active';
 
