@@ -11,7 +11,7 @@ const dashboard = await serveDashboard(shop.admin);
 const browser = await launchChromium();
 
 const page = await browser.newPage({
-  viewport: { width: 1280, height: 900 },
+  viewport: { width: 1280, height: 980 },
   deviceScaleFactor: 1.5,
 });
 await sleep(10_000);
