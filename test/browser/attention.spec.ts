@@ -103,7 +103,7 @@ describe.each(SCREENS)('on a $name', ({ viewport }) => {
     const page = await open(app.url, { viewport });
     await button(page, /^Lists/).click();
     await page.getByRole('searchbox').pressSequentially('mai');
-    await page.getByRole('link', { name: 'List mails' }).click();
+    await page.getByRole('rowheader').getByRole('link', { name: 'mails' }).click();
     await button(page, 'Pause').click();
     await page.getByRole('dialog').waitFor();
 

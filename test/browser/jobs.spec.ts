@@ -113,6 +113,20 @@ it('pages through the schedules of many tenants', async () => {
   expect(await page.getByRole('rowheader').count()).toBe(5);
 });
 
+it('shows schedules whose answer takes longer than a poll', async () => {
+  const app = await start(failing(yearly()));
+  const page = await open(`${app.url}#job=report&tab=workers`);
+  await page.route(/view=schedules/, async (route) => {
+    // The page may be closed by then.
+    try {
+      for (const _ of range(2)) await page.waitForResponse(/view=overview/);
+      await route.continue();
+    } catch {}
+  });
+  await openTab(page, 'Schedules');
+  expect(await page.getByRole('rowheader', { name: /report/ }).innerText()).toContain('0 3 1 7 *');
+});
+
 it('offers no action on jobs, causes, results or schedules when read-only', async () => {
   const app = await start({ ...failing(yearly()), readOnly: true });
   await app.admin.trigger({ schedule: 'report' });

@@ -1,4 +1,4 @@
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import type { ApiError } from './api.js';
 
 export interface Read<Value> {
@@ -10,24 +10,38 @@ export interface Read<Value> {
 
 const RETRY_DELAY = 2_000;
 
-/** Reads at first and when `inputs` change. It outlasts an outage by trying again. */
-export function useRead<Value>(read: () => Promise<Value>, inputs: unknown[]): Read<Value> {
+/**
+ * Reads at first and when `inputs` change. It outlasts an outage by trying again.
+ * @param tick When it changes, reads again, unless an answer is still on its way.
+ */
+export function useRead<Value>(
+  read: () => Promise<Value>,
+  inputs: unknown[],
+  tick?: unknown,
+): Read<Value> {
+  const isReading = useRef(true);
   const [state, setState] = useState<Omit<Read<Value>, 'reload'>>({});
   const [turn, setTurn] = useState(0);
   const reload = () => setTurn((before) => before + 1);
 
   useEffect(() => {
+    if (!isReading.current) reload();
+  }, [tick]);
+  useEffect(() => {
+    isReading.current = true;
     let isWanted = true;
     let timer: number | undefined;
-    read().then(
-      (value) => isWanted && setState({ value }),
-      (error: ApiError) => {
-        if (!isWanted) return;
-        setState({ error });
-        if (error.code === 'redis-down' || error.code === 'offline')
-          timer = window.setTimeout(reload, RETRY_DELAY);
-      },
-    );
+    read()
+      .finally(() => isWanted && (isReading.current = false))
+      .then(
+        (value) => isWanted && setState({ value }),
+        (error: ApiError) => {
+          if (!isWanted) return;
+          setState({ error });
+          if (error.code === 'redis-down' || error.code === 'offline')
+            timer = window.setTimeout(reload, RETRY_DELAY);
+        },
+      );
     return () => ((isWanted = false), clearTimeout(timer));
   }, [turn, ...inputs]);
 

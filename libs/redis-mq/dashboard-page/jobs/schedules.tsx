@@ -10,10 +10,11 @@ import { ScheduleRow } from './schedule-row.js';
 /** The schedules of one job, or of all. They follow each poll, since their order never changes. */
 export function Schedules({ queue }: { queue?: QueueName }) {
   const [cursors, setCursors] = useState<string[]>([]);
-  const { polledAt } = useSession();
+  const { changes, polledAt } = useSession();
   const { value: page, error } = useRead(
     async () => ({ ...(await read('schedules', queue, { cursor: cursors.at(-1) })), cursors }),
-    [cursors, polledAt],
+    [cursors, changes],
+    polledAt,
   );
   if (!page) return <Pending what="The schedules" error={error} />;
   return (

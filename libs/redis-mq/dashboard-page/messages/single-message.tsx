@@ -13,7 +13,8 @@ export function SingleMessage({ queue, view }: { queue: QueueReport; view: View 
   const { changes, polledAt } = useSession();
   const reading = useRead(
     () => read('message', queue, { listing, cursor, id, digest }),
-    [changes, queue.kind === 'job' && listing === 'active' && polledAt],
+    [changes],
+    queue.kind === 'job' && listing === 'active' && polledAt,
   );
   const { value, error } = reading;
   const hasMoved = value ? value.message.listing !== listing : error?.status === 404;

@@ -22,13 +22,17 @@ export function usePage(queue: QueueReport, listing: Listing, view: View, size?:
   // Progress bars have to move.
   const follows = queue.kind === 'job' && listing === 'active';
 
-  const reading = useRead(async () => {
-    const { hash } = location;
-    const page = await read('messages', queue, { listing, order, cursor });
-    const back = cursor && page.messages.length === 0 && (await linkBack());
-    if (back && hash === location.hash) redirect(back);
-    return { ...page, at: Date.now(), mark, cursor, isNewest };
-  }, [order, cursor, changes, follows && polledAt]);
+  const reading = useRead(
+    async () => {
+      const { hash } = location;
+      const page = await read('messages', queue, { listing, order, cursor });
+      const back = cursor && page.messages.length === 0 && (await linkBack());
+      if (back && hash === location.hash) redirect(back);
+      return { ...page, at: Date.now(), mark, cursor, isNewest };
+    },
+    [order, cursor, changes],
+    follows && polledAt,
+  );
 
   const { value: page, reload } = reading;
   const shown = page?.messages.length ?? 0;
