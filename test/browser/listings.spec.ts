@@ -130,6 +130,15 @@ it('lists first what a handler that pops from the left will run first', async ()
   await untilShown(page, [1, 2, 3]);
 });
 
+it('does not claim to know which key has the next turn', async () => {
+  const app = await start();
+  await app.jobs.add('export', 1, { key: 'b' });
+  await app.jobs.add('export', 2, { key: 'a' });
+  const page = await open(`${app.url}#job=export`);
+  await page.getByText('By priority and key').waitFor();
+  await untilShown(page, [2, 1]);
+});
+
 it('pages beyond the 10,000th message', async () => {
   const app = await start();
   await app.lists.pushMany('mails', range(10_100));

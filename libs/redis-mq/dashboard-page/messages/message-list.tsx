@@ -5,7 +5,7 @@ import type { View } from '../data/route.js';
 import { useSession } from '../ui/actions.js';
 import { Pager } from '../ui/pager.js';
 import { Badge, Button, Empty, Pending } from '../ui/parts.js';
-import { LISTINGS } from './listings.js';
+import { LISTINGS, WAITING_JOB_ORDERS } from './listings.js';
 import { MessageRow } from './message-row.js';
 import { redriveVerb, useClearing } from './use-clearing.js';
 import { usePage } from './use-page.js';
@@ -25,7 +25,9 @@ export function MessageList({ queue, listing, view, size }: Props) {
   useLayoutEffect(() => setChecked([]), [changes]);
   const clear = useClearing(queue);
 
-  const { orders, none, hint } = LISTINGS[listing];
+  const { none, hint } = LISTINGS[listing];
+  const orders =
+    queue.kind === 'job' && listing === 'waiting' ? WAITING_JOB_ORDERS : LISTINGS[listing].orders;
   const messages = page?.messages ?? [];
   const ids = messages.map(({ id }) => id);
   // Only what is on show counts as selected, so nothing unseen is ever acted on.
