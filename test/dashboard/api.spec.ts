@@ -129,15 +129,17 @@ describe('listings', () => {
     await app.lists.push('mails', Buffer.from('plain'));
     await redis.client.lpush('mails', '{"id":9007199254740993}', Buffer.alloc(9_000, 255), large);
 
-    const payloads = (await readAll(app, 'list=mails&listing=waiting')).map((m) => m.payload);
-    expect(payloads).toMatchObject([
+    const messages = await readAll(app, 'list=mails&listing=waiting');
+    expect(messages.map(({ payload }) => payload)).toMatchObject([
       { format: 'text', text: 'plain', isCut: false },
       { format: 'json', text: '{"id":9007199254740993}', isCut: false },
       { format: 'binary', text: 'ff'.repeat(512), size: 9_000, isCut: true },
       { format: 'text', text: '€'.repeat(5_461), size: 300_000, isCut: true },
     ]);
 
-    const download = `view=payload&list=mails&listing=waiting&digest=${payloads[3].digest}`;
+    const { cursor, payload } = messages[3];
+    const download = `view=payload&list=mails&listing=waiting&cursor=${cursor}&digest=${payload.digest}`;
+    await redis.client.rpop('mails');
     expect((await app.get(download)).body).toBe(large);
     await redis.client.lpop('mails');
     expect((await app.get(download)).status).toBe(404);

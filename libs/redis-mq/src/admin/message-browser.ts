@@ -119,7 +119,7 @@ export class MessageBrowser<Payload> {
     return (await Promise.all(pages)).flat();
   }
 
-  /** Goes from the newest, since a list has no other direction in which its handler cannot hide an item. */
+  /** Goes from the newest, so that it meets a busy handler and never has to catch up with one. */
   async *search(
     text: string,
     only: readonly MessageState[] | undefined,

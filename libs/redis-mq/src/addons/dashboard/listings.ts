@@ -18,8 +18,6 @@ import {
 const PAGE = 25;
 /** One request searches for about this long, so that the page can show progress and stop. */
 const SEARCH_TIME = 250;
-/** How far a bare list item is looked for, since each push or pop moves it. */
-const MOST_SHIFT = 10_000;
 /** Only `raw` is shown, so nothing needs decoding. */
 const codec = 'buffer';
 
@@ -47,10 +45,12 @@ export class Listings {
 
   /** Reads backwards, so that a page that was opened by its address has one before it too. */
   async pageBefore(): Promise<Views['page-before']> {
-    const { messages, next } = await this.read(PAGE + 1, !this.isNewestFirst);
-    // A large message can fill a page by itself.
-    const first = messages.slice(1).at(-1);
-    return { cursor: next && (first ? (first.cursor ?? first.id) : next) };
+    const isNewestFirst = !this.isNewestFirst;
+    const { next: before } = await this.read(1, isNewestFirst);
+    if (!before) return { cursor: undefined };
+    const { messages, next } = await this.read(PAGE, isNewestFirst, before);
+    const first = messages.at(-1);
+    return { cursor: next && (first?.cursor ?? first?.id) };
   }
 
   async search(): Promise<SearchPage> {
@@ -103,8 +103,9 @@ export class Listings {
   private async read(
     limit: number,
     newestFirst: boolean,
+    cursor: string | undefined = this.cursor,
   ): Promise<{ messages: ListedMessage[]; next: string | undefined }> {
-    const { admin, target, cursor, listing } = this;
+    const { admin, target, listing } = this;
     if (listing === 'history') {
       const bound = { [newestFirst ? 'end' : 'start']: cursor };
       const found = await this.history({ ...bound, limit: limit + 1, newestFirst });
@@ -124,17 +125,10 @@ export class Listings {
     id: string,
     isIt: (message: ListedMessage) => boolean,
   ): Promise<ListedMessage | undefined> {
-    const { admin, target, queue, listing } = this;
+    const { queue, listing } = this;
     if (queue.stream && /^(\d+\/)?\d+-\d+$/.test(id))
       return (await this.history({ start: id, end: id, limit: 1 })).find(isIt);
-    if (listing === 'history') return undefined;
-    if (id !== '') return this.searchFor(id, isIt);
-    for (let cursor: string | undefined, count = 0; count < MOST_SHIFT; count += 1_000) {
-      const page = await admin.browse(target, { state: listing, cursor, limit: 1_000, codec });
-      const found = page.messages.find(isIt);
-      if (found || !(cursor = page.cursor)) return found;
-    }
-    return undefined;
+    return listing === 'history' || id === '' ? undefined : this.searchFor(id, isIt);
   }
 
   /** Gives up after a moment. The page can search on, with progress to show. */
