@@ -63,9 +63,32 @@ function segments.handled(page, cursor)
   end)
 end
 
--- What waits behind the heads of lanes.
+-- A bound below the page's start with nothing pending between the two. XPENDING only goes forward, so it bisects.
+local function pendingBefore(page, first, last)
+  local low, high = structure.timeOf(first), structure.timeOf(page.member)
+  for _ = 1, 48 do
+    local middle = math.floor((low + high) / 2)
+    if middle <= low then
+      break
+    end
+    local id = string.format('%.0f-0', middle)
+    if group.pendingIds(id, page.member, 1)[1] then
+      low = middle
+    else
+      high, last = middle, id
+    end
+  end
+  return last
+end
+
+-- What waits behind the heads of lanes. All of it is pending, so a page skips the handled entries before it.
 function segments.lanes(page)
   local _, first, last = unpack(lanes.behind() > 0 and group.pending() or {})
+  if first and page.hasStart and page.isReverse then
+    last = pendingBefore(page, first, last)
+  elseif first and page.hasStart then
+    first = group.pendingIds(page.member, '+', 1)[1]
+  end
   local isHeld = first and heldTokens()
   return first and entries(page, first, last, function()
     return function(id)
