@@ -1,6 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import {
   defineStream,
+  OnDelayedMessage,
   OnListItem,
   OnStreamMessage,
   type Target,
@@ -41,10 +42,11 @@ describe.each(sources.filter(({ target }) => target))('$title', (source) => {
   const target = source.target!;
 
   it('finds a message in each state, by payload, error and id', async () => {
-    const { open, opened } = gate();
+    const [running, { open, opened }] = [gate(), gate()];
     const handle = async ({ fate }) => {
       if (fate === 'dead') throw new UnrecoverableError('Card declined');
       if (fate === 'retrying') throw new Error('Gateway (timeout)');
+      running.open();
       await opened;
     };
     const app = await start({ providers: [handler(source.on({ backoff: 600_000 }), handle)] });
@@ -52,7 +54,7 @@ describe.each(sources.filter(({ target }) => target))('$title', (source) => {
     await source.send(app, { order: 4711, fate: 'retrying' });
     await untilStats(app, target, { dead: 1, retrying: 1 });
     await source.send(app, { order: 4711, fate: 'active' });
-    await untilStats(app, target, { dead: 1, retrying: 1, active: 1 });
+    await running.opened;
     app.workers.pauseAll();
     await Promise.all(range(1_200).map((order) => source.send(app, { order })));
     await source.send(app, { order: 4711, fate: 'waiting' });
@@ -179,6 +181,89 @@ it('follows the end from which a list is read', async () => {
   expect(payloadsOf(await api.admin.peek({ list: 'jobs' }, { limit: 2 }))).toEqual([0, 1]);
 });
 
+it.each(['left', 'right'] as const)(
+  'keeps its place in a list that is popped from the %s',
+  async (popFrom) => {
+    await (
+      await start({ providers: [handler(OnListItem('mails', { popFrom }), () => {})] })
+    ).close();
+    const app = await start();
+    const [near, far, pop] =
+      popFrom === 'left'
+        ? (['lpush', 'rpush', 'lpop'] as const)
+        : (['rpush', 'lpush', 'rpop'] as const);
+    const target = { list: 'mails' };
+    await redis.client[far]('mails', ...range(1_500));
+    const after = async (change: () => Promise<unknown>, newestFirst = false) => {
+      const options = { state: 'waiting', limit: 25, newestFirst } as const;
+      const { messages, cursor } = await app.admin.browse(target, options);
+      await change();
+      const [next] = payloadsOf((await app.admin.browse(target, { ...options, cursor })).messages);
+      return [messages.at(-1)!.payload, next];
+    };
+    const popping = (count: number) => () => redis.client[pop]('mails', count);
+
+    expect(await after(popping(10))).toEqual([24, 25]);
+    expect(await after(popping(10), true)).toEqual([1_475, 1_474]);
+    expect(await after(popping(80))).toEqual([44, 100]);
+    const both = () =>
+      Promise.all([popping(5)(), redis.client[far]('mails', ...range(40).map((n) => 1_500 + n))]);
+    expect(await after(both)).toEqual([124, 125]);
+
+    const found: number[] = [];
+    for await (const { messages } of app.admin.find(target, '1', { limit: 1_000 })) {
+      found.push(...payloadsOf(messages));
+      await redis.client[near]('mails', 'a', 'b', 'c');
+    }
+    expect(found.reverse()).toEqual(range(1_540).filter((n) => n >= 105 && `${n}`.includes('1')));
+  },
+);
+
+it('skips the handled entries between two that wait behind a key', async () => {
+  const fail = ({ key }) => {
+    if (key === 'blocked') throw new Error('Not yet');
+  };
+  const on = OnStreamMessage('orders', { group: 'billing', ordered: true, backoff: 600_000 });
+  const app = await start({ providers: [handler(on, fail)] });
+  const target = { stream: 'orders', group: 'billing' };
+  const block = (n: number) => app.streams.add('orders', { key: 'blocked', n }, { key: 'blocked' });
+  await block(0);
+  await block(1);
+  for (const _ of range(30))
+    await Promise.all(range(200).map((n) => app.streams.add('orders', {}, { key: `${n}` })));
+  await block(2);
+  await untilStats(app, target, { retrying: 1, waiting: 2 });
+
+  for (const newestFirst of [false, true]) {
+    await redis.client.config('RESETSTAT');
+    const found = await browse(app, target, { state: 'waiting', newestFirst }, 25);
+    expect(found.map(({ payload }) => payload.n)).toEqual(newestFirst ? [2, 1] : [1, 2]);
+    const scripts = /cmdstat_evalsha:calls=(\d+)/.exec(await redis.client.info('commandstats'))![1];
+    expect(Number(scripts)).toBeLessThan(60);
+  }
+});
+
+it('finds a dead letter by the id that tells it from another', async () => {
+  const fail = () => Promise.reject(new UnrecoverableError('No'));
+  const app = await start({ providers: [handler(OnDelayedMessage('reminders'), fail)] });
+  const target = { delayed: 'reminders' };
+  for (const dead of [1, 2]) {
+    await app.delayed.schedule('reminders', dead, { id: 'order-7', delay: 0 });
+    await untilStats(app, target, { dead });
+  }
+  for (const { id, payload } of await browse(app, target, { state: 'dead' }))
+    expect(payloadsOf(await find(app, target, id))).toEqual([payload]);
+});
+
+it.each([
+  ['ΟΔΟΣ', 'ΟΔΟΣΑ'],
+  ['istanbul', 'İSTANBUL'],
+])('finds %s in %s', async (text, payload) => {
+  const app = await start();
+  await app.lists.push('mails', payload);
+  expect(payloadsOf(await find(app, { list: 'mails' }, text))).toEqual([payload]);
+});
+
 it("pages through another program's long members of one score", async () => {
   const members = range(20).map((n) => 'x'.repeat(2_000) + (100 + n));
   await redis.client.zadd('later', ...members.flatMap((member) => [4e12, member]));
@@ -197,6 +282,8 @@ it.each([
     "Cannot read properties of undefined (reading 'id')",
     "Cannot read properties of undefined (reading 'id')",
   ],
+  ['Gateway answered 502 for order 123', 'Gateway answered 502 for order #'],
+  ['bad\tthing', 'bad thing'],
   ['S3 gave invalid utf8', 'S3 gave invalid utf8'],
   ['', '#'],
 ])('takes %j for the cause %j', (error, cause) => {

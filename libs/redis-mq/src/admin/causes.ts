@@ -18,7 +18,7 @@ const VARYING = [
   // A long word with a digit in it is an id.
   /\b(?=[a-z]*\d)[a-z\d]{8,}\b|(?<=_)(?=[a-z]*\d)[a-z\d]{8,}\b/,
   // A status tells causes apart.
-  /(?<![a-z\d])(?<!(?:status|code|http)\W{1,2}(?=\d{3}\b))\d+(?:[.,:/T-]\d+)*/,
+  /(?<![a-z\d])(?<!(?:status|code|http|error|answered|returned|responded(?: with)?)\W{1,2}(?=\d{3}\b))\d+(?:[.,:/T-]\d+)*/,
 ];
 const ANY_VARYING = new RegExp(VARYING.map(({ source }) => source).join('|'), 'gi');
 
@@ -27,7 +27,9 @@ export function causeOf(error: string): string {
     .trim()
     .slice(0, 2 * LONGEST_CAUSE)
     .split('\n', 1);
-  return line!.replace(ANY_VARYING, '#').slice(0, LONGEST_CAUSE).toWellFormed().trim() || '#';
+  // With no control character, a cause can be typed as it is printed.
+  const printable = line!.replace(/[\p{Cc}\p{Cf}]+/gu, ' ');
+  return printable.replace(ANY_VARYING, '#').slice(0, LONGEST_CAUSE).toWellFormed().trim() || '#';
 }
 
 export function countCause(

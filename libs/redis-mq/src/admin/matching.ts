@@ -1,4 +1,5 @@
 import type { Row } from '../engine/ledger/browse.js';
+import { tokenOfQualified } from '../engine/ledger/dead-names.js';
 
 const ESCAPE = /\\(?:u[\da-f]{4}|["\\/bfnrt])/gi;
 /** JSON can be a string inside JSON. */
@@ -6,13 +7,22 @@ const MOST_UNESCAPES = 2;
 
 /** Matches text literally and in any case, however JSON has spelt it. */
 export function matcherOf(text: string): (id: string, row: Row) => boolean {
-  const wanted = text.trim().toLowerCase().normalize();
+  const wanted = folded(text.trim().normalize());
+  const named = tokenOfQualified(text.trim());
   const isAscii = Buffer.byteLength(wanted) === wanted.length;
   const holds = (stored: string, unescapes: number = MOST_UNESCAPES): boolean =>
-    (isAscii ? stored : stored.normalize()).toLowerCase().includes(wanted) ||
+    folded(isAscii ? stored : stored.normalize()).includes(wanted) ||
     (unescapes > 0 && stored.includes('\\') && holds(unescaped(stored), unescapes - 1));
-  return (id, { content, record, details }) =>
-    holds(id) || holds(record.error ?? '') || textsOf(content, details).some((each) => holds(each));
+  return (id, { token, content, record, details }) =>
+    token === named ||
+    holds(id) ||
+    holds(record.error ?? '') ||
+    textsOf(content, details).some((each) => holds(each));
+}
+
+/** Lower case gives a Greek sigma two forms, and leaves the dot of a Turkish capital I. */
+function folded(text: string): string {
+  return text.toLowerCase().replaceAll('ς', 'σ').replaceAll('i\u0307', 'i');
 }
 
 /** The names of the library's own fields are no part of a message. A job adds its progress and result. */

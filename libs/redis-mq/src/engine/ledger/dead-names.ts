@@ -17,6 +17,12 @@ export function qualifiedId(id: string, serial: string): string {
   return `${id}@${serial}`;
 }
 
+/** The token that a qualified id names. Unset for any other text. */
+export function tokenOfQualified(id: string): string | undefined {
+  const [, plain, serial] = QUALIFIED.exec(id) ?? [];
+  return serial && `${serial} ${plain}`;
+}
+
 /** A dead letter goes by the id that its sender chose, or by `<id>@<serial>` while another has the same. */
 export const deadNames: DeadNames = {
   async idsOf(ledger, tokens) {
@@ -31,8 +37,8 @@ export const deadNames: DeadNames = {
     const found = await find(ledger, ids, MOST_PER_ID);
     return ids.map((id, at) => {
       if (found[at]!.length > 0) return found[at]!;
-      const [, plain, serial] = QUALIFIED.exec(id) ?? [];
-      if (serial) return [`${serial} ${plain}`];
+      const token = tokenOfQualified(id);
+      if (token) return [token];
       return BARE.test(id) ? [id] : [];
     });
   },

@@ -51,18 +51,19 @@ function clearCommand(
         );
       }
       const { address, target, label } = await locateTarget(client, name, options);
+      // `upTo` spares the messages that are dead-lettered during the search or the prompt.
+      const { count: dead, upTo } = cause
+        ? await countOf(client, target, cause)
+        : await client.admin.countDeadLetters(target);
       const ids =
         all || cause
           ? undefined
           : [...new Set(error ? await idsWith(context, target, error) : named)];
-      // `upTo` spares the messages that are dead-lettered while the prompt is open.
-      const { count: dead, upTo } = cause
-        ? await countOf(client, target, cause)
-        : await client.admin.countDeadLetters(target);
       const total = ids?.length ?? dead;
       const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);
       if (!yes && !isHarmless) {
-        const letters = `${plural(total, 'dead letter')} of ${label} at ${client.address}`;
+        const which = cause ? ` with the cause "${cause}"` : '';
+        const letters = `${plural(total, 'dead letter')}${which} of ${label} at ${client.address}`;
         await terminal.confirm(words.question(letters));
       }
 
