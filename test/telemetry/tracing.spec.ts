@@ -66,6 +66,7 @@ it('follows the messaging conventions', async () => {
     'messaging.operation.name': operation,
     'messaging.operation.type': operation,
     'messaging.destination.name': 'orders',
+    'messaging.destination.partition.id': '0',
     'messaging.message.id': id,
     'messaging.redis.destination.kind': 'stream',
     'server.address': '127.0.0.1',
@@ -76,7 +77,6 @@ it('follows the messaging conventions', async () => {
   expect(process.attributes).toEqual({
     ...common('process'),
     'messaging.consumer.group.name': 'billing',
-    'messaging.destination.partition.id': '0',
     'messaging.redis.handler': 'Handlers.handle',
     'messaging.redis.message.attempt': 1,
   });
