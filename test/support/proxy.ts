@@ -46,9 +46,12 @@ export async function startProxy(
   function passReply(pipe: Pipe, chunk: Buffer) {
     if (pipe.isSilent) return;
     for (const loss of losses) {
-      const isChosen = 'reply' in loss ? chunk.includes(loss.reply) : loss.armedOn === pipe;
       // After NOSCRIPT the request comes again with the script's text, and only then runs.
-      if (!isChosen || chunk.includes('-NOSCRIPT')) continue;
+      const isChosen =
+        'reply' in loss
+          ? chunk.includes(loss.reply)
+          : loss.armedOn === pipe && !chunk.includes('-NOSCRIPT');
+      if (!isChosen) continue;
       losses.delete(loss);
       if (loss.connection === 'silent') pipe.isSilent = true;
       else cut(pipe);
