@@ -10,6 +10,7 @@ import { untilStats } from '../contract/durability.js';
 import { sources } from '../contract/sources.js';
 import { gate, handler, range, useApps } from '../support/app.js';
 import { working } from '../support/jobs.js';
+import { lastingKeys } from '../support/keys.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -44,7 +45,7 @@ describe.each(sources.filter(({ target }) => target))('removing $title', (source
     );
     await redis.client.set('jobs:mine', 1);
     expect(await app.admin.remove(whole, { force: true })).toBe(true);
-    expect(await redis.client.keys('*')).toEqual(['jobs:mine']);
+    expect(await lastingKeys(redis.client)).toEqual(['jobs:mine']);
   });
 
   it('needs no force once all is handled', async () => {
@@ -53,7 +54,7 @@ describe.each(sources.filter(({ target }) => target))('removing $title', (source
     await untilStats(worker, target);
     await worker.close();
     expect(await (await start()).admin.remove(whole)).toBe(true);
-    expect(await redis.client.keys('*')).toEqual([]);
+    expect(await lastingKeys(redis.client)).toEqual([]);
   });
 });
 

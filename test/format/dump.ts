@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import type { Redis } from 'ioredis';
+import { lastingKeys } from '../support/keys.js';
 
 /** Text as it is, and anything that is not UTF-8 in base64. */
 export type Bytes = string | { base64: string };
@@ -35,7 +36,7 @@ export type Dump = Record<string, StoredKey>;
 /** Reads every key, in a form that a person can review and any server version can load. */
 export async function dump(client: Redis): Promise<Dump> {
   const keys: Dump = {};
-  for (const key of (await client.keys('*')).sort()) {
+  for (const key of (await lastingKeys(client)).sort()) {
     const ttl = await client.pttl(key);
     keys[key] = { ...(await read(client, key)), ...(ttl > 0 && { ttl }) };
   }

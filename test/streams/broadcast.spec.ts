@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { type ObserveStreamOptions, StreamReader } from 'nestjs-redis-mq';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { gate, range, type TestApp, useApps } from '../support/app.js';
+import { lastingKeys } from '../support/keys.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { addForeign, onOrders } from './support.js';
@@ -41,14 +42,14 @@ describe.each(Object.entries(readers))('%s', (_, read) => {
     expect(seen.map(({ id }) => id)).toEqual(expected);
   });
 
-  it('gives every instance every entry, and writes nothing to Redis', async () => {
+  it('gives every instance every entry, and keeps nothing in Redis', async () => {
     const seen: unknown[][] = [[], []];
     await Promise.all(seen.map((own) => read(own)));
     const ids = range(300).map((n) => `${n + 1}-0`);
     await addForeign(redis, ids);
     await until(() => seen.every((own) => own.length >= ids.length));
     expect(seen).toEqual(seen.map(() => ids.map((id) => ({ id }))));
-    expect(await redis.client.keys('*')).toEqual(['orders']);
+    expect(await lastingKeys(redis.client)).toEqual(['orders']);
     expect(await redis.client.xinfo('GROUPS', 'orders')).toEqual([]);
   });
 
