@@ -2,10 +2,10 @@ import { format, NAMES } from './report.mjs';
 import { median } from './statistics.mjs';
 
 const PANELS = [
-  ['Drain a stream, concurrency 100', 'stream.drain'],
-  ['Drain a stream, concurrency 1', 'serial.drain'],
+  ['Drain a stream, empty handler', 'stream.drain'],
+  ['Drain a stream, 5 ms handler', 'slowHandler.drain'],
+  ['Drain jobs with results', 'jobs.drain'],
   ['Send, 100 callers', 'stream.send'],
-  ['Pub/sub deliveries', 'pubsub.rate'],
 ];
 const [WIDTH, LEFT, LONGEST, ROW] = [720, 140, 490, 24];
 

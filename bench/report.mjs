@@ -6,65 +6,55 @@ export const NAMES = {
   bee: 'Bee-Queue',
   ceiling: 'ioredis by hand',
   nest: "Nest's transport",
+  json: '`JSON.parse`',
 };
+const COLUMNS = ['library', 'bullmq', 'bee'];
 
-// A row is a title, a figure, and its targets: what to compare with, and the ratio to reach.
-const atLeast = (ratio, rival, figure) => ({ ratio, rival, figure, sign: '≥' });
-const atMost = (ratio, rival, figure) => ({ ratio, rival, figure, sign: '≤' });
-
-const HEADLINES = [
-  [
-    'Drain a stream, concurrency 100 (/s)',
-    'stream.drain',
-    atLeast(10, 'bullmq'),
-    atLeast(0.7, 'ceiling'),
-  ],
-  ['The same at concurrency 1 (/s)', 'serial.drain', atLeast(20, 'bullmq')],
-  ['Drain a list, crash-safe (/s)', 'list.drain', atLeast(8, 'bullmq', 'stream.drain')],
-  ['Send, 100 callers (/s)', 'stream.send', atLeast(1.5, 'bullmq'), atLeast(1.5, 'bee')],
-  ['Redis CPU a message, send to ack (µs)', 'stream.redisCpu', atMost(0.1, 'bullmq')],
-  ['Redis memory a waiting message (B)', 'stream.redisMemory', atMost(0.2, 'bullmq')],
-  ['Idle send to handler, median (ms)', 'latency.median', atMost(1, 'bullmq')],
-  ['Idle send to handler, p99 (ms)', 'latency.p99', atMost(1, 'bullmq')],
-  ['Pub/sub deliveries (/s)', 'pubsub.rate', atLeast(1, 'nest')],
-  ['Jobs with results: drain (/s)', 'jobs.drain', atLeast(3, 'bullmq')],
-  ['Jobs: add, 100 callers (/s)', 'jobs.send', atLeast(2, 'bullmq')],
-  ['Jobs: Redis memory a waiting job (B)', 'jobs.redisMemory', atMost(0.667, 'bullmq')],
-  ['Jobs of 10 keys: drain (/s)', 'tenKeys.drain', atLeast(2, 'bullmq', 'jobs.drain')],
-  ['Jobs of 1,000 keys: drain (/s)', 'thousandKeys.drain', atLeast(2, 'bullmq', 'jobs.drain')],
+// A row is a title and a figure.
+const SIDE_BY_SIDE = [
+  ['Drain a stream (/s)', 'stream.drain'],
+  ['Drain, `appendonly yes`', 'appendOnly.drain'],
+  ['Drain, 5 ms handler', 'slowHandler.drain'],
+  ['Drain, concurrency 1 †', 'serial.drain'],
+  ['Drain, 1 ms away', 'remote.drain'],
+  ['Drain, 10 KB', 'large.drain'],
+  ['Send (/s)', 'stream.send'],
+  ['Send, `appendonly yes`', 'appendOnly.send'],
+  ['Send, one caller', 'oneSender.rate'],
+  ['Send, 1,000 a call', 'bulk.rate'],
+  ['Send, 1 ms away', 'remote.send'],
+  ['Send, 10 KB', 'large.send'],
+  ['Idle latency, median (ms)', 'latency.median'],
+  ['Idle latency, p99 (ms)', 'latency.p99'],
+  ['Redis CPU a message (µs)', 'stream.redisCpu'],
+  ['Redis memory a message (B)', 'stream.redisMemory'],
+  ['Worker memory (MiB)', 'stream.megabytes'],
+  ['Drain jobs (/s)', 'jobs.drain'],
+  ['Add jobs (/s)', 'jobs.send'],
+  ['Redis memory a job (B)', 'jobs.redisMemory'],
+  ['One worker, 20 × 5 ms (/s)', 'oneWorker.drain'],
+  ['Two such workers (/s)', 'twoWorkers.drain'],
+  ['200 idle handlers: connections', 'idle.connections'],
+  ['Their commands (/s)', 'idle.commands'],
+  ['Their Redis CPU (% of a core)', 'idle.redisCpu'],
 ];
 
 const OTHERS = [
-  ['One awaited send at a time (/s)', 'oneSender.rate'],
-  ['A 5 ms handler, concurrency 100 (/s)', 'slowHandler.drain'],
-  ['1 ms of network delay: send (/s)', 'remote.send'],
-  ['1 ms of network delay: drain (/s)', 'remote.drain'],
-  ['10 KB messages: send (/s)', 'large.send'],
-  ['10 KB messages: drain (/s)', 'large.drain'],
-  ['Ordered, 1,000 keys (/s)', 'ordered.drain'],
-  ['Ordered, one key (/s)', 'hotKey.drain'],
-  ['Batches of 100 (/s)', 'batch.drain'],
-  ['A 5 ms handler, concurrency 20: one worker (/s)', 'oneWorker.drain'],
-  ['A 5 ms handler, concurrency 20: two workers (/s)', 'twoWorkers.drain'],
-  ['100,000 waiting: drain (/s)', 'waitingFew.drain'],
-  ['1,000,000 waiting: drain (/s)', 'waitingMany.drain'],
-  ['100,000 waiting: peak worker memory (MiB)', 'waitingFew.megabytes'],
-  ['1,000,000 waiting: peak worker memory (MiB)', 'waitingMany.megabytes'],
-  ['100,000 scheduled: drain (/s)', 'scheduledFew.drain'],
-  ['1,000,000 scheduled: drain (/s)', 'scheduledMany.drain'],
-  ['100,000 scheduled: peak worker memory (MiB)', 'scheduledFew.megabytes'],
-  ['1,000,000 scheduled: peak worker memory (MiB)', 'scheduledMany.megabytes'],
-  ['1,000,000 jobs: drain (/s)', 'jobsMany.drain'],
-  ['1,000,000 jobs of 10 keys: drain (/s)', 'tenKeysMany.drain'],
-  ['1,000,000 jobs of as many keys: drain (/s)', 'millionKeys.drain'],
-  ['1,000,000 jobs of 10 keys: Redis CPU a job, add to end (µs)', 'tenKeysMany.redisCpu'],
-  ['1,000,000 jobs of as many keys: Redis CPU a job, add to end (µs)', 'millionKeys.redisCpu'],
-  ['100,000 jobs: peak worker memory (MiB)', 'jobs.megabytes'],
-  ['1,000,000 jobs: peak worker memory (MiB)', 'jobsMany.megabytes'],
-  ['200 idle handlers: connections', 'idle.connections'],
-  ['200 idle handlers: commands, those in scripts too (/s)', 'idle.commands'],
-  ['200 idle handlers: Redis CPU (% of a core)', 'idle.redisCpu'],
-  ['200 idle handlers: worker CPU (% of a core)', 'idle.workerCpu'],
+  ['Drain a stream (/s)', 'stream.drain', 'ceiling'],
+  ['Pub/sub deliveries (/s)', 'pubsub.rate', 'nest'],
+  ['Decode 10 KB (µs)', 'decode.micros', 'json'],
+  ['Drain a list (/s)', 'list.drain'],
+  ['Batches of 100', 'batch.drain'],
+  ['Ordered, 1,000 keys', 'ordered.drain'],
+  ['Ordered, one key', 'hotKey.drain'],
+  ['Jobs of 10 keys', 'tenKeys.drain'],
+  ['Jobs of 1,000 keys', 'thousandKeys.drain'],
+  ['A million stream entries', 'streamMany.drain'],
+  ['A million delayed messages', 'delayedMany.drain'],
+  ['A million jobs', 'jobsMany.drain'],
+  ['A million jobs, each with its own key', 'millionKeys.drain'],
+  ['Worker memory, a million entries (MiB)', 'streamMany.megabytes'],
+  ['Worker memory, a million jobs (MiB)', 'jobsMany.megabytes'],
 ];
 
 export const format = (value) => value.toLocaleString('en-US', { maximumSignificantDigits: 3 });
@@ -72,40 +62,27 @@ export const format = (value) => value.toLocaleString('en-US', { maximumSignific
 function cell(samples) {
   if (!samples) return '';
   const { median, spread } = summarize(samples);
-  return `${format(median)} ±${Math.round(spread * 100)}%`;
+  const percent = Math.round(spread * 100);
+  return format(median) + (percent > 0 ? ` ±${percent}%` : '');
 }
 
-function verdict(results, own, { ratio, rival, figure = own, sign }) {
-  const [ours, theirs] = [results[own].library, results[figure]?.[rival]];
-  if (!ours || !theirs) return [];
-  const actual = summarize(ours).median / summarize(theirs).median;
-  const isMet = sign === '≥' ? actual >= ratio : actual <= ratio;
-  return `${format(actual)} × ${NAMES[rival]} (${sign} ${ratio}${isMet ? '' : ': **missed**'})`;
-}
-
-function table(results, allRows) {
-  const rows = allRows.filter(([, figure]) => results[figure]);
-  const contenders = Object.keys(NAMES).filter((name) =>
-    rows.some(([, figure]) => results[figure][name]),
-  );
-  const hasTargets = rows.some((row) => row.length > 2);
-  const head = [
-    'Measure',
-    ...contenders.map((name) => NAMES[name]),
-    ...(hasTargets ? ['Ratio (target)'] : []),
-  ];
-  const body = rows.map(([title, figure, ...targets]) => [
-    title,
-    ...contenders.map((name) => cell(results[figure][name])),
-    ...(hasTargets
-      ? [targets.flatMap((target) => verdict(results, figure, target)).join('; ')]
-      : []),
-  ]);
-  const lines = rows.length === 0 ? [] : [head, head.map(() => '---'), ...body];
+function table(results, head, rows, cellsOf) {
+  const body = rows
+    .filter(([, figure]) => results[figure])
+    .map(([title, figure, rival]) => [title, ...cellsOf(results[figure], rival)]);
+  const lines = body.length === 0 ? [] : [head, head.map(() => '---'), ...body];
   return lines.map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
-/** Medians, spread and ratios, as Markdown. */
+/** Medians and their spread, as Markdown. */
 export function tables(results) {
-  return `${table(results, HEADLINES)}\n\n${table(results, OTHERS)}`;
+  return [
+    table(results, ['Measure', ...COLUMNS.map((name) => NAMES[name])], SIDE_BY_SIDE, (samples) =>
+      COLUMNS.map((name) => cell(samples[name])),
+    ),
+    table(results, ['Measure', NAMES.library, 'Beside it'], OTHERS, (samples, rival) => [
+      cell(samples.library),
+      samples[rival] ? `${NAMES[rival]}: ${cell(samples[rival])}` : '',
+    ]),
+  ].join('\n\n');
 }

@@ -1,5 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
 import { startRedis } from '../scripts/redis-server.mjs';
 
@@ -34,7 +35,13 @@ export async function startRig() {
 
   return {
     info,
-    reset: () => redis.flushall('SYNC'),
+
+    async reset({ appendOnly }) {
+      await redis.flushall('SYNC');
+      await redis.config('SET', 'appendonly', appendOnly ? 'yes' : 'no');
+      while (/aof_rewrite_(in_progress|scheduled):1/.test(await redis.info())) await sleep(20);
+    },
+
     cpuSeconds: async () =>
       Number(await info('used_cpu_sys')) + Number(await info('used_cpu_user')),
 

@@ -1,6 +1,8 @@
 // One contender in one role, in a process of its own. It reports to its parent and exits.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
+import { FIRST, order, ordersOf, orderWithLines } from './order.mjs';
 import { median, percentile } from './statistics.mjs';
 
 const MODULES = {
@@ -9,38 +11,39 @@ const MODULES = {
   nest: './contenders/nest-transport.mjs',
   bullmq: './peers/bullmq.mjs',
   bee: './peers/bee-queue.mjs',
+  json: './contenders/json.mjs',
 };
 
 const setup = JSON.parse(process.argv[2]);
-const { producer, consumer } = await import(MODULES[setup.contender]);
-const { count, bytes = 100, callers = 100 } = setup;
+const { producer, consumer, countUnacknowledged, decode } = await import(MODULES[setup.contender]);
+/** Of `total` messages, the first `warmUp` are not timed: the compiler is still at work. */
+const { count, warmUp, total, bytes, bulk, callers = 100 } = setup;
 
-/** Numbers start here, so that every message has the same length. */
-const FIRST = 1_000_000;
-const padding = 'x'.repeat(bytes - JSON.stringify({ n: FIRST, padding: '' }).length);
-const message = (index) => ({ n: FIRST + index, padding });
-const perSecond = (messages, since) => (messages / (performance.now() - since)) * 1_000;
+const message = bytes ? ordersOf(bytes) : order;
+const rateSince = (since) => (count / (performance.now() - since)) * 1_000;
 
-async function sendAll(send) {
-  let next = 0;
+async function sendRange({ send, sendMany }, from, to) {
+  let next = from;
+  const take = () => message(next++);
   const caller = async () => {
-    while (next < count) await send(message(next++));
+    while (next < to) await (bulk ? sendMany(Array.from({ length: bulk }, take)) : send(take()));
   };
   await Promise.all(Array.from({ length: callers }, caller));
 }
 
 /** Counts each message once, and fails the run on a repeat or an unknown one. */
 function tally() {
-  const seen = new Uint8Array(count);
-  const state = { handled: 0, firstAt: 0, lastAt: 0 };
+  const seen = new Uint8Array(total);
+  const state = { handled: 0, firstAt: 0, warmAt: 0, lastAt: 0 };
   state.complete = new Promise((resolve) => {
     state.count = ({ n }) => {
       if (seen[n - FIRST]++ !== 0) {
         console.error(`Message ${n} came twice, or was never sent.`);
         process.exit(1);
       }
-      if (state.handled++ === 0) state.firstAt = performance.now();
-      if (state.handled === count) resolve();
+      if (++state.handled === 1) state.firstAt = performance.now();
+      if (state.handled === warmUp) state.warmAt = performance.now();
+      if (state.handled === total) resolve();
     };
   });
   return state;
@@ -48,15 +51,17 @@ function tally() {
 
 const roles = {
   async send() {
-    const { send, close } = await producer(setup);
+    const sender = await producer(setup);
+    await sendRange(sender, 0, warmUp);
     const since = performance.now();
-    await sendAll(send);
-    const rate = perSecond(count, since);
-    await close();
+    await sendRange(sender, warmUp, total);
+    const rate = rateSince(since);
+    await sender.close();
     return { rate };
   },
 
   async drain() {
+    const observer = new Redis({ port: setup.port, host: '127.0.0.1' });
     const messages = tally();
     const finish =
       setup.kind === 'job'
@@ -65,7 +70,8 @@ const roles = {
     const handle = setup.work ? (payload) => sleep(setup.work).then(() => finish(payload)) : finish;
     const { close } = await consumer(setup, handle);
     await messages.complete;
-    const rate = perSecond(count - 1, messages.firstAt);
+    while ((await countUnacknowledged(observer, setup)) > 0);
+    const rate = rateSince(messages.warmAt);
     await close();
     return { rate, megabytes: process.resourceUsage().maxRSS / 1024 };
   },
@@ -98,7 +104,7 @@ const roles = {
     const worker = await consumer(setup, () => arrive(performance.now()));
     const { send, close } = await producer(setup);
     const samples = [];
-    for (let index = 0; index < count; index++) {
+    for (let index = 0; index < total; index++) {
       await sleep(2);
       const arrival = new Promise((resolve) => (arrive = resolve));
       const sentAt = performance.now();
@@ -106,22 +112,30 @@ const roles = {
       samples.push((await arrival) - sentAt);
     }
     await Promise.all([close(), worker.close()]);
-    // The first half is spent waiting for the compiler.
-    const warm = samples.slice(count / 2);
+    const warm = samples.slice(warmUp);
     return { median: median(warm), p99: percentile(warm, 0.99) };
   },
 
   async broadcast() {
     const messages = tally();
     const subscriber = await consumer(setup, messages.count);
-    const { send, close } = await producer(setup);
+    const sender = await producer(setup);
     // Nest's transport reports that it listens before Redis has confirmed the subscription.
     await sleep(100);
-    const since = performance.now();
-    await Promise.all([sendAll(send), messages.complete]);
-    const rate = perSecond(count, since);
-    await Promise.all([close(), subscriber.close()]);
+    await Promise.all([sendRange(sender, 0, total), messages.complete]);
+    const rate = rateSince(messages.warmAt);
+    await Promise.all([sender.close(), subscriber.close()]);
     return { rate };
+  },
+
+  decode() {
+    const data = Buffer.from(JSON.stringify(orderWithLines(bytes)));
+    let since;
+    for (let index = 0; index < total; index++) {
+      if (index === warmUp) since = performance.now();
+      if (decode(data).orderId !== order(0).orderId) throw new Error('The id has changed.');
+    }
+    return { micros: 1e6 / rateSince(since) };
   },
 };
 

@@ -1,4 +1,4 @@
-// npm run bench [-- --rounds 5] [--only stream,list] [--contender library] [--save]
+// npm run bench [-- --rounds 3] [--only stream,list] [--contender library] [--save]
 import { writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { arch, cpus, totalmem } from 'node:os';
@@ -10,7 +10,7 @@ import { scenarios } from './scenarios.mjs';
 
 const { values: options } = parseArgs({
   options: {
-    rounds: { type: 'string', default: '5' },
+    rounds: { type: 'string', default: '3' },
     only: { type: 'string' },
     contender: { type: 'string' },
     save: { type: 'boolean' },
@@ -35,12 +35,15 @@ try {
 
   for (let round = 0; round < Number(options.rounds); round++) {
     for (const name of chosen) {
-      const { run, setup, counts } = scenarios[name];
-      const contenders = Object.keys(counts).filter((each) => each === (options.contender ?? each));
+      const { run, count, warmUp = count / 10, rivals = [], ...setup } = scenarios[name];
+      const counts = { count, warmUp, total: warmUp + count };
+      const contenders = ['library', ...rivals].filter(
+        (each) => each === (options.contender ?? each),
+      );
       for (const contender of round % 2 === 0 ? contenders : contenders.toReversed()) {
         console.error(`Round ${round + 1} of ${options.rounds}: ${name}, ${contender}`);
-        await rig.reset();
-        const figures = await run(rig, { ...setup, contender, count: counts[contender] });
+        await rig.reset(setup);
+        const figures = await run(rig, { ...setup, ...counts, contender });
         for (const [figure, value] of Object.entries(figures)) {
           ((results[`${name}.${figure}`] ??= {})[contender] ??= []).push(value);
         }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-// A scenario runs once per contender and round, and gives figures by name. Slower contenders get
-// fewer messages, so that each run takes a few seconds.
+// A scenario runs once per contender and round, and gives figures by name. Every contender gets
+// the same `count` of timed messages, after a `warmUp` of a tenth as many.
 
 /** Fills a queue in one process and drains it in another. */
 async function fillAndDrain(rig, setup) {
@@ -13,8 +13,8 @@ async function fillAndDrain(rig, setup) {
     send: sent.rate,
     drain: drained.rate,
     megabytes: drained.megabytes,
-    redisCpu: (((await rig.cpuSeconds()) - cpuBefore) / setup.count) * 1e6,
-    redisMemory: memory / setup.count,
+    redisCpu: (((await rig.cpuSeconds()) - cpuBefore) / setup.total) * 1e6,
+    redisMemory: memory / setup.total,
   };
 }
 
@@ -23,7 +23,7 @@ async function share(rig, setup) {
   const workers = await Promise.all(Array.from({ length: setup.workers }, () => rig.serve(setup)));
   const deadline = Date.now() + 60_000;
   let reports = [];
-  while (reports.reduce((sum, report) => sum + report.handled, 0) < setup.count) {
+  while (reports.reduce((sum, report) => sum + report.handled, 0) < setup.total) {
     if (Date.now() > deadline) throw new Error('The workers did not handle every message.');
     await sleep(200);
     reports = await Promise.all(workers.map((worker) => worker.status()));
@@ -31,7 +31,7 @@ async function share(rig, setup) {
   await Promise.all(workers.map((worker) => worker.stop()));
   const span =
     Math.max(...reports.map(({ to }) => to)) - Math.min(...reports.map(({ from }) => from));
-  return { drain: (setup.count / span) * 1_000 };
+  return { drain: (setup.total / span) * 1_000 };
 }
 
 async function idle(rig, setup) {
@@ -55,91 +55,49 @@ async function idle(rig, setup) {
 }
 
 const inRole = (role) => (rig, setup) => rig.run(role, setup);
-const wide = { concurrency: 100 };
-const backlog = (kind, library) => ({
-  run: fillAndDrain,
-  setup: { ...wide, kind },
-  counts: { library },
-});
-
-const keyedJobs = (keys, library) => ({
-  run: fillAndDrain,
-  setup: { ...wide, kind: 'job', keys },
-  counts: { library },
+const PEERS = ['bullmq', 'bee'];
+const drain = (count, setup) => ({ run: fillAndDrain, count, concurrency: 100, ...setup });
+const jobs = (count, setup) => drain(count, { kind: 'job', ...setup });
+const workers = (number) => ({
+  run: share,
+  count: 10_000 * number,
+  warmUp: 0,
+  rivals: ['bullmq'],
+  concurrency: 20,
+  work: 5,
+  workers: number,
 });
 
 export const scenarios = {
-  stream: {
-    run: fillAndDrain,
-    setup: wide,
-    counts: { library: 500_000, bullmq: 50_000, bee: 50_000, ceiling: 500_000 },
-  },
-  serial: {
-    run: fillAndDrain,
-    setup: { concurrency: 1 },
-    counts: { library: 500_000, bullmq: 20_000, bee: 20_000 },
-  },
-  list: backlog('list', 500_000),
-  latency: {
-    run: inRole('latency'),
-    setup: { concurrency: 1 },
-    counts: { library: 6_000, bullmq: 6_000, bee: 6_000 },
-  },
+  stream: drain(200_000, { rivals: [...PEERS, 'ceiling'] }),
+  appendOnly: drain(200_000, { rivals: PEERS, appendOnly: true }),
+  slowHandler: drain(40_000, { rivals: PEERS, work: 5 }),
+  serial: drain(50_000, { rivals: PEERS, concurrency: 1 }),
+  remote: drain(50_000, { rivals: PEERS, isRemote: true }),
+  large: drain(20_000, { rivals: PEERS, bytes: 10_000 }),
+  oneSender: { run: inRole('send'), count: 40_000, rivals: PEERS, callers: 1 },
+  bulk: { run: inRole('send'), count: 200_000, rivals: PEERS, callers: 1, bulk: 1_000 },
+  latency: { run: inRole('latency'), count: 3_000, warmUp: 3_000, rivals: PEERS, concurrency: 1 },
   pubsub: {
     run: inRole('broadcast'),
-    setup: { ...wide, kind: 'channel' },
-    counts: { library: 300_000, nest: 100_000 },
+    count: 200_000,
+    rivals: ['nest'],
+    concurrency: 100,
+    kind: 'channel',
   },
-  oneSender: {
-    run: inRole('send'),
-    setup: { callers: 1 },
-    counts: { library: 20_000, bullmq: 20_000, bee: 20_000 },
-  },
-  slowHandler: {
-    run: fillAndDrain,
-    setup: { ...wide, work: 5 },
-    counts: { library: 40_000, bullmq: 30_000, bee: 30_000 },
-  },
-  remote: {
-    run: fillAndDrain,
-    setup: { ...wide, isRemote: true },
-    counts: { library: 150_000, bullmq: 20_000, bee: 20_000 },
-  },
-  large: {
-    run: fillAndDrain,
-    setup: { ...wide, bytes: 10_000 },
-    counts: { library: 30_000, bullmq: 10_000, bee: 10_000 },
-  },
-  ordered: { run: fillAndDrain, setup: { ...wide, keys: 1_000 }, counts: { library: 100_000 } },
-  hotKey: { run: fillAndDrain, setup: { ...wide, keys: 1 }, counts: { library: 10_000 } },
-  batch: {
-    run: fillAndDrain,
-    setup: { concurrency: 1, batch: { size: 100 } },
-    counts: { library: 500_000 },
-  },
-  oneWorker: {
-    run: share,
-    setup: { concurrency: 20, work: 5, workers: 1 },
-    counts: { library: 10_000, bullmq: 10_000 },
-  },
-  twoWorkers: {
-    run: share,
-    setup: { concurrency: 20, work: 5, workers: 2 },
-    counts: { library: 20_000, bullmq: 20_000 },
-  },
-  waitingFew: backlog('stream', 100_000),
-  waitingMany: backlog('stream', 1_000_000),
-  scheduledFew: backlog('delayed', 100_000),
-  scheduledMany: backlog('delayed', 1_000_000),
-  jobs: {
-    run: fillAndDrain,
-    setup: { ...wide, kind: 'job' },
-    counts: { library: 100_000, bullmq: 100_000 },
-  },
-  jobsMany: backlog('job', 1_000_000),
-  tenKeys: keyedJobs(10, 100_000),
-  thousandKeys: keyedJobs(1_000, 100_000),
-  tenKeysMany: keyedJobs(10, 1_000_000),
-  millionKeys: keyedJobs(1_000_000, 1_000_000),
-  idle: { run: idle, setup: { concurrency: 1, handlers: 200 }, counts: { library: 0, bullmq: 0 } },
+  decode: { run: inRole('decode'), count: 20_000, rivals: ['json'], bytes: 10_000 },
+  jobs: jobs(100_000, { rivals: ['bullmq'] }),
+  tenKeys: jobs(100_000, { keys: 10 }),
+  thousandKeys: jobs(100_000, { keys: 1_000 }),
+  oneWorker: workers(1),
+  twoWorkers: workers(2),
+  idle: { run: idle, count: 0, rivals: ['bullmq'], concurrency: 1, handlers: 200 },
+  list: drain(200_000, { kind: 'list' }),
+  ordered: drain(200_000, { keys: 1_000 }),
+  hotKey: drain(20_000, { keys: 1 }),
+  batch: drain(200_000, { concurrency: 1, batch: { size: 100 } }),
+  streamMany: drain(1_000_000),
+  delayedMany: drain(1_000_000, { kind: 'delayed' }),
+  jobsMany: jobs(1_000_000),
+  millionKeys: jobs(1_000_000, { keys: 1_000_000 }),
 };

@@ -9,6 +9,9 @@ export function producer({ port, queue }) {
   };
 }
 
+export const countUnacknowledged = async (redis, { queue }) =>
+  (await redis.xpending(queue, 'bench'))[0];
+
 export async function consumer({ port, queue }, handle) {
   const redis = new Redis({ port, host: '127.0.0.1' });
   await redis.xgroup('CREATE', queue, 'bench', '0', 'MKSTREAM');

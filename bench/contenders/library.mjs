@@ -27,7 +27,17 @@ export async function producer({ port, queue, kind = 'stream', keys }) {
     delayed: (message) => delayed.schedule(queue, message, { delay: 0 }),
     job: (message) => jobs.add(queue, message, keys ? { key: message.n % keys } : undefined),
   }[kind];
-  return { send, close: () => app.close() };
+  const sendMany = (messages) => streams.addMany(queue, messages);
+  return { send, sendMany, close: () => app.close() };
+}
+
+export const decode = (data) => mq.jsonCodec.decode(data);
+
+export async function countUnacknowledged(redis, { queue, kind = 'stream' }) {
+  if (kind === 'stream') return (await redis.xpending(queue, 'bench'))[0];
+  // Fails the run, and does not end it early, if the stored format moves on.
+  if (!(await redis.exists(`${queue}:mq{${queue}}:workers`))) throw new Error('No ledger found.');
+  return redis.hlen(`${queue}:mq{${queue}}:held`);
 }
 
 export async function consumer(

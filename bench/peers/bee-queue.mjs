@@ -12,8 +12,14 @@ function open({ port, queue }, isWorker) {
 
 export async function producer(setup) {
   const queue = await open(setup, false);
-  return { send: (message) => queue.createJob(message).save(), close: () => queue.close() };
+  return {
+    send: (message) => queue.createJob(message).save(),
+    sendMany: (messages) => queue.saveAll(messages.map((message) => queue.createJob(message))),
+    close: () => queue.close(),
+  };
 }
+
+export const countUnacknowledged = (redis, { queue }) => redis.llen(`bq:${queue}:active`);
 
 export async function consumer(setup, handle) {
   const queue = await open(setup, true);

@@ -8,8 +8,14 @@ export async function producer({ port, queue: name, kind }) {
     defaultJobOptions: { removeOnComplete: kind === 'job' ? 10_000 : true },
   });
   await queue.waitUntilReady();
-  return { send: (message) => queue.add('m', message), close: () => queue.close() };
+  return {
+    send: (message) => queue.add('m', message),
+    sendMany: (messages) => queue.addBulk(messages.map((data) => ({ name: 'm', data }))),
+    close: () => queue.close(),
+  };
 }
+
+export const countUnacknowledged = (redis, { queue }) => redis.llen(`bull:${queue}:active`);
 
 export async function consumer({ port, queue, concurrency, handlers = 1 }, handle) {
   const workers = Array.from(

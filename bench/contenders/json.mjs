@@ -1,0 +1,2 @@
+// What decoding costs with no care for long integers.
+export const decode = (data) => JSON.parse(data.toString());
