@@ -1,6 +1,7 @@
-// Assembles every script, with the Lua of every kind of queue where it takes some, and lints the result.
+// Lints each Lua file, and each script as assembled with the Lua of every kind of queue where it takes some.
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
 import { Script } from '../libs/redis-mq/src/redis/script.ts';
 
 const source = new URL('../libs/redis-mq/src/', import.meta.url);
@@ -62,8 +63,12 @@ for (const folder of folders) {
 
 if (problems.length > 0) throw new Error([...new Set(problems)].join('\n'));
 const globals = ['redis', 'cjson', 'KEYS', 'ARGV'];
-execFileSync(
-  'luacheck',
-  [output, '--quiet', '--std', 'lua51', '--max-line-length', '130', '--read-globals', ...globals],
-  { stdio: 'inherit' },
-);
+const luacheck = (folder, ...options) =>
+  execFileSync(
+    'luacheck',
+    [folder, '--quiet', '--std', 'lua51', ...options, '--read-globals', ...globals],
+    { stdio: 'inherit' },
+  );
+luacheck(fileURLToPath(source), '--max-line-length', '130');
+// A script has only a part of each file, so some of what it has goes unused.
+luacheck(output, '--no-max-line-length', '--no-unused');

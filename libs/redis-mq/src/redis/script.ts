@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { WRITE_OUTAGE } from './errors.js';
+import { liveCode } from './live-code.js';
 
 /** A `.lua` file, as the build embeds it. One that starts with `#!lua` is a script; others are modules. */
 export interface Lua {
@@ -28,8 +29,8 @@ const USUAL: Conditions = { oom: false, 'read-only': false, 'reply-limit': false
 
 /**
  * A Lua file joined with the modules that it requires, since Redis has no `require`.
- * A module runs when it is first required, so a rare path can require its own and spare the usual one.
- * `require('keys')` gives KEYS by name, and the script takes those that its files mention.
+ * A module runs when a function that uses it is first called, so a rare path costs the usual one nothing.
+ * `require('keys')` gives KEYS by name, and the script takes those that its code mentions.
  * `keys.more` is the list of any that follow them.
  */
 export class Script {
@@ -45,12 +46,15 @@ export class Script {
     private readonly conditions: Conditions = USUAL,
   ) {
     const modules = new Map<Lua, string>();
+    const resolve = (file: Lua, name: string): Lua | undefined =>
+      file.requires()[name] ?? (name[0] === '$' ? parts[name.slice(1)] : undefined);
+    const sources = liveCode(main, resolve);
     const link = (file: Lua): string =>
-      file.source.replace(/require\('(.+?)'\)/g, (_, name: string) => {
+      sources.get(file)!.replace(/require\('(.+?)'\)/g, (_, name: string) => {
         if (name === 'keys') return 'named_keys';
         if (name in conditions)
           return (this.asked.add(name), String(conditions[name as keyof Conditions]));
-        const module = file.requires()[name] ?? parts[name.slice(1)]!;
+        const module = resolve(file, name)!;
         const variable = module.name.replace(/\W/g, '_');
         if (!modules.has(module)) {
           const cache = `loaded.${variable}`;

@@ -4,6 +4,7 @@
 --   `renew(tokens)`: the caller still holds these.
 --   `limit(count, argument)`: how many may be fetched and, if none, the ms until one may or -1, and a reply.
 --   `fetched(count)`: a fetch is over.
+--   `finishAll(tokens)`: `finish` for many that have succeeded, where that is quicker.
 --   `cancelled()`: the tokens that the caller holds and is to abort.
 --   `restartAt(token, owner)`: when a message of a crashed worker may run again, if not at once.
 --   `trim()`: one step of dropping history.

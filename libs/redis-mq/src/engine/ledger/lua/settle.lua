@@ -9,103 +9,10 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
-local memory = require('redis/memory')
 local caller = require('caller')
-local ledger = require('ledger')
 local overdraft = require('overdraft')
 local records = require('records')
-local stacks = require('stacks')
 local structure = require('$structure')
-
-local CODES = { [true] = 1, superseded = 2, cancelled = 3 }
-local FAILURES = { retry = true, ['dead-letter'] = true, ['dead-letter-unheld'] = true }
-local worker = caller.worker
-
--- Messages that were fetched before Redis filled still fail, so what they store must be small.
-local function shortened(reason)
-  local nextCharacter = memory.isFull and string.find(reason, '[^\128-\191]', 251)
-  return nextCharacter and string.sub(reason, 1, nextCharacter - 1) .. '...' or reason
-end
-
-local function rerun(attemptsSpent, token, delay, reason)
-  reason = shortened(reason)
-  local mark = structure.withdraw(worker, token, true)
-  if not mark then
-    return false
-  end
-  -- The handler ended without a crash, so whatever killed earlier workers was not this message.
-  local earlier = records.read(token)
-  records.write(token, {
-    attempts = earlier.attempts + attemptsSpent,
-    excused = earlier.excused,
-    error = attemptsSpent > 0 and reason or nil,
-    redriven = earlier.redriven,
-    mark = tonumber(mark),
-  })
-  overdraft.charge(earlier.attempts == 0 and 1 or 0, #reason - #(earlier.error or ''))
-  return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay)
-end
-
--- Rises even if Redis's clock is set back, since a dead-letter handler follows the letters by it.
-local function nextTimeOfDeath()
-  local micros = math.max(clock.micros, (redis.call('HGET', keys.state, 'lastDeath') or 0) + 1)
-  redis.call('HSET', keys.state, 'lastDeath', clock.digits(micros))
-  return micros / 1000
-end
-
-local function deadLetter(isHeld, token, attempts, reason, stack, body)
-  if structure.isCancelled(token) then
-    return rerun(1, token, 0, reason)
-  elseif isHeld and not structure.withdraw(worker, token) then
-    return false
-  end
-  if body == '?' then
-    body = structure.read(token) or ''
-    body = type(body) == 'table' and require('redis/pack')(body) or body
-  end
-  if body ~= '' then
-    redis.call('HSET', keys.bodies, token, body)
-  end
-  reason = shortened(reason)
-  local trace, stackSize = stacks.add(stack, memory.isFull)
-  local record = { attempts = attempts, error = reason, trace = trace }
-  redis.call('ZADD', keys.dead, nextTimeOfDeath(), token)
-  structure.bury(token, record)
-  records.write(token, record)
-  records.count('deadLettered', 1)
-  overdraft.charge(1, #reason + stackSize + #body)
-  return true
-end
-
-local function expire(_, token)
-  if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 0 and not structure.withdraw(worker, token) then
-    return false
-  end
-  ledger.forget(token, 'expired')
-  records.count('expired', 1)
-  overdraft.refund(0, 0)
-  return true
-end
-
-local function release(cause, token)
-  return ledger.release(worker, token, cause)
-end
-
-local function setIsolated(isIsolated, token)
-  if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 0 then
-    return false
-  elseif isIsolated and structure.isCancelled(token) then
-    return ledger.release(worker, token)
-  end
-  local record = records.read(token)
-  record.trial = isIsolated
-  records.write(token, record)
-  return true
-end
-
-local function progress(_, token, _, value)
-  return redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1 and structure.progress(token, value)
-end
 
 local function acknowledge(new, again, handled, bytes, results)
   if #new > 0 then
@@ -114,50 +21,36 @@ local function acknowledge(new, again, handled, bytes, results)
   end
   local held = {}
   for _, token in ipairs(again) do
-    if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 1 then
+    if redis.call('HDEL', keys.held, caller.worker .. ' ' .. token) == 1 then
       held[#held + 1] = token
-      structure.finish(token, 'completed', results)
     end
   end
-  local recordsGone = #held > 0 and records.delete(unpack(held)) or 0
+  local recordsGone = 0
+  if #held > 0 then
+    if structure.finishAll then
+      structure.finishAll(held)
+    else
+      for _, token in ipairs(held) do
+        structure.finish(token, 'completed', results)
+      end
+    end
+    recordsGone = records.delete(unpack(held))
+  end
   if handled + #held > 0 then
     records.count('handled', handled + #held)
     overdraft.refund(recordsGone, bytes)
   end
 end
 
--- Each verb's function, and its first argument.
-local verbs = ARGV[4] and {
-  expire = { expire },
-  release = { release },
-  interrupt = { release, 'interrupted' },
-  retry = { rerun, 1 },
-  postpone = { rerun, 0 },
-  ['dead-letter'] = { deadLetter, true },
-  ['dead-letter-unheld'] = { deadLetter, false },
-  ['begin-isolation'] = { setIsolated, true },
-  ['end-isolation'] = { setIsolated, nil },
-  progress = { progress },
-}
-local codes, failed = { 0 }, 0
-
-local function apply(isProgress)
-  for at = 4, #ARGV, 6 do
-    if (ARGV[at] == 'progress') == isProgress then
-      local verb = verbs[ARGV[at]]
-      codes[(at + 8) / 6] = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))] or 0
-      failed = failed + (FAILURES[ARGV[at]] and codes[(at + 8) / 6] == 1 and 1 or 0)
-    end
-  end
-end
-
 caller.assertRegistered()
+local codes, outcomes = { 0 }, ARGV[4] and require('outcomes')
 -- Progress goes first, since the end of its message may be in the same batch.
-apply(true)
+if outcomes then
+  outcomes.apply(codes, true)
+end
 acknowledge(unpack(cjson.decode(ARGV[3])))
-apply(false)
-if failed > 0 then
-  require('failures').add(failed)
+if outcomes then
+  outcomes.apply(codes, false)
 end
 codes[1] = clock.dueIn(keys.due)
 return codes

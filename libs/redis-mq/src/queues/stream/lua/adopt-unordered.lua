@@ -18,7 +18,7 @@ for at = 4, #ARGV, 2 do
   local dueAt = isOutsideLanes(token)
   if dueAt then
     redis.call('ZREM', keys.due, token)
-    lanes.enter(ARGV[at + 1], token)
+    lanes.enter({ token }, { ARGV[at + 1] })
     -- The head of a lane keeps its backoff.
     redis.call('ZADD', keys.due, 'XX', dueAt, token)
   end

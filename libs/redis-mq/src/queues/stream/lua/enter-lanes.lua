@@ -34,7 +34,9 @@ group.generation()
 local ids, _, bytes = group.read(group.LEDGER_CONSUMER, count)
 sizes.add(after, ids, bytes)
 rewound.forgetEarlierRuns(ids)
-for _, id in ipairs(ids) do
-  lanes.enter(laneOf[id] or '', id)
+local names = {}
+for i, id in ipairs(ids) do
+  names[i] = laneOf[id] or ''
 end
+lanes.enter(ids, names)
 return 1

@@ -6,35 +6,67 @@ local group = require('group')
 
 local lanes = {}
 
-function lanes.enter(lane, token)
-  if redis.call('HSETNX', keys.lanes, token, ' ' .. lane) == 0 then
-    return
-  end
-  local tail = redis.call('HGET', keys.lanes, 'tail ' .. lane)
-  if tail then
-    redis.call('HSET', keys.lanes, 'tail ' .. lane, token, tail, token .. ' ' .. lane)
-    redis.call('HINCRBY', keys.lanes, 'behind', 1)
-  else
-    redis.call('HSET', keys.lanes, 'tail ' .. lane, token)
-    redis.call('ZADD', keys.due, group.rank(token), token)
+local function addBehind(count)
+  if count ~= 0 and redis.call('HINCRBY', keys.lanes, 'behind', count) == 0 then
+    redis.call('HDEL', keys.lanes, 'behind')
   end
 end
 
--- Readies the message behind a head that is over. Gives its lane, if it had one.
-function lanes.leave(token)
-  local link = redis.call('HGET', keys.lanes, token)
-  if not link then
-    return nil
+local function makeReady(tokens)
+  local members = {}
+  for i, token in ipairs(tokens) do
+    members[2 * i - 1], members[2 * i] = group.rank(token), token
   end
-  local follower, lane = string.match(link, '^(%S*) (.*)$')
-  if follower == '' then
-    redis.call('HDEL', keys.lanes, token, 'tail ' .. lane)
-  else
-    redis.call('HDEL', keys.lanes, token)
-    redis.call('ZADD', keys.due, group.rank(follower), follower)
-    if redis.call('HINCRBY', keys.lanes, 'behind', -1) == 0 then
-      redis.call('HDEL', keys.lanes, 'behind')
+  if #members > 0 then
+    redis.call('ZADD', keys.due, unpack(members))
+  end
+end
+
+-- Appends each of up to 1,000 tokens to the lane beside it in `names`, unless it is in one already.
+function lanes.enter(tokens, names)
+  local links, tails, heads, entered = {}, {}, {}, 0
+  for i, link in ipairs(#tokens > 0 and redis.call('HMGET', keys.lanes, unpack(tokens)) or {}) do
+    if not link then
+      local token, lane = tokens[i], names[i]
+      local tail = tails[lane] or redis.call('HGET', keys.lanes, 'tail ' .. lane)
+      if tail then
+        links[#links + 1], links[#links + 2] = tail, token .. ' ' .. lane
+      else
+        heads[#heads + 1] = token
+      end
+      tails[lane], entered = token, entered + 1
     end
+  end
+  for lane, tail in pairs(tails) do
+    local n = #links
+    links[n + 1], links[n + 2], links[n + 3], links[n + 4] = tail, ' ' .. lane, 'tail ' .. lane, tail
+  end
+  if entered > 0 then
+    redis.call('HSET', keys.lanes, unpack(links))
+    addBehind(entered - #heads)
+    makeReady(heads)
+  end
+end
+
+-- Readies the message behind each of some heads that are over. Gives the lane of the last, if it had one.
+function lanes.leave(heads)
+  local gone, followers, lane = {}, {}, nil
+  for i, link in ipairs(redis.call('HMGET', keys.lanes, unpack(heads))) do
+    if link then
+      local follower
+      follower, lane = string.match(link, '^(%S*) (.*)$')
+      gone[#gone + 1] = heads[i]
+      if follower == '' then
+        gone[#gone + 1] = 'tail ' .. lane
+      else
+        followers[#followers + 1] = follower
+      end
+    end
+  end
+  if #gone > 0 then
+    redis.call('HDEL', keys.lanes, unpack(gone))
+    makeReady(followers)
+    addBehind(-#followers)
   end
   return lane
 end
@@ -49,9 +81,7 @@ function lanes.dropFollower(head)
     if link == ' ' .. lane then
       redis.call('HSET', keys.lanes, 'tail ' .. lane, head)
     end
-    if redis.call('HINCRBY', keys.lanes, 'behind', -1) == 0 then
-      redis.call('HDEL', keys.lanes, 'behind')
-    end
+    addBehind(-1)
   end
   return follower
 end

@@ -60,7 +60,7 @@ function rewound.forgetEarlierRuns(ids)
         redis.call('ZREM', set, ids[i])
         records.delete(ids[i])
         stacks.release(record)
-        lanes.leave(ids[i])
+        lanes.leave({ ids[i] })
       end
     end
   end

@@ -67,10 +67,14 @@ function structure.acknowledge(tokens)
   return count < #tokens and count + base.acknowledge(tokens) or count
 end
 
+function structure.finishAll(tokens)
+  redis.call('XACK', keys.queue, group.name, unpack(tokens))
+  return lanes.leave(tokens)
+end
+
 -- Gives the lane that the entry was in.
 function structure.finish(token)
-  redis.call('XACK', keys.queue, group.name, token)
-  return lanes.leave(token)
+  return structure.finishAll({ token })
 end
 
 function structure.bury(token, record)
@@ -81,7 +85,7 @@ function structure.clearDead(token, record, isRedriven)
   if isRedriven and record.lane then
     -- Pending again, since that is where the admin finds what waits in a lane.
     claim(LEDGER, token, 'FORCE')
-    lanes.enter(record.lane, token)
+    lanes.enter({ token }, { record.lane })
     return true
   end
 end
@@ -114,7 +118,7 @@ function structure.reclaim(token, record)
     return message and false
   end
   if not isRedriven and (record or not lanes.exist()) and isClaimedByOther(token, record or {}) then
-    lanes.leave(token)
+    lanes.leave({ token })
     return false
   end
   return isRedriven and base.read(token) or message
