@@ -47,9 +47,9 @@ export function defaultCodec(payload: unknown): CodecOption {
 export function encode(payload: unknown, codec: CodecOption | undefined): Body {
   switch (codec ?? defaultCodec(payload)) {
     case 'json':
-      return { format: 'json', data: writeJson(payload) };
+      return { format: 'json', data: longAsBytes(writeJson(payload)) };
     case 'text':
-      return { format: 'text', data: writeText(payload, "The 'text' codec") };
+      return { format: 'text', data: longAsBytes(writeText(payload, "The 'text' codec")) };
     case 'buffer':
       // Copied, like all bytes here: the caller may reuse its buffer before the batch leaves.
       if (types.isUint8Array(payload)) return { format: 'bytes', data: Buffer.from(payload) };
@@ -62,6 +62,11 @@ export function encode(payload: unknown, codec: CodecOption | undefined): Body {
       return { format: 'text', data: writeText(data, "The result of a codec's encode()") };
     }
   }
+}
+
+/** Long text would be copied by each garbage collection while it waits, and again when a batch is joined. */
+function longAsBytes(text: string): Bytes {
+  return text.length > 4_096 ? Buffer.from(text) : text;
 }
 
 /** Decodes a payload, or throws an `InvalidPayloadError`. */

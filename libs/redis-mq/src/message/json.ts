@@ -11,7 +11,32 @@ export class JsonText {
 /** Writes JSON, with a `bigint` as a string of digits. Refuses what JSON would silently change. */
 export function writeJson(value: unknown, subject: string = 'The payload'): string {
   if (value instanceof JsonText) return value.text;
-  return replaceUnsafeIntegers(stringify(value, subject), withExponent);
+  try {
+    const text = JSON.stringify(value);
+    if (isPlain(value)) return text;
+  } catch {
+    // A bigint or a cycle: the careful pass tells them apart.
+  }
+  return replaceUnsafeIntegers(stringifyCarefully(value, subject), withExponent);
+}
+
+/** Whether `JSON.stringify` is sure to keep all of a value. Finding that out costs far less than a replacer. */
+function isPlain(given: unknown): boolean {
+  if (typeof given === 'string') return true;
+  if (given instanceof Date && given.toJSON === Date.prototype.toJSON)
+    return !Number.isNaN(given.getTime());
+  const convertible = given as { toJSON?(): unknown } | null | undefined;
+  const value = typeof convertible?.toJSON === 'function' ? convertible.toJSON() : given;
+  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean';
+  if (value === null) return given === null;
+  if (Array.isArray(value)) {
+    for (let i = 0; i < value.length; i++) if (!isPlain(value[i])) return false;
+    return true;
+  }
+  const keys = Object.keys(value) as (keyof object)[];
+  for (const key of keys) if (value[key] !== undefined && !isPlain(value[key])) return false;
+  return keys.length > 0 || Object.getPrototypeOf(value) === Object.prototype;
 }
 
 /** The exponent tells a reader that this was a number. Digits from `JSON.rawJSON` are not rounded. */
@@ -20,14 +45,7 @@ function withExponent(digits: string): string {
   return String(number) === digits ? number.toExponential() : digits;
 }
 
-function stringify(value: unknown, subject: string): string {
-  try {
-    // A replacer is slow, and every value that it would refuse shows as `null` or `{}`.
-    const text = JSON.stringify(value);
-    if (!text.includes('null') && !text.includes('{}')) return text;
-  } catch {
-    // A bigint, a cycle or nothing at all: the pass with the replacer tells them apart.
-  }
+function stringifyCarefully(value: unknown, subject: string): string {
   try {
     // In an array, the payload cannot pass for an optional property.
     return JSON.stringify([value], faithfully).slice(1, -1);

@@ -3,7 +3,7 @@ import { RetryLoop, type RetryLoopOptions } from './retry-loop.js';
 
 export interface BatcherOptions<Item> extends RetryLoopOptions {
   /** A batch ends with the item that reaches either limit. */
-  readonly limit: { readonly items: number; readonly bytes: number };
+  limit(): { readonly items: number; readonly bytes: number };
   sizeOf(item: Item): number;
   /** If it throws, it is given the same array again. */
   send(batch: Item[]): Promise<void>;
@@ -29,9 +29,10 @@ export class Batcher<Item> {
     const { options, waiting } = this;
     if (!this.batch) {
       const batch: Item[] = (this.batch = []);
+      const limit = options.limit();
       for (
         let bytes = 0;
-        waiting.length > 0 && batch.length < options.limit.items && bytes < options.limit.bytes;
+        waiting.length > 0 && batch.length < limit.items && bytes < limit.bytes;
       ) {
         bytes += options.sizeOf(waiting.first!);
         batch.push(waiting.shift()!);

@@ -29,7 +29,7 @@ export class Reply {
   private readonly controller = new AbortController();
   /** An empty batch only asks whether the caller still waits. */
   private readonly batcher = new Batcher<string>({
-    limit: BATCH,
+    limit: () => BATCH,
     sizeOf: (packet) => packet.length,
     send: (packets) => this.send(packets),
   });

@@ -52,7 +52,7 @@ export class Settler {
     private readonly listener: { due(dueIn: number): void; failed(error: unknown): void },
   ) {
     this.batcher = new Batcher({
-      limit: LIMIT,
+      limit: () => LIMIT,
       sizeOf: (item) =>
         'outcome' in item
           ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])

@@ -4,6 +4,7 @@ import type { SharedConnection } from '../../redis/shared-connection.js';
 import { Batcher } from '../../support/batcher.js';
 import { Timer, within } from '../../support/clock.js';
 import { endOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
+import { Overlap } from './overlap.js';
 import type { Destination, Outgoing } from './writer.js';
 
 /** The result of one message. */
@@ -56,11 +57,12 @@ export class SendBuffer {
   /** The last send added, which is settled after all the others. */
   newest: Promise<string | null> | undefined;
   readonly batcher: Batcher<Send> = new Batcher({
-    limit: LIMIT,
+    limit: () => ({ ...LIMIT, items: Math.min(this.overlap.shareOf(this.unsettled), LIMIT.items) }),
     sizeOf: (send) => send.message.size,
     send: (batch) => this.send(batch),
   });
-  private readonly deadlineTimer = new Timer(() => this.expire());
+  readonly deadlineTimer: Timer = new Timer(() => this.expire());
+  private readonly overlap = new Overlap();
   private unsettled = 0;
   /** Set while Redis may have run the batch. From then on it can only be repeated whole, under this serial. */
   private written: { sends: Send[]; serial: number } | undefined;
@@ -81,8 +83,8 @@ export class SendBuffer {
       (resolve, reject) => (send = new Send(destination, message, deadline, resolve, reject)),
     );
     this.batcher.add(send);
-    // After the write, which setting a timer would delay.
-    if (this.unsettled++ === 0) nextTick(() => this.expire());
+    // After the write, which setting a timer would delay. It stays set between sends, to spare each that cost.
+    if (this.unsettled++ === 0 && !this.deadlineTimer.isSet) nextTick(() => this.expire());
     // The timer goes by the oldest send, and this one may be due before it.
     if (message.deadline !== undefined) {
       const settled = this.newest.catch(() => {});
@@ -95,6 +97,7 @@ export class SendBuffer {
   close(): void {
     const { batch = [], waiting, loop } = this.batcher;
     loop.close();
+    this.deadlineTimer.clear();
     this.reject(
       [...batch, ...waiting.take()],
       `The application shut down before Redis confirmed a send to "${this.name}".`,
@@ -103,7 +106,7 @@ export class SendBuffer {
 
   /** Throws if the batch is to be tried again. */
   private async send(batch: Send[], mayMakeRoom: boolean = true): Promise<void> {
-    const { connection, writer, written } = this;
+    const { connection, writer, written, overlap } = this;
     // A repeat must not carry a send whose caller has been told that it failed.
     if (written?.sends.some((send) => send.isSettled)) this.timeOut(batch);
     try {
@@ -121,8 +124,14 @@ export class SendBuffer {
           sends: batch.filter(isWaiting),
           serial: ++lastSerial,
         });
+        const sentAt = monotonicTime();
         const results = sends.length > 0 ? await writer.write(sends, serial) : [];
-        sends.forEach((send, index) => this.settle(send, results[index]!));
+        overlap.roundTrip = monotonicTime() - sentAt;
+        this.written = undefined;
+        const isNextFirst = this.batcher.waiting.length > 0 && overlap.paysFor(this.unsettled);
+        return isNextFirst
+          ? nextTick(() => void this.answer(sends, results))
+          : this.answer(sends, results);
       }
     } catch (thrown) {
       const error = toError(thrown);
@@ -140,8 +149,14 @@ export class SendBuffer {
       );
     }
     this.written = undefined;
-    // Callers that were just answered send again in this tick, and so share the next batch.
+  }
+
+  /** Resolves once the callers have run, so that what they send at once shares a batch. */
+  private async answer(sends: Send[], results: WriteResult[]): Promise<void> {
+    const answeredAt = monotonicTime();
+    sends.forEach((send, index) => this.settle(send, results[index]!));
     await endOfTick();
+    this.overlap.timePerCaller = (monotonicTime() - answeredAt) / sends.length;
   }
 
   private async check(batch: Send[]): Promise<void> {
@@ -186,8 +201,7 @@ export class SendBuffer {
     send.isSettled = true;
     if (result instanceof Error) send.reject(result);
     else send.resolve(result && (send.destination.partOf?.idPrefix ?? '') + result);
-    if (--this.unsettled === 0) this.deadlineTimer.clear();
-    this.onSettled(send.message, this.unsettled === 0);
+    this.onSettled(send.message, --this.unsettled === 0);
   }
 
   private timeOut(sends: Send[]): void {

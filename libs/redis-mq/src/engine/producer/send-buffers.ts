@@ -62,9 +62,11 @@ export class SendBuffers implements Writer {
     const onSettled = (message: Outgoing, isIdle: boolean): void => {
       this.waitingBytes -= message.size + OVERHEAD;
       if (this.waitingBytes === 0) this.onEmpty?.();
-      if (isIdle && buffers.size > MOST_IDLE) buffers.delete(name);
+      if (!isIdle || buffers.size <= MOST_IDLE) return;
+      buffers.delete(name);
+      buffer.deadlineTimer.clear();
     };
-    const buffer = new SendBuffer(
+    const buffer: SendBuffer = new SendBuffer(
       name,
       this.writerOf(destination),
       this.connection,

@@ -11,7 +11,7 @@ end
 
 -- Milliseconds until the first member of a sorted set is due, or -1 if it is empty.
 function clock.dueIn(set)
-  local score = redis.call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]
+  local score = redis.call('ZRANGE', set, '0', '0', 'WITHSCORES')[2]
   return score and math.max(score - clock.now, 0) or -1
 end
 

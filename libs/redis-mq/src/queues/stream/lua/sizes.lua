@@ -34,50 +34,57 @@ local function mark(id, total)
     end
   end
   redis.call('ZADD', keys.marks, total, id)
+  redis.call('HSET', keys.history, 'marked', total)
 end
 
--- Takes the ids and sizes of the entries that follow `after`. Does nothing until measuring has begun.
-function sizes.add(after, ids, bytes)
-  local last = ids[#ids]
-  if not last then
-    return
-  end
-  local measured, total, marked, spacing = unpack(redis.call('HMGET', keys.history, 'measured', 'bytes', 'marked', 'spacing'))
-  if not measured or (measured ~= after and not stream.isBefore(measured, last)) then
-    return
-  end
-  local isNew, medium, large = measured == after, nil, nil
-  total, marked, spacing = tonumber(total), tonumber(marked), tonumber(spacing)
-  for i = 1, #ids do
-    if isNew then
-      local size = bytes[i]
-      total = total + size + OVERHEAD
-      if size > MEDIUM then
-        medium, large = ids[i], size > LARGE and ids[i] or large
-      end
-      if total - marked >= spacing then
-        marked = total
-        mark(ids[i], total)
-      end
-    else
-      isNew = ids[i] == measured
+-- The index of the first of `ids` that comes after `measured`, if none is missing in between.
+local function indexAfter(measured, ids)
+  for i = 1, stream.isBefore(measured, ids[#ids]) and #ids or 0 do
+    if ids[i] == measured then
+      return i + 1
     end
   end
-  if isNew then
-    redis.call('HSET', keys.history, 'measured', last, 'bytes', clock.digits(total), 'marked', clock.digits(marked))
+end
+
+local function readTally()
+  return redis.call('HMGET', keys.history, 'measured', 'bytes', 'marked', 'spacing', 'gapAt')
+end
+
+-- Takes the ids and sizes of the entries that follow `after`, and the tally if it is at hand.
+-- Does nothing until measuring has begun.
+function sizes.add(after, ids, bytes, tally)
+  local last = ids[#ids]
+  tally = last and (tally or readTally())
+  local first = tally and tally[1] and (tally[1] == after and 1 or indexAfter(tally[1], ids))
+  if not first then
+    return
   end
-  for class, id in pairs({ medium = medium, large = large }) do
-    redis.call('HSET', keys.history, class, id)
+  local total, marked, spacing, medium, large = tonumber(tally[2]), tonumber(tally[3]), tonumber(tally[4]), nil, nil
+  for i = first, #ids do
+    local size = bytes[i]
+    total = total + size + OVERHEAD
+    if size > MEDIUM then
+      medium, large = ids[i], size > LARGE and ids[i] or large
+    end
+    if total - marked >= spacing then
+      marked = total
+      mark(ids[i], total)
+    end
+  end
+  redis.call('HSET', keys.history, 'measured', last, 'bytes', total)
+  if medium then
+    redis.call('HSET', keys.history, 'medium', medium, unpack(large and { 'large', large } or {}))
   end
 end
 
--- The last id that is measured, if no entry follows it.
+-- The last id that is measured and the tally, if no entry follows it.
 function sizes.measuredEnd()
-  local measured, gapAt = unpack(redis.call('HMGET', keys.history, 'measured', 'gapAt'))
-  if not measured or measured == gapAt then
+  local tally = readTally()
+  local measured = tally[1]
+  if not measured or measured == tally[5] then
     return nil
-  elseif #redis.call('XRANGE', keys.queue, '(' .. measured, '+', 'COUNT', 1) == 0 then
-    return measured
+  elseif #redis.call('XRANGE', keys.queue, '(' .. measured, '+', 'COUNT', '1') == 0 then
+    return measured, tally
   end
   redis.call('HSET', keys.history, 'gapAt', measured)
 end

@@ -3,16 +3,16 @@
 local keys = require('keys')
 local clock = require('redis/clock')
 local sizes = require('sizes')
-local stream = require('stream')
-
-local target = { sizeCommand = 'XLEN', schedule = keys.schedule }
+local retention = require('retention')
 
 local length = redis.pcall('XLEN', keys.queue)
-local isEmpty = length == 0
-local info = isEmpty and stream.info()
-local isNew = isEmpty and (not info or info['entries-added'] == 0)
+local info = length == 0 and require('stream').info()
+local isNew = length == 0 and (not info or info['entries-added'] == 0)
 
-local after, ids, bytes = not isNew and type(length) == 'number' and sizes.measuredEnd(), {}, {}
+local ids, bytes, after, tally = {}, {}, nil, nil
+if not isNew and type(length) == 'number' then
+  after, tally = sizes.measuredEnd()
+end
 
 local function begin(firstId)
   -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
@@ -27,7 +27,7 @@ local function begin(firstId)
   end
 end
 
-function target.write(head, values, results)
+local function write(head, values, results)
   local call, n = redis.pcall, #results
   local command = { 'XADD', keys.queue, unpack(head, 2) }
   local last, written, headSize = #command + 1, #ids, #table.concat(head, '', 2)
@@ -45,23 +45,26 @@ function target.write(head, values, results)
   end
 end
 
-function target.finish(retention)
-  if after then
-    sizes.add(after, ids, bytes)
-  end
-  if retention == '' or redis.call('TYPE', keys.queue).ok ~= 'stream' then
-    return
-  end
+local function trim(asked)
   -- Trimming needs XINFO, which copies the first entry. While that is large, once a second will do.
   local restUntil, restingOn = unpack(redis.call('HMGET', keys.history, 'restUntil', 'restingOn'))
-  if restingOn == retention and clock.now < tonumber(restUntil) then
+  if restingOn == asked and clock.now < tonumber(restUntil) then
     return
   end
-  require('retention')(retention)
+  retention(asked)
   local first = redis.call('XRANGE', keys.queue, '-', '+', 'COUNT', 1)[1]
   if first and #table.concat(first[2]) > 65536 then
-    redis.call('HSET', keys.history, 'restUntil', clock.digits(clock.now + 1000), 'restingOn', retention)
+    redis.call('HSET', keys.history, 'restUntil', clock.digits(clock.now + 1000), 'restingOn', asked)
   end
 end
 
-return target
+local function finish(asked)
+  if after then
+    sizes.add(after, ids, bytes, tally)
+  end
+  if asked ~= '' and redis.call('TYPE', keys.queue).ok == 'stream' then
+    trim(asked)
+  end
+end
+
+return { sizeCommand = 'XLEN', schedule = keys.schedule, write = write, finish = finish }
