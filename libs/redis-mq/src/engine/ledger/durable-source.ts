@@ -104,7 +104,10 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   ack(delivery: LedgerDelivery): void {
-    this.settler.ack(delivery);
+    const { isExclusive = false } = this.fetcher;
+    // A success readies the next message of its lane, so a fetch follows at once, and carries it.
+    this.settler.ack(delivery, isExclusive);
+    this.ready ||= isExclusive && !this.paused && !this.isClosed && !this.fault;
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
@@ -166,7 +169,8 @@ export class DurableSource extends RedisSource implements Source {
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
-    const { registration, isAnyDue } = this;
+    const { registration, isAnyDue, fetcher } = this;
+    const carry = fetcher.isExclusive ? this.settler.carry : undefined;
     this.isAnyDue = false;
     const {
       deliveries,
@@ -176,7 +180,7 @@ export class DurableSource extends RedisSource implements Source {
       expired = 0,
       wait,
       notice,
-    } = await this.fetcher.fetch(registration.name, count, isAnyDue);
+    } = await fetcher.fetch(registration.name, count, isAnyDue, carry);
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     this.housekeeper.hasWorked ||= deliveries.length > 0;
     this.reportDrops('trimmed', trimmed);

@@ -31,6 +31,9 @@ export interface FetchResult {
   notice?: string;
 }
 
+/** Makes a call, and gives it any successes that it is to store in the same round trip. */
+export type Carry = <Reply>(call: (...successes: string[]) => Promise<Reply>) => Promise<Reply>;
+
 /** What is particular to fetching new messages from one kind of queue. */
 export interface Fetcher {
   readonly ledger: Ledger;
@@ -51,7 +54,7 @@ export interface Fetcher {
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
   /** @param mustAskLedger Whether a message is known to be due again. */
-  fetch(worker: string, count: number, mustAskLedger: boolean): Promise<FetchResult>;
+  fetch(worker: string, count: number, mustAskLedger: boolean, carry?: Carry): Promise<FetchResult>;
   /** Housekeeping. Gives how many messages it adopted from consumers with no heartbeat. */
   tidy?(mayAdopt: boolean): Promise<number>;
 }
@@ -85,11 +88,10 @@ export async function fetchFromLedger<Fresh>(
   ledger: Ledger,
   worker: string,
   args: [count: number, own?: Argument],
+  carry: Carry = (call) => call(),
 ): Promise<[FetchResult, Fresh | undefined, boolean]> {
-  const [stopped, dueIn, trimmed, again, fresh] = await ledger.run<FetchReply<Fresh>>(
-    lua.fetch,
-    args as Argument[],
-    worker,
+  const [stopped, dueIn, trimmed, again, fresh] = await carry((...successes) =>
+    ledger.run<FetchReply<Fresh>>(lua.fetch, [...(args as Argument[]), ...successes], worker),
   );
   const state = stopped.toString();
   const result: FetchResult = {

@@ -8,7 +8,7 @@ import { Batcher } from '../../support/batcher.js';
 import { setImmediate } from '../../support/real-time.js';
 import { reasonOf } from '../../support/reason.js';
 import type { Outcome, Settlement } from '../consumer/source.js';
-import type { LedgerDelivery } from './fetcher.js';
+import type { Carry, LedgerDelivery } from './fetcher.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import type { Registration } from './registration.js';
@@ -45,6 +45,8 @@ export class Settler {
   /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
   private mayBeStored = false;
   private isClosed = false;
+  /** A fetch that waits to leave with the next batch. */
+  private carrier: ((...successes: string[]) => Promise<unknown>) | undefined;
 
   constructor(
     private readonly ledger: Ledger,
@@ -58,7 +60,7 @@ export class Settler {
           ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
           : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0) * RESULT_WEIGHT,
       defer: setImmediate,
-      send: (batch) => registration.act(() => this.store(batch)),
+      send: (batch) => this.send(batch),
       onFailure: (error) => {
         if (error instanceof ConnectionError) this.mayBeStored ||= error.sent;
         if (isReplyError(error, 'UNREGISTERED')) this.mayBeStored = false;
@@ -78,16 +80,31 @@ export class Settler {
     return this.batcher.batch?.length ?? 0;
   }
 
-  ack(delivery: LedgerDelivery): void {
-    this.add(delivery);
+  /** @param mayBeCarried Whether a fetch is to take it along, and not wait for it. */
+  ack(delivery: LedgerDelivery, mayBeCarried: boolean): void {
+    this.add(delivery, delivery.origin === 'again' && !mayBeCarried);
   }
+
+  /** For a fetch. If a batch is about to leave, the call leaves with it. */
+  readonly carry: Carry = (call) => {
+    const { batch, waiting } = this.batcher;
+    if (batch || waiting.length === 0 || this.isClosed) return call();
+    return new Promise((resolve) => {
+      this.carrier = (...successes) => {
+        this.carrier = undefined;
+        const reply = call(...successes);
+        resolve(reply);
+        return reply;
+      };
+    });
+  };
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
     if (this.isClosed) return Promise.resolve('lost');
     if (delivery.origin === 'unheld' && outcome.type !== 'dead-letter')
       return Promise.resolve('stored');
     const args = argumentsOf(delivery, outcome);
-    return new Promise((resolve) => this.add({ delivery, outcome, args, resolve }));
+    return new Promise((resolve) => this.add({ delivery, outcome, args, resolve }, true));
   }
 
   /**
@@ -109,19 +126,34 @@ export class Settler {
     const { batch = [], waiting, loop } = this.batcher;
     this.isClosed = true;
     loop.close();
+    void this.carrier?.();
     for (const item of [...batch, ...waiting.take()]) if ('outcome' in item) item.resolve?.('lost');
     this.stored = Infinity;
     this.wakeWaiters();
   }
 
-  private add(item: LedgerDelivery | Pending): void {
+  private add(item: LedgerDelivery | Pending, holdsUpFetches: boolean): void {
     this.given++;
-    if ('outcome' in item || item.origin === 'again') this.lastPending = this.given;
+    if (holdsUpFetches) this.lastPending = this.given;
     this.batcher.add(item);
   }
 
-  private async store(batch: (LedgerDelivery | Pending)[]): Promise<void> {
-    const { deliveries, name } = this.registration;
+  /** A carrier has the worker's registration in hand, and learns from the errors of its call. */
+  private send(batch: (LedgerDelivery | Pending)[]): Promise<void> {
+    const { carrier, ledger, registration } = this;
+    if (carrier && !batch.some((item) => 'outcome' in item))
+      return this.store(batch, ([successes]) => carrier(successes as string).then(() => [-1]));
+    void carrier?.();
+    return registration.act(() =>
+      this.store(batch, (args) => ledger.run(lua.settle, args, registration.name)),
+    );
+  }
+
+  private async store(
+    batch: (LedgerDelivery | Pending)[],
+    call: (args: Argument[]) => Promise<[dueIn: number, ...codes: number[]]>,
+  ): Promise<void> {
+    const { deliveries } = this.registration;
     const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
     const ours: Pending[] = [];
     let bytes = 0;
@@ -144,12 +176,8 @@ export class Settler {
     const large = args.filter(
       (each): each is Bytes => typeof each !== 'number' && 3 * each.length > limits.request,
     );
-    if (large.length > 0 && (await this.shrink(batch, large))) return this.store(batch);
-    const [dueIn, ...results] = await this.ledger.run<[number, ...number[]]>(
-      lua.settle,
-      args,
-      name,
-    );
+    if (large.length > 0 && (await this.shrink(batch, large))) return this.store(batch, call);
+    const [dueIn, ...results] = await call(args);
 
     const unknown = this.mayBeStored ? 'stored' : 'lost';
     ours.forEach(({ delivery, resolve }, at) => {

@@ -1,5 +1,6 @@
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import {
+  type Carry,
   type Fetcher,
   fetchFromLedger,
   type FetchResult,
@@ -31,7 +32,7 @@ type Fetched = [
   fields: PackedEntries[1],
   after: Buffer,
   areLanesFull?: number | null,
-  directCount?: number | null,
+  mayTake?: number | null,
 ];
 
 /** Reads a stream as a member of a consumer group. */
@@ -74,7 +75,12 @@ export class GroupFetcher implements Fetcher {
     if (!this.history.isDefault(retention)) await this.history.note(queue, retention);
   }
 
-  async fetch(worker: string, count: number, mustAskLedger: boolean): Promise<FetchResult> {
+  async fetch(
+    worker: string,
+    count: number,
+    mustAskLedger: boolean,
+    carry?: Carry,
+  ): Promise<FetchResult> {
     const { ledger, lanes, isAtMostOnce, direct } = this;
     const now = monotonicTime();
     if (!mustAskLedger && now < direct.until)
@@ -92,10 +98,12 @@ export class GroupFetcher implements Fetcher {
       };
 
     const mode = lanes?.capacity ?? (isAtMostOnce ? 'noack' : 'ack');
-    const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(ledger, worker, [
-      count,
-      mode,
-    ]);
+    const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(
+      ledger,
+      worker,
+      [count, mode],
+      carry,
+    );
     if (!fetched) return result;
     const [entries, after] = [unpackEntries(fetched), String(fetched[2])];
     if (fetched[3]) {
@@ -103,11 +111,15 @@ export class GroupFetcher implements Fetcher {
       result.notice =
         'As many messages as fit wait behind the heads of their keys, so later entries stay unread until some have run.';
     } else if (lanes && entries.length > 0) {
-      if (!(await lanes.enter(after, entries))) result.wait = HELD_UP_POLL;
+      const room = Math.min(fetched[4]!, count - result.deliveries.length);
+      const taken = await lanes.enter(worker, room, after, entries);
+      if (!taken) result.wait = HELD_UP_POLL;
+      for (const [id, fields] of taken ?? [])
+        result.deliveries.push(firstDelivery(ledger, id, fields, 'again'));
     } else {
       for (const [id, fields] of entries)
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
-      if (fetched[4]) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
+      if (fetched[4] && !lanes) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
       this.position = entries.at(-1)?.[0] ?? after;
       if (!hasMore) result.wait = waitForEntry(ledger.queue.key, this.position);
     }

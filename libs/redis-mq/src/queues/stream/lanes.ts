@@ -28,9 +28,18 @@ export class Lanes {
     return Math.ceil(BUDGET / (ENTRY_WEIGHT + this.keySize));
   }
 
-  /** Gives `false` if the first has to wait for its lane. */
-  async enter(after: string, entries: Entry[]): Promise<boolean> {
-    return (await this.ledger.run<number>(lua.enterLanes, [after, ...this.pairsOf(entries)])) === 1;
+  /** Gives those that `worker` now holds, `wanted` at most, or nothing if the first has to wait for its lane. */
+  async enter(
+    worker: string,
+    wanted: number,
+    after: string,
+    entries: Entry[],
+  ): Promise<Entry[] | undefined> {
+    const args = [after, wanted, ...this.pairsOf(entries)];
+    const reply = await this.ledger.run<Buffer | null>(lua.enterLanes, args, worker);
+    if (!reply) return undefined;
+    const taken = new Set(reply.toString().split(' '));
+    return entries.filter(([id]) => taken.has(id));
   }
 
   /** Sets `blockedBy`. When that clears, it puts what the other workers have left into lanes. */

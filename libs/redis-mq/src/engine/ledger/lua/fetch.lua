@@ -1,7 +1,7 @@
 #!lua
 -- Hands a worker up to `count` messages, or a budget's worth: those that are ready, then new ones.
 -- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
--- ARGV: count, an argument for the structure
+-- ARGV: count, an argument for the structure, and any successes to store first
 -- Gives 'paused', 'full', 'more' if it stopped at a limit, or ''; the ms until the next is due again or
 --   -1; how many had been trimmed away; a flat list of (token, record or nothing, message); and what the
 --   structure fetched.
@@ -9,12 +9,16 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
+local setFields = require('redis/set-fields')
 local caller = require('caller')
 local overdraft = require('overdraft')
 local records = require('records')
 local structure = require('$structure')
 
 caller.assertRegistered()
+if ARGV[5] then
+  require('acknowledge')(ARGV[5])
+end
 local isPaused, spent = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
 local due, wanted = keys.due, isPaused and 0 or overdraft.limit(tonumber(ARGV[3]), spent)
 if wanted == 0 then
@@ -31,8 +35,11 @@ local again, trimmed = {}, 0
 
 -- Gives how many it fetched.
 local function fetchDue(min, max, count)
-  local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', 0, count) or {}
-  local known, fetched, held = #tokens > 0 and redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
+  local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', '0', count) or {}
+  if #tokens == 0 then
+    return 0
+  end
+  local known, fetched, held = redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
   while fetched < #tokens and not budget.isSpent() do
     fetched = fetched + 1
     local token, record = tokens[fetched], known[fetched]
@@ -47,9 +54,7 @@ local function fetchDue(min, max, count)
       records.delete(token)
     end
   end
-  if #held > 0 then
-    redis.call('HSET', keys.held, unpack(held))
-  end
+  setFields(keys.held, held)
   return fetched > 0 and redis.call('ZREM', due, unpack(tokens, 1, fetched)) or 0
 end
 

@@ -1,42 +1,59 @@
 #!lua flags=allow-oom
 -- Delivers entries that an ordered worker was shown into the lanes of their keys. Only the worker
 -- can work out a key, so this is a compare-and-set: if another got there first, nothing changes.
--- ARGV: the id that the entries follow, then (id, lane) for each
--- Gives 0 if the first has to wait for its lane.
+-- ARGV: the id that the entries follow, how many the worker has room for, then (id, lane) for each
+-- Gives the ids of those that the worker now holds, as one text, or nothing if the first has to wait for its lane.
 
 local keys = require('keys')
+local setFields = require('redis/set-fields')
+local caller = require('engine/ledger/caller')
 local group = require('group')
 local lanes = require('lanes')
 local rewound = require('rewound')
 local sizes = require('sizes')
 local stream = require('stream')
 
-local after, last, laneOf, checked = ARGV[3], nil, {}, {}
+caller.assertRegistered()
+local after, shown, names = ARGV[3], {}, {}
 if group.lastDelivered() ~= after then
-  return 1
+  return ''
 end
-for at = 4, #ARGV, 2 do
-  local id, lane = ARGV[at], ARGV[at + 1]
+for at = 5, #ARGV, 2 do
+  shown[#shown + 1], names[#names + 1] = ARGV[at], ARGV[at + 1]
+end
+local tails, laneOf, count = lanes.tailsOf(names), {}, 0
+for i, id in ipairs(shown) do
   -- After a rewind a lane can hold later entries. They leave it as they come up, to be read again in turn.
-  local tail = not checked[lane] and redis.call('HGET', keys.lanes, 'tail ' .. lane)
+  local tail = tails[names[i]]
   if tail and not stream.isBefore(tail, id) then
     break
   end
-  last, laneOf[id], checked[lane] = id, lane, true
+  laneOf[id], count = names[i], i
 end
-if not last then
-  return 0
+if count == 0 then
+  return nil
 end
 
--- Some may have been deleted since they were shown.
-local count = #redis.call('XRANGE', keys.queue, '(' .. after, last)
+-- Some may have been deleted since they were shown. A few are quicker to count than to rule that out.
+local last = shown[count]
+if count < 20 or stream.hasLostAfter(stream.info(), after) or not stream.fieldsOf(last) then
+  count = #redis.call('XRANGE', keys.queue, '(' .. after, last)
+end
 group.generation()
 local ids, _, bytes = group.read(group.LEDGER_CONSUMER, count)
-sizes.add(after, ids, bytes)
-rewound.forgetEarlierRuns(ids)
-local names = {}
-for i, id in ipairs(ids) do
-  names[i] = laneOf[id] or ''
+if #ids == 0 then
+  return ''
 end
-lanes.enter(ids, names)
-return 1
+sizes.add(after, ids, bytes)
+local areTailsKnown = not rewound.forgetEarlierRuns(ids)
+names = {}
+for i, id in ipairs(ids) do
+  names[i], areTailsKnown = laneOf[id] or '', areTailsKnown and laneOf[id]
+end
+local wanted = redis.call('HEXISTS', keys.state, 'paused') == 0 and tonumber(ARGV[4]) or 0
+local taken, held = lanes.enter(ids, names, areTailsKnown and tails, wanted), {}
+for i, id in ipairs(taken) do
+  held[2 * i - 1], held[2 * i] = caller.worker .. ' ' .. id, ''
+end
+setFields(keys.held, held)
+return table.concat(taken, ' ')

@@ -2,6 +2,7 @@
 -- is ever ready, held or due. In `lanes`: 'tail <lane>' -> token, and '<token>' -> '<next> <lane>'.
 
 local keys = require('keys')
+local setFields = require('redis/set-fields')
 local group = require('group')
 
 local lanes = {}
@@ -22,30 +23,45 @@ local function makeReady(tokens)
   end
 end
 
--- Appends each of up to 1,000 tokens to the lane beside it in `names`, unless it is in one already.
-function lanes.enter(tokens, names)
-  local links, tails, heads, entered = {}, {}, {}, 0
-  for i, link in ipairs(#tokens > 0 and redis.call('HMGET', keys.lanes, unpack(tokens)) or {}) do
+-- The last token of each of up to 1,000 lanes, or false, by lane.
+function lanes.tailsOf(names)
+  local fields, tails = {}, {}
+  for i = 1, #names do
+    fields[i] = 'tail ' .. names[i]
+  end
+  for i, tail in ipairs(redis.call('HMGET', keys.lanes, unpack(fields))) do
+    tails[names[i]] = tail
+  end
+  return tails
+end
+
+-- Appends each token to the lane beside it in `names`, unless it is in one already. Takes `tailsOf` if it is at hand.
+-- Of the tokens that are now heads, it gives the first `wanted` for the caller to hold, and readies the rest.
+function lanes.enter(tokens, names, tails, wanted)
+  tails = tails or lanes.tailsOf(names)
+  local links, newTails, taken, ready, behind = {}, {}, {}, {}, 0
+  for i, link in ipairs(redis.call('HMGET', keys.lanes, unpack(tokens))) do
     if not link then
       local token, lane = tokens[i], names[i]
-      local tail = tails[lane] or redis.call('HGET', keys.lanes, 'tail ' .. lane)
+      local tail = newTails[lane] or tails[lane]
       if tail then
         links[#links + 1], links[#links + 2] = tail, token .. ' ' .. lane
+        behind = behind + 1
       else
+        local heads = #taken < (wanted or 0) and taken or ready
         heads[#heads + 1] = token
       end
-      tails[lane], entered = token, entered + 1
+      newTails[lane] = token
     end
   end
-  for lane, tail in pairs(tails) do
+  for lane, tail in pairs(newTails) do
     local n = #links
     links[n + 1], links[n + 2], links[n + 3], links[n + 4] = tail, ' ' .. lane, 'tail ' .. lane, tail
   end
-  if entered > 0 then
-    redis.call('HSET', keys.lanes, unpack(links))
-    addBehind(entered - #heads)
-    makeReady(heads)
-  end
+  setFields(keys.lanes, links)
+  addBehind(behind)
+  makeReady(ready)
+  return taken
 end
 
 -- Readies the message behind each of some heads that are over. Gives the lane of the last, if it had one.

@@ -51,8 +51,9 @@ function rewound.isNothingAhead(id)
 end
 
 -- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
+-- Gives whether there was any.
 function rewound.forgetEarlierRuns(ids)
-  local sets = { keys.due, keys.dead, keys.rewound }
+  local sets, isAny = { keys.due, keys.dead, keys.rewound }, false
   for _, set in ipairs(#ids > 0 and redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
     for i, score in ipairs(redis.call('ZCARD', set) > 0 and redis.call('ZMSCORE', set, unpack(ids)) or {}) do
       if score then
@@ -61,9 +62,11 @@ function rewound.forgetEarlierRuns(ids)
         records.delete(ids[i])
         stacks.release(record)
         lanes.leave({ ids[i] })
+        isAny = true
       end
     end
   end
+  return isAny
 end
 
 return rewound

@@ -9,6 +9,10 @@ local toMap = require('redis/to-map')
 local stream = {}
 
 function stream.isBefore(a, b)
+  -- Most pairs have the same shape, and then compare as text.
+  if #a == #b and string.find(a, '-', 1, true) == string.find(b, '-', 1, true) then
+    return a < b
+  end
   local aTime, aSequence = string.match(a, '(%d+)-(%d+)')
   local bTime, bSequence = string.match(b, '(%d+)-(%d+)')
   if aTime == bTime then

@@ -15,6 +15,7 @@ local stream = require('stream')
 local LEDGER = group.LEDGER_CONSUMER
 -- Lanes may hold this many wherever Redis stands, so that a group that succeeds goes on.
 local LEAST_IN_LANES = 100
+local LOOK_AHEAD = { least = 50, most = 500 }
 local structure = setmetatable({
   schedule = keys.schedule,
   leftovers = { keys.history, keys.marks },
@@ -146,16 +147,18 @@ end
 -- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes. Such a
 -- worker is only shown entries, to work out their keys, and nothing while the lanes are full.
 -- Gives the ids and fields of the entries, the id that they follow, whether the lanes are full, and how
--- many entries at a time the worker may now read by itself.
+-- many entries at a time the worker may now read by itself, or take as they enter their lanes.
 function structure.fetch(wanted, mode)
   local after = group.lastDelivered()
   if wanted == 0 then
     return false, 0
   elseif tonumber(mode) then
     local behind = lanes.behind()
-    local count = math.min(tonumber(mode) - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind), 500)
+    local room = math.min(tonumber(mode) - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind))
+    -- What the worker cannot take now is read twice, so it looks far ahead only when lanes are held up.
+    local count = math.min(room, math.max(wanted + behind, LOOK_AHEAD.least), LOOK_AHEAD.most)
     local ids, fields = stream.read('(' .. after, '+', count)
-    return { ids, fields, after, count <= 0 }, 0
+    return { ids, fields, after, count <= 0, wanted }, 0
   end
   local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
   sizes.add(after, ids, bytes)
