@@ -53,7 +53,10 @@ export class DelayedProducer {
     return (await this.sender.sendMany(contract, payloads, plan)) as string[];
   }
 
-  /** Gives `true` if the handler will not run, nor retry; `false` if the id is unknown or a worker has it. */
+  /**
+   * Removes every waiting message of an id. Gives `true` if the handler will not run, nor retry; `false`
+   * if the id is unknown or a worker has it.
+   */
   async cancel(set: QueueRef<'delayed'>, id: string | number | bigint): Promise<boolean> {
     const { name } = toContract('delayed', set);
     const member = rule.readValue<string>(`Cancelling in "${name}"`, 'id', id, rule.identifier);

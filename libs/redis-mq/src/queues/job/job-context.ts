@@ -23,7 +23,8 @@ export abstract class JobContext<Progress = unknown> extends MessageContext {
   /**
    * Reports how far the job has come, in up to 64 KiB of JSON, and throws at once for any other value.
    * The promise never rejects. It waits for Redis to store the value, unless Redis is slow or the calls
-   * come faster than 20 a second; the newest value is then stored as soon as it can be.
+   * come faster than 20 a second; the newest value is then stored as soon as it can be, and always
+   * before the outcome. A worker that has lost the job stores nothing.
    */
   abstract progress(value: Progress): Promise<void>;
 }

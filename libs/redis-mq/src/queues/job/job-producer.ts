@@ -58,7 +58,7 @@ export interface AddedJob {
 /** Which jobs `list` gives. */
 export interface ListJobsOptions {
   state: JobState;
-  /** Default: 100. A page of large jobs can have fewer. */
+  /** Default: 100, and at most 1,000. A page also ends at about 4 MiB. */
   limit?: number;
   /** That of the page before. */
   cursor?: string;
@@ -225,6 +225,8 @@ export class JobProducer {
   /**
    * Gives `true` if the job was unfinished. One that has not started never does. One that is running has
    * its signal aborted: it is `cancelled` if it then throws, and `completed` if it returns.
+   * Like `get` and `list`, it waits for Redis up to `sendTimeout`. If its reply is lost it rejects, and
+   * `get` tells what happened.
    */
   async cancel(job: JobRef, id: JobId): Promise<boolean> {
     const [contract, checked] = identify(job, id);
