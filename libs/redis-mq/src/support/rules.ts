@@ -1,4 +1,5 @@
 import { inspect, types } from 'node:util';
+import { adviceOnName, adviceOnValue } from './bullmq.js';
 import { ConfigurationError } from './configuration-error.js';
 
 /** How to read one option. `read` gives `undefined` for a value that it refuses. */
@@ -24,8 +25,9 @@ export function readOptions<Options>(
   for (const [name, value] of Object.entries(options)) {
     if (value === undefined) continue;
     if (!Object.hasOwn(rules, name)) {
-      const known = Object.keys(rules).join(', ');
-      throw new ConfigurationError(`${owner}: "${name}" is not an option here. Use: ${known}.`);
+      const known = Object.keys(rules);
+      const advice = `Use: ${known.join(', ')}.${adviceOnName(name, known)}`;
+      throw new ConfigurationError(`${owner}: "${name}" is not an option here. ${advice}`);
     }
     clean[name] = readValue(owner, name, value, rules[name as keyof Options]);
   }
@@ -37,7 +39,8 @@ export function readValue<Value>(owner: string, name: string, value: unknown, ru
   const clean = rule.read(value, `${owner}, in "${name}"`);
   if (clean !== undefined) return clean as Value;
   const found = inspect(value, { depth: 0, maxStringLength: 60, breakLength: Infinity });
-  throw new ConfigurationError(`${owner}: "${name}" must be ${rule.expects}, not ${found}.`);
+  const refusal = `${owner}: "${name}" must be ${rule.expects}, not ${found}.`;
+  throw new ConfigurationError(refusal + adviceOnValue(name, value));
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
