@@ -37,17 +37,24 @@ describe('help', () => {
     );
   });
 
-  it('has every command and option in the manual', () => {
-    const manual = readFileSync('docs/cli.md', 'utf8');
-    const names = [...COMMANDS, { name: 'stats', options: connectionOptions }].flatMap(
-      ({ name, options }) => [
-        `\`${name}`,
-        ...Object.keys(options).map(
-          (option) => `\`--${option.replace(/[A-Z]/g, '-$&').toLowerCase()}`,
-        ),
-      ],
-    );
-    expect(names.filter((name) => !manual.includes(name))).toEqual([]);
+  describe('in the manual', () => {
+    const manual = /^## Command line$[^]*?^## /m.exec(
+      readFileSync('docs/operations.md', 'utf8'),
+    )![0];
+    const flagsOf = (options: object) =>
+      Object.keys(options).map((option) => `--${option.replace(/[A-Z]/g, '-$&').toLowerCase()}`);
+
+    it('has every command and connection option', () => {
+      const names = [...COMMANDS.map(({ name }) => name), ...flagsOf(connectionOptions)];
+      expect(names.filter((name) => !manual.includes(`\`${name}`))).toEqual([]);
+    });
+
+    it('names only options that exist', () => {
+      const known = [connectionOptions, ...COMMANDS.map(({ options }) => options)]
+        .flatMap(flagsOf)
+        .concat('--help', '--json');
+      expect(manual.match(/--[a-z][a-z-]*/g)!.filter((flag) => !known.includes(flag))).toEqual([]);
+    });
   });
 
   it.each([

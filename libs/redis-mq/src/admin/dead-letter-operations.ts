@@ -16,7 +16,7 @@ export interface DeadLetterOptions extends PageOptions {
 
 /** Options of work that can be long. */
 export interface ProgressOptions {
-  /** Called with the count so far. */
+  /** Called after each step, with the count so far. */
   onProgress?: (count: number) => void;
 }
 
@@ -42,7 +42,10 @@ const idsRule = rule.matching(
 
 /** The part of the admin that is about dead letters. */
 export class DeadLetterOperations extends MessageOperations {
-  /** The dead letters of a queue by cause, most first. `redrive` and `purge` take a `cause`, with this `upTo`. */
+  /**
+   * The dead letters of a queue by cause, most first. `redrive` and `purge` take a `cause`, with this `upTo`.
+   * It reads every letter's error, in steps, and tells up to 1,000 causes apart.
+   */
   async deadLetterCauses(
     target: Target,
     options: ProgressOptions = {},

@@ -33,7 +33,10 @@ export interface PeekOptions extends PageOptions {
 export interface BrowseOptions extends Pick<PageOptions, 'limit' | 'codec'> {
   /** Default: `'waiting'`. */
   state?: MessageState;
-  /** That of the page before, or of a message. */
+  /**
+   * That of the page before, or of a message. A list's item has no id, so its cursor looks for it among 10,000 items
+   * or 4 MiB, and past that goes on from the same depth.
+   */
   cursor?: string;
   /** Reverses the order. */
   newestFirst?: boolean;
@@ -91,7 +94,10 @@ const searchRule = rule.either(
 
 /** The part of the admin that reads messages. It never consumes one. */
 export class MessageOperations extends StreamOperations {
-  /** A page of the messages in one state, next to run first. Of a partitioned stream, a page of each. */
+  /**
+   * A page of the messages in one state, next to run first. Of a partitioned stream, a page of each.
+   * `limit` is at most 1,000 and `offset` at most 10,000; `browse` goes further.
+   */
   async peek<Payload = unknown>(
     target: ViewTarget<Payload>,
     options: PeekOptions = {},

@@ -8,7 +8,7 @@ export interface QueueFacts {
   name: string;
   /** Set only for a stream that a group reads. */
   group?: string;
-  /** Messages that are due and that no worker has yet. */
+  /** Messages that are due and that no worker has yet. A group's are counted, since `lag` is wrong after a restart. */
   backlog: number;
   /** Milliseconds that the oldest of them has waited. `null` if none, or for bare list items, which carry no time. */
   oldestAge: number | null;

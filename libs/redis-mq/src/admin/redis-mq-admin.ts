@@ -62,7 +62,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     return await this.broker.jobs.cancel(name, rule.readValue('cancel', 'id', id, labelRule));
   }
 
-  /** The keys that have the most jobs waiting, most first. Default `limit`: 10. */
+  /** The keys that have the most jobs waiting, most first. It counts every key, in steps. Default `limit`: 10. */
   async busiestKeys(
     target: { job: QueueRef<'job'> },
     options: { limit?: number } = {},
@@ -98,7 +98,9 @@ export class RedisMqAdmin extends DeadLetterOperations {
 
   /**
    * Deletes the messages that wait, for a worker, their time or a retry, and gives how many. Those that are
-   * running or dead stay. A group skips its entries, which stay for other groups.
+   * running or dead stay. A group skips its entries, which stay for other groups, as do the stream's delayed sends.
+   * It deletes at most as many as waited when it began, which can include some sent meanwhile. The waiters of a
+   * cleared job get `JobNotFoundError`.
    */
   async clear(target: Target, options: ProgressOptions = {}): Promise<number> {
     const { onProgress } = rule.readOptions<ProgressOptions>('clear', options, {
@@ -115,7 +117,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
   /**
    * Deletes a queue with every key of the library for it, and gives whether it existed. Of a stream, it deletes
    * the group if one is named, and otherwise all. Unless forced, it refuses a queue with live workers, unfinished
-   * messages, dead letters or schedules.
+   * messages, dead letters or schedules. A handler that still runs, or a send, makes the queue anew.
    */
   async remove(target: ViewTarget, options: { force?: boolean } = {}): Promise<boolean> {
     const { force = false } = rule.readOptions<typeof options>('remove', options, {

@@ -7,7 +7,7 @@ import type { Credentials } from './access.js';
 export interface DashboardOptions {
   /** Asks for this user name and password. Required unless there are `guards`. */
   auth?: Credentials;
-  /** Refuses pause, resume, redrive and purge. Default: `false`. */
+  /** Hides every action, and refuses it. Default: `false`. */
   readOnly?: boolean;
   /** The host names under which a proxy on the same machine forwards requests. Default: none. */
   allowedHosts?: readonly string[];

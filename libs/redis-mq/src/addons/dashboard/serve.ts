@@ -11,7 +11,7 @@ import { Dashboard } from './dashboard.js';
 export interface ServeOptions {
   /** Default: a free one. */
   port?: number;
-  /** Refuses pause, resume, redrive and purge. Default: `false`. */
+  /** Hides every action, and refuses it. Default: `false`. */
   readOnly?: boolean;
 }
 

@@ -30,7 +30,8 @@ function clearCommand(
     operands: '<queue> [id...]',
     summary: words.summary,
     description:
-      'Name them by id, with --error or --cause, or with --all. Ctrl-C stops it between steps.',
+      'Name them by id, with --error or --cause, or with --all. Any that die while it asks are spared. ' +
+      'An id that is not found makes it exit with 1, after the others are done. Ctrl-C stops it between steps.',
     examples: [
       `redis-mq dead ${action} orders 1772375400000-0`,
       `redis-mq dead ${action} orders --error timeout`,

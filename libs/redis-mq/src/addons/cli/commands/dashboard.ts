@@ -10,7 +10,7 @@ export const dashboard = command({
   examples: ['redis-mq dashboard', 'redis-mq dashboard --port 8080 --read-only'],
   options: {
     port: value('number', 'Default: any free port', integer(0, 65_535), 'p'),
-    readOnly: flag('Refuse redrive, purge and pause'),
+    readOnly: flag('Refuse every change'),
   },
   async run({ client, terminal, report }, { port = 0, readOnly = false }) {
     const interrupted = once(terminal.interruption(), 'abort');

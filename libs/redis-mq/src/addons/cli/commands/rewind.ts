@@ -14,7 +14,8 @@ export const rewind = command({
   operands: '<stream> <to>',
   summary: 'Move a group back to replay entries, or on to skip them',
   description:
-    '<to> is 15m (ago), an ISO time with its zone, an entry id to go on after, beginning or latest.',
+    '<to> is 15m (ago), an ISO time with its zone, an entry id to go on after, beginning or latest. ' +
+    'It says if the history starts later, and refuses a place in the future.',
   examples: [
     'redis-mq rewind orders 15m',
     'redis-mq rewind orders 2026-03-01T14:30Z -g billing --yes',

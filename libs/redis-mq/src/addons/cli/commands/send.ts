@@ -40,7 +40,7 @@ const headerOption: Option<Record<string, string>> = {
 
 const options = {
   file: value('path', 'Read the payload from a file', text, 'f'),
-  lines: flag('Send each line as a message'),
+  lines: flag('Send each line that is not blank. If one is bad, none is sent'),
   codec: choice(['json', 'text', 'buffer', 'fields'], 'Default: json'),
   header: headerOption,
   delay: value('duration', 'Due this long from now', duration),
@@ -48,8 +48,8 @@ const options = {
   ttl: value('duration', 'Drop it if not started this long after it is due', duration),
   key: value('key', "A stream's ordering key, or a job's key", text),
   id: value('id', 'For a delayed set or a job. The same id replaces', text),
-  wait: flag('For a job: wait for it to end, and print its result'),
-  timeout: value('duration', 'With --wait: give up after this long', duration),
+  wait: flag('For a job: print its result when it ends, or exit with 1'),
+  timeout: value('duration', 'With --wait: give up after this long. The job goes on', duration),
   pushTo: choice(['left', 'right'], 'For a list. Default: left'),
   kind: choice([...DURABLE_KINDS, 'channel'], KIND_HELP),
 };
@@ -59,7 +59,9 @@ export const send = command({
   operands: '<queue> [payload]',
   summary: 'Send a message, or one for each line',
   description:
-    'The payload is the argument, a file or standard input. JSON is stored exactly as written.',
+    'The payload is the argument, a file or standard input. JSON is stored exactly as written. ' +
+    'Anything else needs a --codec: fields takes a flat JSON object, and only buffer keeps the last line end ' +
+    'of a file. A delayed set needs --delay or --at. With no --key, partitions are used in turn.',
   examples: [
     `redis-mq send orders '{"id":9007199254740993}'`,
     'redis-mq send orders --lines < orders.jsonl',

@@ -31,7 +31,8 @@ export const tail = command({
   operands: '<name>',
   summary: 'Follow a stream, channel or pattern until Ctrl-C',
   description:
-    'It joins no group and takes nothing. A list or delayed set cannot be followed: Redis shows ' +
+    'It joins no group and takes nothing. On a stream it starts at the latest entry, and misses nothing ' +
+    'across a reconnect. A list, delayed set or job cannot be followed: Redis shows ' +
     'an arrival there only to the one reader that takes it. Use peek for those.',
   examples: ['redis-mq tail orders --from 5m', "redis-mq tail 'news.*' --kind pattern --json"],
   options,
