@@ -48,6 +48,19 @@ function checkExports(file, parts) {
   }
 }
 
+/** A function that no script has kept is either dead, or called by a name that is computed. */
+function checkKept(files, assembled) {
+  for (const file of files) {
+    for (const [header] of file.source.matchAll(/^function \w+\.\w+\(/gm)) {
+      if (!assembled.includes(header))
+        problems.push(
+          `No script names ${header}) of ${file.name}. If one looks it up, assign it with "="`,
+        );
+    }
+  }
+}
+
+const sources = [];
 rmSync(output, { recursive: true, force: true });
 mkdirSync(output, { recursive: true });
 for (const folder of folders) {
@@ -55,12 +68,14 @@ for (const folder of folders) {
     for (const parts of file.name.startsWith('engine/') ? kinds : [folder]) {
       const name = `${file.name}.${parts.structure?.name ?? ''}`.replaceAll('/', '-');
       writeFileSync(`${output}/${name}.lua`, Script.of(file, parts).source);
+      sources.push(Script.of(file, parts).source);
       checkExports(file, parts);
       checkKeys(file, Script.of(file, parts));
     }
   }
 }
 
+checkKept(folders.flatMap(Object.values), sources.join());
 if (problems.length > 0) throw new Error([...new Set(problems)].join('\n'));
 const globals = ['redis', 'cjson', 'KEYS', 'ARGV'];
 const luacheck = (folder, ...options) =>

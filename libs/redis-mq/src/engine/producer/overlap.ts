@@ -1,20 +1,35 @@
+/** After a half whose callers did not send again, this many batches go whole. */
+const PAUSE = 50;
+
+/** What followed one batch. Times are in milliseconds. */
+export interface Turn {
+  readonly roundTrip: number;
+  /** The sends that it answered, how long their callers then ran, and the sends that they made. */
+  readonly answered: number;
+  readonly callersTime: number;
+  readonly sentAgain: number;
+  /** All the sends that wait now, or are in flight. */
+  readonly unsettled: number;
+}
+
 /**
- * Callers that wait for one batch leave Redis idle while they make their next messages, and are idle
- * while Redis stores those. In two halves that take turns, both work at once, but each caller waits
- * for two round trips. So it pays only where Redis is near and the callers have enough to do.
+ * Callers that send in a loop leave Redis idle while they make their next messages, and are idle while
+ * Redis stores those. In two halves that take turns, both work at once, but each caller waits for two
+ * round trips. That pays only where Redis is near, and the callers do not wait for each other.
  */
 export class Overlap {
-  /** Milliseconds that the last batch took. */
-  roundTrip = Infinity;
-  /** Milliseconds that a caller of the last batch ran for, once it was answered. */
-  timePerCaller = 0;
+  /** How many sends a batch may take. */
+  share = Infinity;
+  private pause = 0;
 
-  paysFor(callers: number): boolean {
-    return callers * this.timePerCaller > this.roundTrip / 2;
+  get isOn(): boolean {
+    return this.share < Infinity;
   }
 
-  /** How many of the callers' sends the next batch may take. */
-  shareOf(callers: number): number {
-    return this.paysFor(callers) ? Math.ceil(callers / 2) : Infinity;
+  record({ roundTrip, answered, callersTime, sentAgain, unsettled }: Turn): void {
+    this.pause = this.isOn && sentAgain === 0 ? PAUSE : Math.max(this.pause - 1, 0);
+    const isLoop = this.pause === 0 && answered > 1 && sentAgain > 0;
+    const pays = isLoop && (callersTime / sentAgain) * unsettled > roundTrip / 2;
+    this.share = pays ? Math.ceil(unsettled / 2) : Infinity;
   }
 }

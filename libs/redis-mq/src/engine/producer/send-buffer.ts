@@ -57,7 +57,7 @@ export class SendBuffer {
   /** The last send added, which is settled after all the others. */
   newest: Promise<string | null> | undefined;
   readonly batcher: Batcher<Send> = new Batcher({
-    limit: () => ({ ...LIMIT, items: Math.min(this.overlap.shareOf(this.unsettled), LIMIT.items) }),
+    limit: () => ({ ...LIMIT, items: Math.min(this.overlap.share, LIMIT.items) }),
     sizeOf: (send) => send.message.size,
     send: (batch) => this.send(batch),
   });
@@ -126,12 +126,11 @@ export class SendBuffer {
         });
         const sentAt = monotonicTime();
         const results = sends.length > 0 ? await writer.write(sends, serial) : [];
-        overlap.roundTrip = monotonicTime() - sentAt;
+        const roundTrip = monotonicTime() - sentAt;
         this.written = undefined;
-        const isNextFirst = this.batcher.waiting.length > 0 && overlap.paysFor(this.unsettled);
-        return isNextFirst
-          ? nextTick(() => void this.answer(sends, results))
-          : this.answer(sends, results);
+        const answer = (): Promise<void> => this.answer(sends, results, roundTrip);
+        // The other half leaves first, for Redis to store while these callers run.
+        return overlap.isOn && this.batcher.waiting.length > 0 ? nextTick(answer) : answer();
       }
     } catch (thrown) {
       const error = toError(thrown);
@@ -152,11 +151,20 @@ export class SendBuffer {
   }
 
   /** Resolves once the callers have run, so that what they send at once shares a batch. */
-  private async answer(sends: Send[], results: WriteResult[]): Promise<void> {
+  private async answer(sends: Send[], results: WriteResult[], roundTrip: number): Promise<void> {
     const answeredAt = monotonicTime();
     sends.forEach((send, index) => this.settle(send, results[index]!));
+    const others = this.unsettled;
     await endOfTick();
-    this.overlap.timePerCaller = (monotonicTime() - answeredAt) / sends.length;
+    const { unsettled } = this;
+    const callersTime = monotonicTime() - answeredAt;
+    this.overlap.record({
+      roundTrip,
+      answered: sends.length,
+      callersTime,
+      sentAgain: unsettled - others,
+      unsettled,
+    });
   }
 
   private async check(batch: Send[]): Promise<void> {

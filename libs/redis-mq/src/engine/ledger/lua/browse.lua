@@ -18,19 +18,19 @@ end
 
 local segments = {}
 
-function segments.ready()
+segments.ready = function()
   return tokensIn(keys.due, '-inf', 0)
 end
 
-function segments.retrying()
+segments.retrying = function()
   return tokensIn(keys.due, '(0', '+inf')
 end
 
-function segments.dead()
+segments.dead = function()
   return tokensIn(keys.dead, '-inf', '+inf')
 end
 
-function segments.scheduled()
+segments.scheduled = function()
   return page.byScore(keys.schedule, '-inf', '+inf', function(id, score)
     page.add(id, function()
       return redis.call('HGET', keys.payloads, id)
@@ -39,7 +39,7 @@ function segments.scheduled()
 end
 
 -- The cost goes by the slots of the workers.
-function segments.active()
+segments.active = function()
   local tokens, fields = {}, {}
   for i, field in ipairs(redis.call('HKEYS', keys.held)) do
     tokens[i] = string.match(field, ' (.*)')

@@ -47,11 +47,11 @@ local function entries(page, low, high, selection)
   return hasMore and { '', ids[#ids] } or nil
 end
 
-function segments.unread(page, cursor)
+segments.unread = function(page, cursor)
   return entries(page, '(' .. cursor, '+')
 end
 
-function segments.handled(page, cursor)
+segments.handled = function(page, cursor)
   return entries(page, '-', cursor, function(first, last)
     local isPending, hasDead = {}, redis.call('EXISTS', keys.dead) == 1
     for _, id in ipairs(group.pendingIds(first, last, MOST_ACTIVE)) do
@@ -82,7 +82,7 @@ local function pendingBefore(page, first, last)
 end
 
 -- What waits behind the heads of lanes. All of it is pending, so a page skips the handled entries before it.
-function segments.lanes(page)
+segments.lanes = function(page)
   local _, first, last = unpack(lanes.behind() > 0 and group.pending() or {})
   if first and page.hasStart and page.isReverse then
     last = pendingBefore(page, first, last)
@@ -97,7 +97,7 @@ function segments.lanes(page)
   end) or nil
 end
 
-function segments.active(page)
+segments.active = function(page)
   local isHeld, tokens = heldTokens(), {}
   for _, consumer in ipairs(group.pending()[4] or {}) do
     for _, id in ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {}) do
