@@ -13,6 +13,7 @@ const COLUMNS = ['library', 'bullmq', 'bee'];
 // A row is a title and a figure.
 const SIDE_BY_SIDE = [
   ['Drain a stream (/s)', 'stream.drain'],
+  ['Drain, while warming up', 'stream.coldDrain'],
   ['Drain, `appendonly yes`', 'appendOnly.drain'],
   ['Drain, 5 ms handler', 'slowHandler.drain'],
   ['Drain, concurrency 1 †', 'serial.drain'],

@@ -73,7 +73,8 @@ const roles = {
     while ((await countUnacknowledged(observer, setup)) > 0);
     const rate = rateSince(messages.warmAt);
     await close();
-    return { rate, megabytes: process.resourceUsage().maxRSS / 1024 };
+    const coldRate = (warmUp / (messages.warmAt - messages.firstAt)) * 1_000;
+    return { rate, coldRate, megabytes: process.resourceUsage().maxRSS / 1024 };
   },
 
   /** Runs until the parent says stop. One of several workers, or one with nothing to do. */

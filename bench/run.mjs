@@ -7,6 +7,7 @@ import { chart } from './chart.mjs';
 import { tables } from './report.mjs';
 import { startRig } from './rig.mjs';
 import { scenarios } from './scenarios.mjs';
+import { undisturbed } from './steal.mjs';
 
 const { values: options } = parseArgs({
   options: {
@@ -35,15 +36,17 @@ try {
 
   for (let round = 0; round < Number(options.rounds); round++) {
     for (const name of chosen) {
-      const { run, count, warmUp = count / 10, rivals = [], ...setup } = scenarios[name];
+      const { run, count, warmUp = count, rivals = [], ...setup } = scenarios[name];
       const counts = { count, warmUp, total: warmUp + count };
       const contenders = ['library', ...rivals].filter(
         (each) => each === (options.contender ?? each),
       );
       for (const contender of round % 2 === 0 ? contenders : contenders.toReversed()) {
         console.error(`Round ${round + 1} of ${options.rounds}: ${name}, ${contender}`);
-        await rig.reset(setup);
-        const figures = await run(rig, { ...setup, ...counts, contender });
+        const figures = await undisturbed(async () => {
+          await rig.reset(setup);
+          return run(rig, { ...setup, ...counts, contender });
+        });
         for (const [figure, value] of Object.entries(figures)) {
           ((results[`${name}.${figure}`] ??= {})[contender] ??= []).push(value);
         }

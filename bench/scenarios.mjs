@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 // A scenario runs once per contender and round, and gives figures by name. Every contender gets
-// the same `count` of timed messages, after a `warmUp` of a tenth as many.
+// the same `count` of timed messages, after a `warmUp` of as many again.
 
 /** Fills a queue in one process and drains it in another. */
 async function fillAndDrain(rig, setup) {
@@ -12,6 +12,7 @@ async function fillAndDrain(rig, setup) {
   return {
     send: sent.rate,
     drain: drained.rate,
+    coldDrain: drained.coldRate,
     megabytes: drained.megabytes,
     redisCpu: (((await rig.cpuSeconds()) - cpuBefore) / setup.total) * 1e6,
     redisMemory: memory / setup.total,
@@ -56,6 +57,7 @@ async function idle(rig, setup) {
 
 const inRole = (role) => (rig, setup) => rig.run(role, setup);
 const PEERS = ['bullmq', 'bee'];
+const WARMED = { warmUp: 100_000 };
 const drain = (count, setup) => ({ run: fillAndDrain, count, concurrency: 100, ...setup });
 const jobs = (count, setup) => drain(count, { kind: 'job', ...setup });
 const workers = (number) => ({
@@ -71,13 +73,13 @@ const workers = (number) => ({
 export const scenarios = {
   stream: drain(200_000, { rivals: [...PEERS, 'ceiling'] }),
   appendOnly: drain(200_000, { rivals: PEERS, appendOnly: true }),
-  slowHandler: drain(40_000, { rivals: PEERS, work: 5 }),
+  slowHandler: drain(20_000, { rivals: PEERS, work: 5 }),
   serial: drain(50_000, { rivals: PEERS, concurrency: 1 }),
   remote: drain(50_000, { rivals: PEERS, isRemote: true }),
   large: drain(20_000, { rivals: PEERS, bytes: 10_000 }),
-  oneSender: { run: inRole('send'), count: 40_000, rivals: PEERS, callers: 1 },
+  oneSender: { run: inRole('send'), count: 20_000, rivals: PEERS, callers: 1 },
   bulk: { run: inRole('send'), count: 200_000, rivals: PEERS, callers: 1, bulk: 1_000 },
-  latency: { run: inRole('latency'), count: 3_000, warmUp: 3_000, rivals: PEERS, concurrency: 1 },
+  latency: { run: inRole('latency'), count: 3_000, rivals: PEERS, concurrency: 1 },
   pubsub: {
     run: inRole('broadcast'),
     count: 200_000,
@@ -96,8 +98,8 @@ export const scenarios = {
   ordered: drain(200_000, { keys: 1_000 }),
   hotKey: drain(20_000, { keys: 1 }),
   batch: drain(200_000, { concurrency: 1, batch: { size: 100 } }),
-  streamMany: drain(1_000_000),
-  delayedMany: drain(1_000_000, { kind: 'delayed' }),
-  jobsMany: jobs(1_000_000),
-  millionKeys: jobs(1_000_000, { keys: 1_000_000 }),
+  streamMany: drain(1_000_000, WARMED),
+  delayedMany: drain(1_000_000, { ...WARMED, kind: 'delayed' }),
+  jobsMany: jobs(1_000_000, WARMED),
+  millionKeys: jobs(1_000_000, { ...WARMED, keys: 1_000_000 }),
 };

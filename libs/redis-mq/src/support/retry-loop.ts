@@ -17,7 +17,7 @@ export interface RetryLoopOptions {
 export class RetryLoop {
   /** What the last try threw, until one succeeds. */
   failure: unknown;
-  private state: 'idle' | 'running' | 'backing off' | 'closed' = 'idle';
+  private state: 'idle' | 'deferred' | 'running' | 'backing off' | 'closed' = 'idle';
   private isWanted = false;
   private failures = 0;
   private readonly timer = new Timer(() => (this.retryNow(), this.run()));
@@ -50,9 +50,16 @@ export class RetryLoop {
   run(): void {
     this.isWanted = true;
     if (this.state !== 'idle') return;
-    this.state = 'running';
-    (this.options.defer ?? nextTick)(() => void this.loop());
+    this.state = 'deferred';
+    (this.options.defer ?? nextTick)(this.startNow);
   }
+
+  /** Starts a run that is deferred, if there is one. */
+  readonly startNow = (): void => {
+    if (this.state !== 'deferred') return;
+    this.state = 'running';
+    void this.loop();
+  };
 
   runWithin(delay: number): void {
     if (this.state !== 'closed') this.timer.fireWithin(delay);

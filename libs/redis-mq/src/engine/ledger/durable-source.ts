@@ -151,10 +151,15 @@ export class DurableSource extends RedisSource implements Source {
     return super.isIdle() && this.registration.deliveries.size === 0;
   }
 
+  private get room(): number {
+    return (this.mostHeld ?? Infinity) - this.registration.deliveries.size + this.settler.sending;
+  }
+
   protected async read(wanted: number): Promise<LedgerDelivery[]> {
     // The consumer keeps to `mostHeld`, but does not count the successes that are yet to be stored.
-    const room =
-      (this.mostHeld ?? Infinity) - this.registration.deliveries.size + this.settler.sending;
+    // Sent now, they and the fetch keep Redis busy while the prefetched messages run.
+    if (this.room < wanted / 2) this.settler.sendNow();
+    const { room } = this;
     const isShort = room < wanted / 2;
     await this.settler.catchUp(isShort);
     return this.registration.fetch(() =>

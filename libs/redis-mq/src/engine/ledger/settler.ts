@@ -116,6 +116,11 @@ export class Settler {
     if (this.failure) throw this.failure;
   }
 
+  /** Sends what waits before this returns, unless a batch is under way. */
+  sendNow(): void {
+    this.batcher.loop.startNow();
+  }
+
   /** Resolves once the outcomes given so far are stored, whatever comes after them. */
   async flush(): Promise<void> {
     await this.waitFor(this.given, false);

@@ -1,5 +1,5 @@
 /** After a half whose callers did not send again, this many batches go whole. */
-const PAUSE = 50;
+const PAUSE = 8;
 
 /** What followed one batch. Times are in milliseconds. */
 export interface Turn {
