@@ -50,6 +50,14 @@ function rewound.isNothingAhead(id)
   return redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0 or (furthest and not stream.isBefore(id, furthest))
 end
 
+local function forget(set, id)
+  local record = records.read(id)
+  redis.call('ZREM', set, id)
+  records.delete(id)
+  stacks.release(record)
+  lanes.leave({ id })
+end
+
 -- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
 -- Gives whether there was any.
 function rewound.forgetEarlierRuns(ids)
@@ -57,11 +65,7 @@ function rewound.forgetEarlierRuns(ids)
   for _, set in ipairs(#ids > 0 and redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
     for i, score in ipairs(redis.call('ZCARD', set) > 0 and redis.call('ZMSCORE', set, unpack(ids)) or {}) do
       if score then
-        local record = records.read(ids[i])
-        redis.call('ZREM', set, ids[i])
-        records.delete(ids[i])
-        stacks.release(record)
-        lanes.leave({ ids[i] })
+        forget(set, ids[i])
         isAny = true
       end
     end

@@ -144,6 +144,15 @@ function structure.dismiss(owner)
   end
 end
 
+local function show(after, wanted, capacity)
+  local behind = lanes.behind()
+  local room = math.min(capacity - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind))
+  -- What the worker cannot take now is read twice, so it looks far ahead only when lanes are held up.
+  local count = math.min(room, math.max(wanted + behind, LOOK_AHEAD.least), LOOK_AHEAD.most)
+  local ids, fields = stream.read('(' .. after, '+', count)
+  return { ids, fields, after, count <= 0, wanted }
+end
+
 -- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes. Such a
 -- worker is only shown entries, to work out their keys, and nothing while the lanes are full.
 -- Gives the ids and fields of the entries, the id that they follow, whether the lanes are full, and how
@@ -153,12 +162,7 @@ function structure.fetch(wanted, mode)
   if wanted == 0 then
     return false, 0
   elseif tonumber(mode) then
-    local behind = lanes.behind()
-    local room = math.min(tonumber(mode) - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind))
-    -- What the worker cannot take now is read twice, so it looks far ahead only when lanes are held up.
-    local count = math.min(room, math.max(wanted + behind, LOOK_AHEAD.least), LOOK_AHEAD.most)
-    local ids, fields = stream.read('(' .. after, '+', count)
-    return { ids, fields, after, count <= 0, wanted }, 0
+    return show(after, wanted, tonumber(mode)), 0
   end
   local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
   sizes.add(after, ids, bytes)
