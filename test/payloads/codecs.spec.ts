@@ -53,6 +53,8 @@ describe('a send', () => {
     ['Infinity', [Infinity], undefined, 'Infinity'],
     ['an invalid Date', { at: new Date(NaN) }, undefined, '"at" is an invalid Date'],
     ['a Map', { id: 1, lines: new Map([[1, 2]]) }, undefined, '"lines" is a Map'],
+    ['NaN from toJSON', { total: { toJSON: () => ({ net: NaN }) } }, undefined, '"net" is NaN'],
+    ['a hole in an array', { lines: Array(1) }, undefined, 'a value is undefined'],
     ['a Set', new Set([1]), undefined, 'a Set'],
     ['a Promise', { user: Promise.resolve(1) }, undefined, '"user" is a Promise'],
     ['an Error', { cause: new Error('x') }, undefined, '"cause" is an Error'],
