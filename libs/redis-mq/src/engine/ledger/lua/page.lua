@@ -51,16 +51,19 @@ local function rankOfStart(set)
   return low, low < beyond and redis.call('ZRANGE', set, low, low)[1] == page.member
 end
 
--- Walks the ranks from `first` to before `beyond`. `visit(first, last)` adds those, in the page's direction, and
--- gives the position of the last. Gives that position if there are more.
-function page.byRank(first, beyond, visit)
+-- Walks the ranks from `first` to before `beyond`, a few at a time. `open(from, to)` gives a function that adds
+-- one of those and gives its position. Gives the last position if there are more.
+function page.byRank(first, beyond, open)
   local score, member
   budget.inSteps(math.min(page.limit, beyond - first), function(step)
+    local from = page.isReverse and beyond - step or first
+    local visit = open(from, from + step - 1)
+    for i = 1, step do
+      score, member = visit(page.isReverse and beyond - i or first + i - 1)
+    end
     if page.isReverse then
-      score, member = visit(beyond - step, beyond - 1)
       beyond = beyond - step
     else
-      score, member = visit(first, first + step - 1)
       first = first + step
     end
     return step
@@ -85,18 +88,14 @@ function page.byScore(set, min, max, visit)
     first, beyond = page.fromStart(first, beyond, rankOfStart(set))
   end
   return page.byRank(first, beyond, function(from, to)
-    local flat, score, position = redis.call('ZRANGE', set, from, to, 'WITHSCORES'), nil, nil
-    for i = 0, to - from do
-      local at = page.isReverse and to - from - i or i
-      local member = flat[2 * at + 1]
-      score, position = flat[2 * at + 2], member
-      if #member > LONGEST_MEMBER then
-        position = '\255' .. from + at - redis.call('ZCOUNT', set, '-inf', '(' .. score)
-      end
+    local flat = redis.call('ZRANGE', set, from, to, 'WITHSCORES')
+    return function(rank)
+      local member, score = flat[2 * (rank - from) + 1], flat[2 * (rank - from) + 2]
+      local position = #member <= LONGEST_MEMBER and member or '\255' .. rank - redis.call('ZCOUNT', set, '-inf', '(' .. score)
       budget.spend(member)
       visit(member, score, position)
+      return score, position
     end
-    return score, position
   end)
 end
 
@@ -112,11 +111,11 @@ function page.byToken(tokens, read, isTokenBefore)
     first, beyond = page.fromStart(first, beyond, rank, isThere)
   end
   local score = isTokenBefore and '' or '0'
-  return page.byRank(first, beyond, function(from, to)
-    for at = page.isReverse and to or from, page.isReverse and from or to, page.isReverse and -1 or 1 do
+  return page.byRank(first, beyond, function()
+    return function(at)
       page.add(tokens[at + 1], read, score, tokens[at + 1], nil, true)
+      return score, tokens[at + 1]
     end
-    return score, tokens[(page.isReverse and from or to) + 1]
   end)
 end
 

@@ -51,13 +51,13 @@ return function(page)
     first, beyond = page.fromStart(first, beyond, rankOfStart(), true)
   end
   return page.byRank(first, beyond, function(from, to)
-    local itemAt, member = read(from, to), nil
-    for rank = page.isReverse and to or from, page.isReverse and from or to, page.isReverse and -1 or 1 do
-      member = digestOf(itemAt(rank)) .. ' ' .. length
+    local itemAt = read(from, to)
+    return function(rank)
+      local member = digestOf(itemAt(rank)) .. ' ' .. length
       page.add('', function()
         return itemAt(rank)
       end, tostring(rank), member)
+      return tostring(rank), member
     end
-    return tostring(page.isReverse and from or to), member
   end)
 end
