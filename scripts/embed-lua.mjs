@@ -12,7 +12,7 @@ for (const path of readdirSync(root, { recursive: true })) {
   if (basename(path) !== 'lua') continue;
   const home = dirname(path).replaceAll('\\', '/');
   const from = (target) => JSON.stringify(`./${posix.relative(home, target)}`);
-  const imports = new Set([`import type { Lua } from ${from('redis/script.js')};\n`]);
+  const imports = new Set([`import type { Lua } from ${from('redis/lua-file.js')};\n`]);
 
   /** `require('records')` is a file beside this one, and `require('redis/clock')` one elsewhere. */
   function constantOf(name) {

@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { type Lua, Script } from '../../libs/redis-mq/src/redis/script.js';
+import type { Lua } from '../../libs/redis-mq/src/redis/lua-file.js';
+import { Script } from '../../libs/redis-mq/src/redis/script.js';
 import { useRedis } from '../support/redis.js';
 
 const redis = useRedis();

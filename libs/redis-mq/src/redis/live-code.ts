@@ -1,4 +1,4 @@
-import type { Lua } from './script.js';
+import type { Lua } from './lua-file.js';
 
 // Redis builds every function and table of a script anew for each call, which would take most of the
 // time of a short one. So a script gets only the functions that it can reach, and each of those

@@ -4,7 +4,8 @@ import type { Connections } from './connections.js';
 import { isReplyError } from './errors.js';
 import { sidecarPrefix } from './keys.js';
 import type { Lookout } from './lookout.js';
-import { type Lua, type Parts, Script } from './script.js';
+import type { Lua } from './lua-file.js';
+import { type Parts, Script } from './script.js';
 import type { Argument, SharedConnection } from './shared-connection.js';
 
 /** How a kind of queue is laid out in Redis. */

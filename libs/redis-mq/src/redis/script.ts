@@ -1,13 +1,7 @@
 import { hash } from 'node:crypto';
 import { WRITE_OUTAGE } from './errors.js';
 import { liveCode } from './live-code.js';
-
-/** A `.lua` file, as the build embeds it. One that starts with `#!lua` is a script; others are modules. */
-export interface Lua {
-  readonly name: string;
-  readonly source: string;
-  requires(): Record<string, Lua>;
-}
+import type { Lua } from './lua-file.js';
 
 /** The modules that a kind of queue supplies. A script asks for one as `require('$structure')`. */
 export type Parts = Readonly<Record<string, Lua>>;

@@ -1,7 +1,8 @@
 import type { MessageHeaders } from '../../message/message.js';
 import type { Connections } from '../../redis/connections.js';
 import { sidecarPrefix } from '../../redis/keys.js';
-import { type Lua, Script } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
+import { Script } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 
 // What a client and the services that answer it agree on. docs/transport.md is its specification.

@@ -7,7 +7,7 @@ import { RetryLoop } from '../../support/retry-loop.js';
 import type { Connections } from '../../redis/connections.js';
 import { isTransient } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import type { Lua } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
 import { INTERRUPTED, HEADERS, InboxKeys } from './inbox-layout.js';
 import * as lua from './lua.generated.js';
 

@@ -3,7 +3,7 @@ import type { Content } from '../../message/message.js';
 import { whyWithheld } from '../../message/withheld.js';
 import { isReplyError } from '../../redis/errors.js';
 import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
-import type { Lua } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { retryDelay } from '../../support/retry-loop.js';
 import type { RateLimiter } from '../consumer/source.js';

@@ -1,6 +1,6 @@
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { isTransient, mayHaveRun } from '../../redis/errors.js';
-import type { Lua } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { within } from '../../support/clock.js';
 import { RetryLoop } from '../../support/retry-loop.js';

@@ -2,7 +2,7 @@ import type { Services } from '../../engine/driver.js';
 import { cursorOf, placeOf, readPage, type Walk } from '../../engine/ledger/browse.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { browse } from '../../engine/ledger/lua.generated.js';
-import type { Lua } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { runConfirmed } from './confirmed-run.js';
 import { JobWatcher } from './job-watcher.js';

@@ -6,7 +6,7 @@ import { SendBuffers } from '../../engine/producer/send-buffers.js';
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import type { Bytes } from '../../message/message.js';
 import { QueueKey } from '../../redis/queue-key.js';
-import type { Lua } from '../../redis/script.js';
+import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
 import { runConfirmed } from '../job/confirmed-run.js';
