@@ -1,8 +1,9 @@
 import { execFileSync } from 'node:child_process';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, expect, it } from '@jest/globals';
-import { OnStreamMessage } from 'nestjs-redis-mq';
+import { OnJob, OnStreamMessage } from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
-import { handler, range, useApps } from '../support/app.js';
+import { gate, handler, range, useApps } from '../support/app.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -76,7 +77,7 @@ it.each([5, 40])(
       return n % 2;
     };
     const app = await startOrdered({ concurrency: 4, key }, async (n) => {
-      await new Promise((resolve) => setImmediate(resolve));
+      await nextTurn();
       lanes.set(n % 2, [...(lanes.get(n % 2) ?? []), n]);
     });
     await until(() => [...lanes.values()].flat().length === count);
@@ -98,4 +99,16 @@ it('hands nothing over once the queue is paused', async () => {
   expect(runs).toEqual([]);
   await app.admin.resume(target);
   await until(() => runs.length === 3);
+});
+
+it('makes no fetch for a limited job before the last one is acknowledged', async () => {
+  proxy = await startProxy(redis);
+  await (await start()).jobs.addMany('exports', range(300), { key: 'a' });
+  await redis.client.config('RESETSTAT');
+  const { open, opened } = gate();
+  const on = OnJob('exports', { concurrency: 5, perKey: { concurrency: 1 } });
+  await start({ providers: [handler(on, (n) => nextTurn().then(() => n === 299 && open()))] });
+  await opened;
+  const [, calls] = /evalsha:calls=(\d+)/.exec(await redis.client.info('commandstats'))!;
+  expect(Number(calls) / 300).toBeLessThan(2.5);
 });

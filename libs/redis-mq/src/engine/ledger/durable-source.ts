@@ -104,10 +104,10 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   ack(delivery: LedgerDelivery): void {
-    const { isExclusive = false } = this.fetcher;
-    // A success readies the next message of its lane, so a fetch follows at once, and carries it.
-    this.settler.ack(delivery, isExclusive);
-    this.ready ||= isExclusive && !this.paused && !this.isClosed && !this.fault;
+    const { carriesSuccesses = false } = this.fetcher;
+    this.settler.ack(delivery, carriesSuccesses);
+    // The consumer then fetches at once, and that call carries the success.
+    this.ready ||= carriesSuccesses && !this.paused && !this.isClosed && !this.fault;
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
@@ -174,8 +174,7 @@ export class DurableSource extends RedisSource implements Source {
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
-    const { registration, isAnyDue, fetcher } = this;
-    const carry = fetcher.isExclusive ? this.settler.carry : undefined;
+    const { registration, isAnyDue } = this;
     this.isAnyDue = false;
     const {
       deliveries,
@@ -185,7 +184,7 @@ export class DurableSource extends RedisSource implements Source {
       expired = 0,
       wait,
       notice,
-    } = await fetcher.fetch(registration.name, count, isAnyDue, carry);
+    } = await this.fetcher.fetch(registration.name, count, isAnyDue, this.settler.carry);
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     this.housekeeper.hasWorked ||= deliveries.length > 0;
     this.reportDrops('trimmed', trimmed);

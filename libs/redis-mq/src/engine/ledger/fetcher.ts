@@ -41,6 +41,8 @@ export interface Fetcher {
   readonly isAtMostOnce?: boolean;
   /** Set where a message must never run in two places at once. */
   readonly isExclusive?: boolean;
+  /** Set where a success readies another message, and `fetch` takes `carry` to do both in one call. */
+  readonly carriesSuccesses?: boolean;
   /** Set where a fetch is the start of a message, which can then be exclusive by itself, or be cancelled. */
   readonly startsMessages?: boolean;
   /** Set where a message can come that ends no wait. It is looked for this often. */

@@ -39,6 +39,7 @@ type Fetched = [
 export class GroupFetcher implements Fetcher {
   readonly isAtMostOnce: boolean;
   readonly isExclusive: boolean;
+  readonly carriesSuccesses: boolean;
   /** Some hosted servers let a consumer have no more entries pending. */
   readonly mostHeld = 1_000;
   private readonly lanes: Lanes | undefined;
@@ -57,7 +58,7 @@ export class GroupFetcher implements Fetcher {
     laneOf: ((content: Content) => string) | undefined,
   ) {
     this.isAtMostOnce = subscription.settings.atMostOnce ?? false;
-    this.isExclusive = laneOf !== undefined;
+    this.isExclusive = this.carriesSuccesses = laneOf !== undefined;
     this.lanes = laneOf && new Lanes(ledger, laneOf);
   }
 
@@ -102,7 +103,7 @@ export class GroupFetcher implements Fetcher {
       ledger,
       worker,
       [count, mode],
-      carry,
+      lanes && carry,
     );
     if (!fetched) return result;
     const [entries, after] = [unpackEntries(fetched), String(fetched[2])];
