@@ -64,7 +64,7 @@ const workers = (number) => ({
   run: share,
   count: 10_000 * number,
   warmUp: 0,
-  rivals: ['bullmq'],
+  rivals: PEERS,
   concurrency: 20,
   work: 5,
   workers: number,
@@ -96,7 +96,8 @@ export const scenarios = {
   idle: { run: idle, count: 0, rivals: ['bullmq'], concurrency: 1, handlers: 200 },
   list: drain(200_000, { kind: 'list' }),
   ordered: drain(200_000, { keys: 1_000 }),
-  hotKey: drain(20_000, { keys: 1 }),
+  // A longer warm-up would hide the work of putting the backlog into its lane.
+  hotKey: drain(20_000, { keys: 1, warmUp: 1 }),
   batch: drain(200_000, { concurrency: 1, batch: { size: 100 } }),
   streamMany: drain(1_000_000, WARMED),
   delayedMany: drain(1_000_000, { ...WARMED, kind: 'delayed' }),

@@ -1,10 +1,12 @@
 import { Queue, Worker } from 'bullmq';
+import { Redis } from 'ioredis';
 
-const options = (port) => ({ connection: { host: '127.0.0.1', port } });
+// Auto-pipelining is left off: it nearly halves BullMQ's rate of sends.
+const connect = (port) => new Redis({ host: '127.0.0.1', port, maxRetriesPerRequest: null });
 
 export async function producer({ port, queue: name, kind }) {
   const queue = new Queue(name, {
-    ...options(port),
+    connection: connect(port),
     defaultJobOptions: { removeOnComplete: kind === 'job' ? 10_000 : true },
   });
   await queue.waitUntilReady();
@@ -18,11 +20,12 @@ export async function producer({ port, queue: name, kind }) {
 export const countUnacknowledged = (redis, { queue }) => redis.llen(`bull:${queue}:active`);
 
 export async function consumer({ port, queue, concurrency, handlers = 1 }, handle) {
+  const connection = connect(port);
   const workers = Array.from(
     { length: handlers },
     (_, i) =>
       new Worker(i === 0 ? queue : queue + i, async (job) => handle(job.data), {
-        ...options(port),
+        connection,
         concurrency,
       }),
   );
