@@ -9,7 +9,7 @@ import {
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
 import type { Check } from '../../redis/lookout.js';
-import { waitForEntry } from '../../redis/waiter.js';
+import { type Wait, waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { type PackedEntries, unpackEntries } from './entries.js';
 import { type History, historyIsGone } from './history.js';
@@ -26,6 +26,8 @@ const HELD_UP_POLL = 250;
  * through Lua. The script, which knows of sizes, pauses and retries, still gets a turn this often.
  */
 const DIRECT_READ_SPAN = 50;
+
+type RawEntry = [id: Buffer, fields: Buffer[]];
 
 type Fetched = [
   ids: PackedEntries[0],
@@ -47,6 +49,8 @@ export class GroupFetcher implements Fetcher {
   private direct = { count: 0, until: 0 };
   /** Where the group stood after the last fetch that found no more. */
   private position = '';
+  /** Whether the next fetch is likely to find an entry or two, which lua/take-new.lua gives sooner. */
+  private isCaughtUp = false;
   private startId: Buffer | undefined;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -87,6 +91,10 @@ export class GroupFetcher implements Fetcher {
     if (!mustAskLedger && now < direct.until)
       return this.readDirectly(worker, Math.min(count, direct.count));
     direct.until = 0;
+    const isQuick = this.isCaughtUp && !mustAskLedger;
+    this.isCaughtUp = false;
+    const taken = isQuick && (await this.takeNew(worker, count));
+    if (taken) return taken;
     if (lanes?.blockedBy) await lanes.checkWorkers();
     if (lanes?.blockedBy)
       return {
@@ -113,16 +121,16 @@ export class GroupFetcher implements Fetcher {
         'As many messages as fit wait behind the heads of their keys, so later entries stay unread until some have run.';
     } else if (lanes && entries.length > 0) {
       const room = Math.min(fetched[4]!, count - result.deliveries.length);
-      const taken = await lanes.enter(worker, room, after, entries);
-      if (!taken) result.wait = HELD_UP_POLL;
-      for (const [id, fields] of taken ?? [])
+      const heads = await lanes.enter(worker, room, after, entries);
+      if (!heads) result.wait = HELD_UP_POLL;
+      for (const [id, fields] of heads ?? [])
         result.deliveries.push(firstDelivery(ledger, id, fields, 'again'));
     } else {
       for (const [id, fields] of entries)
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
       if (fetched[4] && !lanes) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
       this.position = entries.at(-1)?.[0] ?? after;
-      if (!hasMore) result.wait = waitForEntry(ledger.queue.key, this.position);
+      if (!hasMore) result.wait = this.waitAtEnd();
     }
     return result;
   }
@@ -155,20 +163,43 @@ export class GroupFetcher implements Fetcher {
     return adopted;
   }
 
+  private waitAtEnd(): Wait {
+    // A batch handler would get the start of a burst as a batch of its own.
+    this.isCaughtUp = !this.lanes && !this.isAtMostOnce && !this.subscription.settings.batch;
+    return waitForEntry(this.ledger.queue.key, this.position);
+  }
+
+  private async takeNew(worker: string, count: number): Promise<FetchResult | undefined> {
+    const reply = await this.ledger.run<[RawEntry[], number, Buffer | null] | null>(
+      lua.takeNew,
+      [count],
+      worker,
+    );
+    if (!reply) return undefined;
+    const [entries, dueIn, end] = reply;
+    if (end) this.position = end.toString();
+    return { ...this.resultOf(entries), dueIn, wait: end ? this.waitAtEnd() : undefined };
+  }
+
+  private resultOf(entries: RawEntry[]): FetchResult {
+    const deliveries = entries.map(([id, fields]) =>
+      firstDelivery(this.ledger, id.toString('latin1'), fields),
+    );
+    return { deliveries, paused: false, dueIn: -1, trimmed: 0 };
+  }
+
   private async readDirectly(worker: string, count: number): Promise<FetchResult> {
     const { ledger, direct } = this;
     const { until } = direct;
     // After an error, or at the end of the backlog, the script has the next turn.
     direct.until = 0;
     const args = ['GROUP', ledger.group, worker, 'COUNT', count, 'STREAMS', ledger.queue.key, '>'];
-    const reply = await ledger.queue.connection.call<[[Buffer, [Buffer, Buffer[]][]]] | null>(
+    const reply = await ledger.queue.connection.call<[[Buffer, RawEntry[]]] | null>(
       'xreadgroup',
       args,
     );
-    const deliveries = (reply?.[0][1] ?? []).map(([id, fields]) =>
-      firstDelivery(ledger, id.toString('latin1'), fields),
-    );
-    if (deliveries.length === count) direct.until = until;
-    return { deliveries, paused: false, dueIn: -1, trimmed: 0 };
+    const entries = reply?.[0][1] ?? [];
+    if (entries.length === count) direct.until = until;
+    return this.resultOf(entries);
   }
 }
