@@ -10,7 +10,7 @@ export const NAMES = {
 };
 const COLUMNS = ['library', 'bullmq', 'bee'];
 
-// A row is a title and a figure.
+// A row is a title, a figure and, in the second table, any contender to show beside it.
 const SIDE_BY_SIDE = [
   ['Drain a stream (/s)', 'stream.drain'],
   ['Drain, while warming up', 'stream.coldDrain'],

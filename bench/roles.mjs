@@ -87,12 +87,10 @@ const roles = {
     };
     const { close } = await consumer(setup, handle);
     const answer = (question) => {
-      const { user, system } = process.cpuUsage();
       const [from, to] = [messages.firstAt, messages.lastAt].map(
         (at) => performance.timeOrigin + at,
       );
-      if (question === 'status')
-        process.send({ handled: messages.handled, from, to, cpu: (user + system) / 1e6 });
+      if (question === 'status') process.send({ handled: messages.handled, from, to });
     };
     process.on('message', answer).send('ready');
     while ((await once(process, 'message'))[0] !== 'stop');

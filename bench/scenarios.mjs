@@ -40,19 +40,15 @@ async function idle(rig, setup) {
   const clientsBefore = await rig.info('connected_clients');
   const worker = await rig.serve(setup);
   await sleep(2_000);
-  const read = async () => [
-    await rig.info('total_commands_processed'),
-    await rig.cpuSeconds(),
-    (await worker.status()).cpu,
-  ];
+  const read = async () => [await rig.info('total_commands_processed'), await rig.cpuSeconds()];
   const before = await read();
   await sleep(seconds * 1_000);
-  const [commands, redisCpu, workerCpu] = (await read()).map(
+  const [commands, redisCpu] = (await read()).map(
     (value, index) => (value - before[index]) / seconds,
   );
   const connections = (await rig.info('connected_clients')) - clientsBefore;
   await worker.stop();
-  return { connections, commands, redisCpu: redisCpu * 100, workerCpu: workerCpu * 100 };
+  return { connections, commands, redisCpu: redisCpu * 100 };
 }
 
 const inRole = (role) => (rig, setup) => rig.run(role, setup);
