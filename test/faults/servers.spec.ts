@@ -1,10 +1,14 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
-import { OnListItem, RedisMqModule } from 'nestjs-redis-mq';
+import { defineJob, OnJob, OnListItem, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
 import { type RedisServer, startRedis } from '../../scripts/redis-server.mjs';
-import { handler, useAppsOf } from '../support/app.js';
-import { useCluster } from '../support/cluster.js';
+import { useCli } from '../cli/support.js';
+import { untilStats } from '../contract/durability.js';
+import { handler, range, useAppsOf } from '../support/app.js';
+import { useCluster, useReplica } from '../support/cluster.js';
+import { working } from '../support/jobs.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { durableKinds, tour } from '../support/tour.js';
 import { until } from '../support/until.js';
 
 const start = useAppsOf((options) => RedisMqModule.forRoot({ sendTimeout: 1_000, ...options }));
@@ -62,6 +66,92 @@ describe('a server that is back after an outage', () => {
     await redis.client.client('UNPAUSE');
     expect(await old).toMatchObject({ mayHaveBeenStored: true });
     expect(await young).not.toBeInstanceOf(Error);
+  });
+});
+
+describe('a primary whose replica lags', () => {
+  const MIB = 2 ** 20;
+  const redis = useRedis(['--maxmemory', '30mb']);
+  const replica = useReplica(redis);
+  const cli = useCli(redis);
+  const usedMemory = async () =>
+    Number(/used_memory:(\d+)/.exec(await redis.client.info('memory'))![1]);
+
+  beforeAll(async () => {
+    process.kill(replica.server.pid, 'SIGSTOP');
+    while ((await usedMemory()) < 40 * MIB)
+      await redis.client.set('overwritten', Buffer.alloc(MIB));
+  });
+
+  const payloads = range(200).map(() => 'x'.repeat(20_000));
+  it.each([
+    {
+      title: 'jobs',
+      setup: working(() => 1, { concurrency: 50 }),
+      send: (app) => app.jobs.addMany('work', payloads),
+      target: { job: 'work' },
+      kept: () => redis.client.hlen('work'),
+    },
+    {
+      title: 'a stream',
+      setup: { providers: [handler(OnStreamMessage('work', { group: 'g' }), () => {})] },
+      send: (app) => app.streams.addMany('work', payloads),
+      target: { stream: 'work', group: 'g' },
+      kept: () => redis.client.xlen('work'),
+    },
+  ])('keeps the history of $title', async ({ setup, send, target, kept }) => {
+    const app = await start({ ...setup, options: { connection: redis.url } });
+    await send(app);
+    await untilStats(app, target);
+    await app.close();
+
+    // A worker trims as it starts, with a script that asks how full Redis is.
+    const monitor = await redis.client.monitor();
+    let hasTrimmed = false;
+    monitor.on('monitor', (_, [name], from) => (hasTrimmed ||= name === 'INFO' && from === 'lua'));
+    await start({ ...setup, options: { connection: redis.url } });
+    await until(() => hasTrimmed).finally(() => monitor.disconnect());
+    expect(await kept()).toBe(payloads.length);
+  });
+
+  it('is not called full by doctor', async () => {
+    const findings = JSON.parse((await cli.run('doctor', '--json')).out);
+    expect(findings.find(({ check }) => check === 'memory')).toMatchObject({
+      level: 'ok',
+      message: expect.stringMatching(/^[\d.]+ MiB of 30 MiB used/),
+    });
+  });
+});
+
+const renamedAway = (...commands: string[]) =>
+  commands.flatMap((command) => ['--rename-command', command, '']);
+
+describe('a server without the commands that the least ACL leaves out', () => {
+  const optional = 'INFO PERSIST PUBSUB SUBSCRIBE SCAN CONFIG CLIENT SCRIPT KEYS WAIT HELLO';
+  const redis = useRedis(renamedAway(...optional.split(' ')));
+
+  it.each(Object.entries(durableKinds))('delays, retries and redrives in a %s', (_, kind) =>
+    tour(start, kind('jobs'), { connection: redis.url }),
+  );
+
+  it('trims the history of jobs and of streams', async () => {
+    const retention = { maxLength: 10 };
+    const job = defineJob<number>('work', { retention });
+    const app = await start({
+      options: { connection: redis.url },
+      providers: [
+        handler(OnJob(job, { name: 'a' }) as MethodDecorator, () => {}),
+        handler(OnStreamMessage('orders', { group: 'g', name: 'b', retention }), () => {}),
+      ],
+    });
+    await Promise.all([
+      app.jobs.addMany(job, range(50)),
+      app.streams.addMany('orders', range(500)),
+    ]);
+    await until(async () => (await redis.client.hlen('work')) === 10);
+    await until(async () => (await redis.client.xlen('orders')) < 500);
+    await app.close();
+    expect(app.logs).toEqual([]);
   });
 });
 

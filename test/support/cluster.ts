@@ -34,6 +34,19 @@ export async function untilReplicated(primary: Node): Promise<void> {
   await until(async () => (await primary.client.wait(1, 100)) > 0);
 }
 
+/** Gives the enclosing file or `describe` a replica of `primary`. Its fields are set in `beforeAll`. */
+export function useReplica(primary: Node): Node {
+  const replica = {} as Node;
+  beforeAll(async () => {
+    await primary.client.config('SET', 'repl-diskless-sync-delay', 0);
+    const args = ['--replicaof', HOST, String(primary.server.port)];
+    Object.assign(replica, await startNode({ args }));
+    await untilReplicated(primary);
+  });
+  afterAll(() => stopNode(replica));
+  return replica;
+}
+
 /** Three primaries on loopback, each with a replica if asked. */
 export class TestCluster {
   readonly nodes: Node[] = [];

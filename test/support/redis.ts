@@ -36,7 +36,8 @@ export function useRedis(args: string[] = []): TestRedis {
     redis.server = await startRedis({ args });
     redis.url = redis.server.url;
     redis.port = redis.server.port;
-    redis.client = new Redis(redis.url, { password });
+    // The ready check sends INFO, which a test may have renamed away.
+    redis.client = new Redis(redis.url, { password, enableReadyCheck: !args.includes('INFO') });
     // Tests restart the server on purpose. A command that fails still rejects.
     redis.client.on('error', () => {});
   });

@@ -1,15 +1,27 @@
 -- How full Redis is.
 
+local mayCall = require('may-call')
+
 -- Default history gives way from this share of maxmemory on, so that other writers find room too.
 local HISTORY_SHARE = 0.8
 
 local memory = { isFull = require('oom') }
 
--- The bytes left until Redis uses `share` of its maxmemory. Nil if it has none, or forbids INFO.
+-- The bytes left until Redis uses `share` of its maxmemory. Nil if it has no limit, or does not tell.
 function memory.roomBelow(share)
-  local info = redis.acl_check_cmd('INFO') and redis.pcall('INFO', 'memory')
-  local used, limit = string.match(type(info) == 'string' and info or '', 'used_memory:(%d+).*\nmaxmemory:([1-9]%d*)')
-  return used and limit * share - used
+  local info = mayCall('INFO') and redis.pcall('INFO', 'memory')
+  if type(info) ~= 'string' then
+    return nil
+  end
+  local function field(name)
+    return tonumber(string.match(info, '\n' .. name .. ':(%d+)')) or 0
+  end
+  local limit = field('maxmemory')
+  if limit == 0 then
+    return nil
+  end
+  -- Redis does not count the buffers of its replicas and of its append-only file against maxmemory.
+  return limit * share - (field('used_memory') - field('mem_not_counted_for_evict'))
 end
 
 -- The bytes of default history to give up. `isRefused` if Redis has just refused a send.

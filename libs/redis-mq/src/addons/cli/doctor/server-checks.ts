@@ -2,6 +2,7 @@ import type { Redis } from 'ioredis';
 import { toError } from '../../../message/errors.js';
 import { isReplyError, isTransient } from '../../../redis/errors.js';
 import type { SharedConnection } from '../../../redis/shared-connection.js';
+import { formatNumber } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { type Finding, type CheckResult, result } from './finding.js';
 
@@ -28,7 +29,7 @@ export async function checkServers({ redis, address }: Client): Promise<Finding[
     const findings = writes ? [{ check: 'writes', subject, ...writes }] : [];
     if (!info) {
       const message =
-        'INFO is forbidden, so version, eviction, memory and persistence are unchecked.';
+        'INFO is forbidden or turned off, so version, eviction, memory and persistence are unchecked.';
       return [
         ...findings,
         { check: 'server', subject, ...result('unknown', message, 'Use a login with +info.') },
@@ -108,13 +109,20 @@ function eviction({ maxmemory_policy: policy, maxmemory }: Info): CheckResult {
   );
 }
 
-function memory({ used_memory, used_memory_human, maxmemory, maxmemory_human }: Info): CheckResult {
-  if (!Number(maxmemory)) return result('ok', `${used_memory_human} used, with no limit.`);
-  const share = Number(used_memory) / Number(maxmemory);
-  const message = `${used_memory_human} of ${maxmemory_human} used.`;
+function memory(info: Info): CheckResult {
+  // Redis does not count the buffers of its replicas and of its append-only file against maxmemory.
+  const used = Number(info.used_memory) - Number(info.mem_not_counted_for_evict ?? 0);
+  const limit = Number(info.maxmemory);
+  if (!limit) return result('ok', `${mebibytes(used)} used, with no limit.`);
+  const share = used / limit;
+  const message = `${mebibytes(used)} of ${mebibytes(limit)} used.`;
   if (share < NEARLY_FULL) return result('ok', message);
   const advice = 'At the limit, sends are refused. Drain a backlog, purge, or raise maxmemory.';
   return result(share < 1 ? 'warning' : 'problem', message, advice);
+}
+
+function mebibytes(bytes: number): string {
+  return `${formatNumber(bytes / 2 ** 20)} MiB`;
 }
 
 function persistence(info: Info): CheckResult {

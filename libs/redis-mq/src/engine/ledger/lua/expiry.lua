@@ -2,12 +2,13 @@
 -- Nothing in use has an expiry, since a `volatile-*` policy would evict it first.
 
 local keys = require('keys')
+local mayCall = require('redis/may-call')
 
 local LIFETIME = 7 * 24 * 60 * 60 * 1000
 
 return function()
   -- An expiry that could not be taken back would end a later pause.
-  if not redis.acl_check_cmd('PERSIST', keys.state) then
+  if not mayCall('PERSIST', keys.state) then
     return
   end
   local isInUse = redis.call('EXISTS', keys.workers, keys.held, keys.due, keys.dead) > 0
