@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { type BatchContext, type Target, UnrecoverableError } from 'nestjs-redis-mq';
+import { BatchContext, MessageContext, type Target, UnrecoverableError } from 'nestjs-redis-mq';
 import { handler, range, type StartApp } from '../support/app.js';
 import { untilStats } from './durability.js';
 import type { SourceUnderTest } from './sources.js';
@@ -30,6 +30,14 @@ export function batchContract(start: StartApp, source: SourceUnderTest, target: 
     const app = await run(3, { batch: { size: 10, wait: 20 } }, (batch) => seen.push(...batch));
     await untilStats(app, target);
     expect(new Set(seen)).toEqual(new Set(range(3)));
+  });
+
+  it('gives a BatchContext that holds a MessageContext for each payload', async () => {
+    let context: BatchContext | undefined;
+    await untilStats(await run(1, { batch: { size: 1 } }, (_, ctx) => (context = ctx)), target);
+    expect(context).toBeInstanceOf(BatchContext);
+    expect(context).not.toBeInstanceOf(MessageContext);
+    expect(context!.messages).toEqual([expect.any(MessageContext)]);
   });
 
   it('fails single messages of a batch', async () => {

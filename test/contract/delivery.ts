@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { HandlerTimeoutError, type MessageContext } from 'nestjs-redis-mq';
+import { BatchContext, HandlerTimeoutError, JobContext, MessageContext } from 'nestjs-redis-mq';
 import { z } from 'zod';
 import { gate, handler, range, type StartApp } from '../support/app.js';
 import { until } from '../support/until.js';
@@ -33,6 +33,9 @@ export function deliveryContract(start: StartApp, source: SourceUnderTest): void
       headers: { tenant: 'a', retries: '2' },
     });
     expect(context!.signal.aborted).toBe(false);
+    expect(context).toBeInstanceOf(MessageContext);
+    expect(context).not.toBeInstanceOf(BatchContext);
+    expect(context instanceof JobContext).toBe(source.title === 'a job');
   });
 
   it('delivers a burst once, in the order it declares', async () => {

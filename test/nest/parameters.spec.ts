@@ -1,12 +1,26 @@
 import { expect, it } from '@jest/globals';
-import { createParamDecorator, ParseIntPipe, ValidationPipe } from '@nestjs/common';
+import {
+  createParamDecorator,
+  Injectable,
+  Scope,
+  ParseIntPipe,
+  ValidationPipe,
+} from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { Ctx, Payload } from '@nestjs/microservices';
 import { IsInt } from 'class-validator';
-import { type MessageContext, OnStreamMessage } from 'nestjs-redis-mq';
+import {
+  JobContext,
+  MessageContext,
+  OnDeadLetter,
+  OnJob,
+  OnStreamMessage,
+  UnrecoverableError,
+} from 'nestjs-redis-mq';
 import { billing } from '../streams/support.js';
 import { useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
 import { outcomeOf } from './support.js';
 
 const start = useApps(useRedis());
@@ -38,6 +52,38 @@ it('@Payload() and @Ctx() go in any order', async () => {
     }
   }
   expect(await argumentsOf(Host, { n: 1 })).toEqual(['orders', { n: 1 }]);
+});
+
+it('contexts are instances of their classes in scoped, dead-letter and run-time handlers', async () => {
+  const seen: Record<string, unknown> = {};
+  @Injectable({ scope: Scope.REQUEST })
+  class Host {
+    @OnJob('scoped')
+    run(@Ctx() ctx: JobContext) {
+      seen.scoped = ctx;
+      throw new UnrecoverableError('no');
+    }
+
+    @OnDeadLetter({ job: 'scoped' })
+    report(_letter: unknown, ctx: MessageContext) {
+      seen.letter = ctx;
+    }
+  }
+  const app = await start({ providers: [Host] });
+  await app.workers.start({ job: 'late' }, (_, ctx) => void (seen.late = ctx));
+  await Promise.all(['scoped', 'late'].map((name) => app.jobs.add(name, 1)));
+  await until(() => seen.letter && seen.late);
+  for (const context of Object.values(seen)) expect(context).toBeInstanceOf(MessageContext);
+  expect(seen).toEqual({
+    scoped: expect.any(JobContext),
+    late: expect.any(JobContext),
+    letter: expect.any(MessageContext),
+  });
+  expect(seen.letter).not.toBeInstanceOf(JobContext);
+
+  abstract class FakeContext extends JobContext {}
+  expect(Object.create(FakeContext.prototype)).toBeInstanceOf(JobContext);
+  expect(seen.late).not.toBeInstanceOf(FakeContext);
 });
 
 it('@Payload() picks a property and runs its own pipes', async () => {

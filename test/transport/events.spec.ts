@@ -10,7 +10,7 @@ import {
 import { EventPattern, RpcException } from '@nestjs/microservices';
 import { ListenersController } from '@nestjs/microservices/listeners-controller.js';
 import { IsEmail } from 'class-validator';
-import { type MessageContext, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
+import { MessageContext, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { EMPTY, finalize, NEVER, of, Subject, throwError } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -226,6 +226,7 @@ it('gives each message an id and an idempotency key that no other pattern repeat
     expect.stringMatching(/^a\/\d+-\d+$/),
     'b/1-0',
   ]);
+  expect(seen).toEqual(range(3).map(() => expect.any(MessageContext)));
   const keys = seen.map(({ idempotencyKey }) => idempotencyKey);
   expect(new Set(keys.filter((key) => /^[\da-f]{32}$/.test(key))).size).toBe(3);
 });

@@ -1,6 +1,6 @@
 import type { MessageHeaders } from './message.js';
 
-// Classes only so that a plain import of them compiles in a decorated signature.
+// These are classes so that `instanceof` works, and a plain import compiles in a decorated signature.
 
 /** What a handler knows about its message besides the payload. */
 export abstract class MessageContext {

@@ -1,8 +1,8 @@
-import type { MessageContext } from '../../message/context.js';
+import { MessageContext } from '../../message/context.js';
 import type { MessageHeaders } from '../../message/message.js';
 
 /** A message as a controller sees it. Entry ids repeat across patterns, so its id names the pattern. */
-export class TransportMessage implements MessageContext {
+export class TransportMessage extends MessageContext {
   readonly id: string;
   readonly source: string;
   readonly pattern: undefined;
@@ -13,6 +13,7 @@ export class TransportMessage implements MessageContext {
 
   /** @param signal Replaces the message's own. */
   constructor(message: MessageContext, signal?: AbortSignal) {
+    super();
     this.id = `${message.source}/${message.id}`;
     this.source = message.source;
     this.attempt = message.attempt;

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { inCleanContext } from '../../support/clean-context.js';
-import type { MessageContext } from '../../message/context.js';
+import { MessageContext } from '../../message/context.js';
 import { type MessageHeaders, sizeOf } from '../../message/message.js';
 import { isSuspect } from './decide.js';
 import type { Delivery, Source } from './source.js';
@@ -47,7 +47,7 @@ export class InFlight {
 }
 
 /** The view of a message that its handler gets. */
-export class DeliveryContext implements MessageContext {
+export class DeliveryContext extends MessageContext {
   readonly id: string;
   readonly source: string;
   readonly pattern: string | undefined;
@@ -56,6 +56,7 @@ export class DeliveryContext implements MessageContext {
   readonly #message: InFlight;
 
   constructor(message: InFlight) {
+    super();
     this.pattern = message.delivery.pattern;
     this.id = message.delivery.id;
     this.source = message.delivery.source;

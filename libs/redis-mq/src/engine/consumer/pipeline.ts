@@ -1,7 +1,6 @@
 import { type DeadLetter, present } from '../../message/stored-message.js';
 import { inCleanContext } from '../../support/clean-context.js';
 import { decode } from '../../message/codec.js';
-import type { BatchContext, MessageContext } from '../../message/context.js';
 import {
   HandlerTimeoutError,
   InvalidPayloadError,
@@ -15,6 +14,7 @@ import type { Outcomes } from './outcomes.js';
 import { countedAttempt, isLastFailure, isPoison } from './decide.js';
 import type { Dependencies, Handler } from './dependencies.js';
 import { type InFlight, DeliveryContext } from './in-flight.js';
+import { RunningBatch } from './running-batch.js';
 import type { Subscription } from './subscription.js';
 
 /** One call of the handler, with the validation before it. */
@@ -166,7 +166,7 @@ export class Pipeline {
     const { mode } = this.subscription;
     const contexts = messages.map((each) => mode.contextOf?.(each) ?? new DeliveryContext(each));
     const payload = failures ? messages.map((message) => message.payload) : messages[0]!.payload;
-    const context = failures ? batchContext(messages, contexts, failures) : contexts[0]!;
+    const context = failures ? new RunningBatch(messages, contexts, failures) : contexts[0]!;
     const invoke = (): unknown => this.handler.invoke(payload, context);
     const { aroundHandlers } = this.dependencies;
     if (aroundHandlers.isEmpty) return inCleanContext(invoke);
@@ -204,23 +204,4 @@ function halve(messages: InFlight[]): InFlight[][] {
 
 function isOver(message: InFlight): boolean {
   return message.isOver;
-}
-
-function batchContext(
-  messages: InFlight[],
-  contexts: MessageContext[],
-  failures: Map<InFlight, Error>,
-): BatchContext {
-  const controller = new AbortController();
-  for (const message of messages) message.controller = controller;
-  return {
-    messages: contexts,
-    signal: controller.signal,
-    fail(index, error) {
-      const message = messages[index];
-      if (!message)
-        throw new RangeError(`This batch of ${messages.length} has no message ${index}.`);
-      failures.set(message, toError(error));
-    },
-  };
 }

@@ -27,6 +27,11 @@ export abstract class JobContext<Progress = unknown> extends MessageContext {
    * before the outcome. A worker that has lost the job stores nothing.
    */
   abstract progress(value: Progress): Promise<void>;
+
+  /** Makes `instanceof` hold for the context that a job's handler gets, which has another base class. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    return (this === JobContext && value instanceof RunningJob) || super[Symbol.hasInstance](value);
+  }
 }
 
 /** The context of one run of a job. */
