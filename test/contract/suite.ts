@@ -1,5 +1,6 @@
 import { describe } from '@jest/globals';
 import type { StartApp } from '../support/app.js';
+import { backoffContract } from './backoff.js';
 import { batchContract } from './batches.js';
 import { controlContract } from './control.js';
 import { deliveryContract } from './delivery.js';
@@ -28,6 +29,7 @@ export function describeContract(start: StartApp): void {
     identityContract(start, source);
     if (source.target) rerunContract(start, source, source.target);
     if (source.target) durabilityContract(start, source, source.target);
+    if (source.target) backoffContract(start, source, source.target);
     if (source.target) throttlingContract(start, source, source.target);
     if (source.target) endingContract(start, source, source.target);
     if (source.target) poolContract(start, source, source.target);

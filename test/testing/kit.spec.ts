@@ -208,6 +208,19 @@ describe('advance', () => {
     });
   });
 
+  it('gives up on a backoff that hangs, and frees its slot', async () => {
+    const runs: unknown[] = [];
+    const on = OnListItem('a', { backoff: () => new Promise(() => {}) });
+    const handle = (name, { attempt }) => runs.push(name) && name === 'a' && attempt < 2 && fail();
+    const { mq, app } = await start([handler(on, handle)]);
+    await app.lists.pushMany('a', ['a', 'b']);
+    await mq.advance(4_999, { waitForHandlers: false });
+    expect(runs).toEqual(['a']);
+    await mq.advance(1_251, { waitForHandlers: false });
+    expect(runs).toEqual(['a', 'b', 'a']);
+    expect(app.logs[0]).toContain('It gave no delay within 5000 ms');
+  });
+
   it('refuses to go back', async () => {
     await expect(new RedisMqTestKit().advance(-1)).rejects.toThrow('"duration" must be');
   });

@@ -13,6 +13,7 @@ import { IsEmail } from 'class-validator';
 import { MessageContext, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { EMPTY, finalize, NEVER, of, Subject, throwError } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
+import { bullmqUnrecoverables } from '../support/bullmq.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { all, controller, useTransport } from './support.js';
@@ -161,6 +162,21 @@ describe('an event that fails', () => {
       attempts: 1,
       error: expect.stringContaining(error),
     });
+  });
+
+  it("is not retried after BullMQ's UnrecoverableError, unless another handler fails", async () => {
+    const giveUp = () => Promise.reject(bullmqUnrecoverables[1]);
+    const errors = [new Error('Busy')];
+    const failOnce = () => errors.length > 0 && Promise.reject(errors.pop());
+    const delays: number[] = [];
+    await serve(
+      [giveUp, failOnce].map((handle) => controller(placed, handle)),
+      { events: { backoff: async () => 7 } },
+      (server) => server.on('retried', ({ delay }) => delays.push(delay)),
+    );
+    await emit(1);
+    expect(await deadLetter()).toMatchObject({ error: 'No such customer', attempts: 2 });
+    expect(delays).toEqual([7]);
   });
 
   it("is retried after an error that only has the text of a guard's refusal", async () => {

@@ -1,11 +1,28 @@
 import { inspect, types } from 'node:util';
-import { isError, reasonOf } from '../support/reason.js';
+import { isError, reasonOf, textOf } from '../support/reason.js';
 
 export { ConfigurationError } from '../support/configuration-error.js';
 
 /** Throw from a handler to dead-letter its message at once, with no further attempt. */
 export class UnrecoverableError extends Error {
   override name: string = 'UnrecoverableError';
+}
+
+/**
+ * Whether a thrown value asks for no further attempt. Like BullMQ, this accepts any error with the name
+ * `UnrecoverableError`, and any subclass of such a class, so BullMQ's own counts too. Never throws.
+ */
+export function isUnrecoverable(thrown: unknown): boolean {
+  try {
+    if (thrown instanceof UnrecoverableError) return true;
+    if (textOf(thrown, 'name') === 'UnrecoverableError') return true;
+    let type: unknown = (thrown as Error).constructor;
+    while (typeof type === 'function' && type.name !== 'UnrecoverableError')
+      type = Object.getPrototypeOf(type);
+    return typeof type === 'function';
+  } catch {
+    return false;
+  }
 }
 
 /** Throw from a handler to run its message again after `delay` ms without spending an attempt. */
@@ -75,7 +92,7 @@ export function toError(thrown: unknown): Error {
       const { delay } = thrown;
       return checkDelay(delay) ?? (isSound(thrown) ? thrown : new PostponeError(delay));
     }
-    if (thrown instanceof UnrecoverableError) Wrapper = UnrecoverableError;
+    if (isUnrecoverable(thrown)) Wrapper = UnrecoverableError;
     if (isSound(thrown)) return thrown;
   } catch {
     // A getter or a Proxy threw.

@@ -57,7 +57,7 @@ export type RedisMqEvent =
   | { type: 'connection'; state: 'up' | 'down'; error?: Error }
   /** Subscriptions are back after a break. What was published meanwhile is gone. */
   | { type: 'gap'; subscriptions: readonly string[] }
-  /** Background work failed and will be tried again. */
+  /** Background work failed and will be tried again, or a listener or `backoff` function failed. */
   | { type: 'fault'; subject: string; error: Error }
   | { type: 'warning'; message: string };
 

@@ -1,7 +1,7 @@
 import { BadRequestException } from '@nestjs/common';
 import type { MessageHandler } from '@nestjs/microservices';
 import { isObservable, of } from 'rxjs';
-import { UnrecoverableError } from '../../message/errors.js';
+import { isUnrecoverable } from '../../message/errors.js';
 import { isGuardDenial, watchThrown } from '../../nest/internals/transport.js';
 import { lastValueOf } from '../../nest/last-value.js';
 import { afterGuard, afterPipe, faultsOf } from '../../nest/refusals.js';
@@ -45,7 +45,7 @@ export async function runEvent(run: () => unknown, context: RedisStreamsContext)
   if (failures.length === 0) return;
   // One handler that gives up must not cost another its retries.
   const errors = failures.map(classify);
-  throw errors.find((error) => !(error instanceof UnrecoverableError)) ?? errors[0];
+  throw errors.find((error) => !isUnrecoverable(error)) ?? errors[0];
 }
 
 async function completion(pending: unknown, context: RedisStreamsContext): Promise<void> {

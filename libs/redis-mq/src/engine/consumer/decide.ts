@@ -1,5 +1,4 @@
-import { callSync } from '../../support/clean-context.js';
-import { PostponeError, UnrecoverableError } from '../../message/errors.js';
+import { isUnrecoverable, PostponeError } from '../../message/errors.js';
 import type { Backoff } from './handler-options.js';
 import type { Delivery, Outcome } from './source.js';
 
@@ -13,7 +12,8 @@ const DEFAULT_FIRST_DELAY = 1_000;
 const LONGEST_DELAY = 5 * 60_000;
 
 /**
- * What becomes of a message whose handler failed.
+ * What becomes of a message whose handler failed. For a `backoff` function, the delay is the default,
+ * which holds if the function gives none.
  * @param random From 0 to 1. It spreads out messages that failed together.
  */
 export function decide(
@@ -26,36 +26,18 @@ export function decide(
   if (isLastFailure(error, attempt, policy)) {
     return { type: 'dead-letter', attempts: attempt, error };
   }
-  const { backoff } = policy;
-  const delay =
-    typeof backoff === 'number'
-      ? doubling(backoff, attempt, random)
-      : (askUser(backoff, attempt, error) ?? doubling(DEFAULT_FIRST_DELAY, attempt, random));
-  return { type: 'retry', delay, error };
+  const first = typeof policy.backoff === 'number' ? policy.backoff : DEFAULT_FIRST_DELAY;
+  return { type: 'retry', delay: doubling(first, attempt, random), error };
 }
 
 export function isLastFailure(error: Error, attempt: number, { attempts }: RetryPolicy): boolean {
-  return error instanceof UnrecoverableError || attempt >= attempts;
+  return isUnrecoverable(error) || attempt >= attempts;
 }
 
 /** Jitter only adds, up to a quarter, so that a retry never comes before the delay asked for. */
 function doubling(first: number, attempt: number, random: number): number {
   const delay = Math.min(first * 2 ** Math.min(attempt - 1, 32), Math.max(first, LONGEST_DELAY));
   return Math.ceil(delay * (1 + random / 4));
-}
-
-/** A broken backoff function must cost neither the message nor a hot loop. */
-function askUser(
-  backoff: Exclude<Backoff, number>,
-  attempt: number,
-  error: Error,
-): number | undefined {
-  try {
-    const delay = callSync(() => backoff(attempt, error));
-    return Number.isFinite(delay) && delay >= 0 ? delay : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 /** The number of this attempt among those that count against `attempts`. */

@@ -16,8 +16,11 @@ export interface CommonHandlerOptions {
   schema?: StandardSchemaV1;
 }
 
-/** The first retry delay, which doubles up to five minutes with jitter, or your own function. */
-export type Backoff = number | ((attempt: number, error: Error) => number);
+/**
+ * The first retry delay, which doubles up to five minutes with jitter, or your own function.
+ * The function may be async, and has five seconds to answer.
+ */
+export type Backoff = number | ((attempt: number, error: Error) => number | PromiseLike<number>);
 
 /** Options of handlers whose messages are kept until they succeed. */
 export interface DurableHandlerOptions extends CommonHandlerOptions {

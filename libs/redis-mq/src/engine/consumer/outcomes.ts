@@ -1,5 +1,6 @@
 import { toError } from '../../message/errors.js';
 import type { DropReason, RunFacts } from '../../message/events.js';
+import { callBackoff } from './call-backoff.js';
 import { countedAttempt, decide } from './decide.js';
 import type { Dependencies } from './dependencies.js';
 import type { InFlight } from './in-flight.js';
@@ -20,7 +21,7 @@ export class Outcomes {
       try {
         message.delivery.result = mode.encodeResult(result, this.dependencies.maxMessageSize);
       } catch (error) {
-        return this.fail(message, toError(error), duration);
+        return void this.fail(message, toError(error), duration);
       }
     }
     message.beforeSettling?.();
@@ -30,7 +31,8 @@ export class Outcomes {
     if (events.wantsSuccesses) events.emit({ type: 'handled', ...this.facts(message, duration) });
   }
 
-  fail(message: InFlight, error: Error, duration: number): void {
+  /** Settles the message at once, unless a `backoff` function must be awaited first. Never rejects. */
+  async fail(message: InFlight, error: Error, duration: number): Promise<void> {
     if (message.isOver) return;
     const { settings } = this.subscription;
     const { events } = this.dependencies;
@@ -42,8 +44,13 @@ export class Outcomes {
     }
     if (!redelivery) return this.deadLetter(message, error, attempt, duration);
 
-    const outcome = decide(error, countedAttempt(message.delivery), settings, Math.random());
+    const counted = countedAttempt(message.delivery);
+    const outcome = decide(error, counted, settings, Math.random());
     if (outcome.type === 'dead-letter') return this.deadLetter(message, error, attempt, duration);
+    const { backoff } = settings;
+    if (outcome.type === 'retry' && typeof backoff === 'function') {
+      outcome.delay = (await this.delayFrom(() => backoff(counted, error))) ?? outcome.delay;
+    }
     const { delay } = outcome;
     const facts = this.facts(message, duration);
     this.settle(message, outcome, () =>
@@ -70,6 +77,18 @@ export class Outcomes {
   release(message: InFlight): void {
     if (message.canReturn) this.settle(message, { type: 'release' });
     message.isOver = true;
+  }
+
+  /** A broken backoff function must cost neither the message nor a hot loop, so it is only reported. */
+  private async delayFrom(backoff: () => unknown): Promise<number | undefined> {
+    const { clock, events } = this.dependencies;
+    try {
+      return await callBackoff(backoff, clock);
+    } catch (error) {
+      const subject = `${this.subscription.identity.handler}: "backoff" failed, so the default delay applies`;
+      events.emit({ type: 'fault', subject, error: toError(error) });
+      return undefined;
+    }
   }
 
   private settle(message: InFlight, outcome: Outcome, report?: () => void): void {

@@ -85,7 +85,8 @@ export class Pipeline {
       if (metadata?.headers) message.headers = metadata.headers;
       message.payload = decode(body, this.subscription.settings.codec, this.handler.declared);
     } catch (error) {
-      this.outcomes.fail(message, toError(error), 0);
+      // What cannot be decoded is never retried, so there is no backoff to wait for.
+      void this.outcomes.fail(message, toError(error), 0);
     }
   }
 
@@ -109,11 +110,12 @@ export class Pipeline {
     }
     const isTimed = failures || this.dependencies.events.wantsSuccesses;
     const duration = isTimed ? monotonicTime() - startedAt : 0;
-    for (const message of messages) {
-      const failure = failures?.get(message);
-      if (failure) this.outcomes.fail(message, failure, duration);
-      else this.outcomes.succeed(message, duration, result);
-    }
+    for (const message of messages)
+      if (!failures?.has(message)) this.outcomes.succeed(message, duration, result);
+    if (!failures?.size) return;
+    await Promise.all(
+      [...failures].map(([message, error]) => this.outcomes.fail(message, error, duration)),
+    );
   }
 
   /**
@@ -141,13 +143,14 @@ export class Pipeline {
         await this.process(half, (failure) => failures.push(failure));
       for (const failure of failures) await this.concludeFailure(failure, failures.length === 1);
     } else {
-      for (const message of messages) this.outcomes.fail(message, error, duration);
+      await Promise.all(messages.map((message) => this.outcomes.fail(message, error, duration)));
     }
   }
 
   /** The schema runs inside the call, so that `timeout` covers it too. */
   private async validateAndInvoke(call: Call): Promise<unknown> {
     const schema = this.subscription.settings.schema!;
+    let failing: Promise<void>[] | undefined;
     for (const message of call.messages) {
       try {
         const payload = await inCleanContext(() => validate(schema, message.payload));
@@ -155,9 +158,11 @@ export class Pipeline {
         message.payload = payload;
       } catch (error) {
         if (call.isTimedOut) return;
-        this.outcomes.fail(message, toError(error), 0);
+        (failing ??= []).push(this.outcomes.fail(message, toError(error), 0));
       }
     }
+    if (failing) await Promise.all(failing);
+    if (call.isTimedOut) return;
     const valid = unsettled(call.messages);
     return valid.length > 0 ? await this.invoke(valid, call.failures) : undefined;
   }
