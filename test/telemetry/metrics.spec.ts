@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { ChannelSubscriber, OnListItem, OnPattern, OnStreamMessage } from 'nestjs-redis-mq';
 import { type MetricsOptions, RedisMqMetricsModule } from 'nestjs-redis-mq/prometheus';
-import { Registry } from 'prom-client';
+import { AggregatorRegistry, Registry } from 'prom-client';
 import { untilStats } from '../contract/durability.js';
 import { type AppSetup, gate, handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
@@ -59,6 +59,28 @@ it('counts runs from zero, times them, and shows the queue', async () => {
   for (const [gauge, value] of Object.entries(gauges))
     expect([gauge, values(`redis_mq_queue_${gauge}`, queue)]).toEqual([gauge, [value]]);
   expect(values('redis_mq_queue_oldest_age_seconds', queue)[0]).toBeLessThan(60);
+  open();
+});
+
+it('counts a queue once in an AggregatorRegistry, and adds up what handlers do', async () => {
+  const { open, opened } = gate();
+  const proxy = await proxyRedis();
+  const providers = [handler(OnPattern('news'), () => opened)];
+  const queues = [{ list: 'mail' }];
+  const workers = await Promise.all(range(3).map(() => start({ providers }, { queues })));
+  const cutOff = await start({ options: { connection: proxy.url } }, { queues });
+  const aggregate = async () => {
+    const all = [cutOff, ...workers].map(({ registry }) => registry.getMetricsAsJSON());
+    const registry = AggregatorRegistry.aggregate(await Promise.all(all));
+    const values = parseScrape(await registry.metrics());
+    return ['handler_running', 'queue_backlog', 'up'].flatMap((name) => values(`redis_mq_${name}`));
+  };
+  await cutOff.app.lists.pushMany('mail', range(10));
+  await cutOff.app.channels.publish('news', 1);
+  await until(async () => (await aggregate())[0] === 3);
+  expect(await aggregate()).toEqual([3, 10, 1]);
+  proxy.refuse();
+  expect(await aggregate()).toEqual([3, 10, 0]);
   open();
 });
 

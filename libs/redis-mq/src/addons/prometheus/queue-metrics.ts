@@ -34,6 +34,7 @@ export function addQueueMetrics(
   new Gauge({
     name: 'redis_mq_up',
     help: '1 if this scrape could read the queues from Redis.',
+    aggregator: 'min',
     registers: [registry],
     async collect() {
       this.set((await reports()) ? 1 : 0);
@@ -44,6 +45,8 @@ export function addQueueMetrics(
       name: `redis_mq_queue_${name}`,
       help,
       labelNames: ['kind', 'source', 'group'],
+      // Every process reads the same queues, so an AggregatorRegistry must not add them up.
+      aggregator: 'max',
       registers: [registry],
       async collect() {
         const queues = (await reports()) ?? [];
