@@ -97,8 +97,17 @@ export class TestCluster {
     await Promise.all(this.nodes.splice(0).map(stopNode));
   }
 
+  /** Leaves no key, and no published message on its way between nodes. */
   async flush(): Promise<void> {
     for (const node of this.nodes) if (await isPrimary(node)) await node.client.flushall();
+    // Redis leaves Nagle's algorithm on for the links that it opens, so a publish can reach the
+    // other nodes tens of milliseconds after its reply, and be heard by the next test.
+    await until(async () => {
+      const reports = await Promise.all(this.nodes.map(({ client }) => client.cluster('INFO')));
+      const total = (field: string) =>
+        reports.reduce((sum, text) => sum + Number(text.match(`${field}:(\\d+)`)?.[1] ?? 0), 0);
+      return total('publish_sent') === total('publish_received');
+    });
   }
 
   slotOf(key: string): Promise<number> {
