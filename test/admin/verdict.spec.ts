@@ -4,8 +4,8 @@ import { OnListItem, OnStreamMessage, PostponeError } from 'nestjs-redis-mq';
 import { RedisMqHealthIndicator } from 'nestjs-redis-mq/health';
 import { useCli } from '../cli/support.js';
 import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
-import { handler, range, useApps } from '../support/app.js';
+import { sources, type SourceUnderTest } from '../contract/sources.js';
+import { handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 
@@ -13,6 +13,32 @@ const redis = useRedis();
 const start = useApps(redis);
 const cli = useCli(redis);
 const jobs = { list: 'jobs' };
+
+/** Runs 1,000 messages that succeed, and then some that fail. */
+async function failAfterSuccesses(source: SourceUnderTest, failures: number) {
+  const handle = (n: unknown) => n === 'fail' && Promise.reject(new Error('Down'));
+  const app = await start({
+    imports: [TerminusModule],
+    providers: [
+      RedisMqHealthIndicator,
+      handler(source.on({ attempts: 1, concurrency: 50 }), handle),
+    ],
+  });
+  await Promise.all(range(1_000).map((n) => source.send(app, n)));
+  await untilStats(app, source.target!);
+  await Promise.all(range(failures).map(() => source.send(app, 'fail')));
+  await untilStats(app, source.target!, { dead: failures });
+  return app;
+}
+
+/** Moves the stored count of recent runs into the past. */
+async function age(by: number) {
+  for (const key of await redis.client.keys('*:state')) {
+    const fields = (await redis.client.hget(key, 'failures'))?.split(' ');
+    if (fields)
+      await redis.client.hset(key, 'failures', fields.with(3, `${+fields[3]! - by}`).join(' '));
+  }
+}
 
 describe.each(sources.filter(({ target }) => target))('$title', (source) => {
   const target = source.target!;
@@ -35,6 +61,58 @@ describe.each(sources.filter(({ target }) => target))('$title', (source) => {
     await Promise.all(range(60).map((n) => source.send(app, n)));
     await untilStats(app, target);
     expect((await app.admin.inspect(target)).verdict).toMatchObject({ level: 'ok', concerns: [] });
+  });
+
+  it('is working after many successes and its first three failures, however long ago', async () => {
+    const app = await failAfterSuccesses(source, 3);
+    expect((await app.admin.inspect(target)).verdict).toMatchObject({
+      state: 'working',
+      concerns: [{ check: 'dead' }],
+    });
+    const health = app.module.get(RedisMqHealthIndicator);
+    expect((await health.isHealthy('mq', { queues: [target] })).mq.status).toBe('up');
+    await age(5 * 60_000);
+    expect((await app.admin.inspect(target)).failureShare).toBeLessThan(0.01);
+  });
+});
+
+describe('after many successes', () => {
+  const list = sources.find(({ title }) => title === 'a list')!;
+  const failOneByOne = async (app: TestApp, count: number, gap = 0) => {
+    const before = (await app.admin.stats(jobs)).dead;
+    for (const n of range(count)) {
+      if (gap) await age(gap);
+      await list.send(app, 'fail');
+      await untilStats(app, jobs, { dead: before + n + 1 });
+    }
+  };
+  const concernOf = async (app: TestApp) => (await app.admin.inspect(jobs)).verdict.concerns[0];
+  const allFailed = { message: 'All of its recent runs failed.' };
+
+  it('a long streak of failures is failing at once', async () => {
+    const app = await failAfterSuccesses(list, 3);
+    await failOneByOne(app, 46);
+    expect(await concernOf(app)).toMatchObject({ check: 'dead' });
+    await failOneByOne(app, 1);
+    expect(await concernOf(app)).toMatchObject(allFailed);
+  });
+
+  it('three failures, minutes apart, are failing for 15 minutes', async () => {
+    const app = await failAfterSuccesses(list, 1);
+    await failOneByOne(app, 2, 5 * 60_000);
+    await age(14 * 60_000);
+    expect(await concernOf(app)).toMatchObject(allFailed);
+    await age(60_001);
+    expect(await concernOf(app)).toMatchObject({ check: 'dead' });
+  });
+
+  it('that a heartbeat has dated an hour ago, three failures are failing', async () => {
+    const app = await failAfterSuccesses(list, 0);
+    await redis.client.hset('jobs:mq{jobs}:state', 'samples', '1 0 1 0');
+    await until(() => redis.client.hget('jobs:mq{jobs}:state', 'failures'));
+    await age(3_600_000);
+    await failOneByOne(app, 3);
+    expect(await concernOf(app)).toMatchObject(allFailed);
   });
 });
 

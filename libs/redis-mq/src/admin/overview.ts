@@ -3,6 +3,7 @@ import type { Listing } from '../engine/catalog.js';
 import { report, totalsOf } from '../engine/ledger/inspector.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
+import { failureShareOf } from './failure-share.js';
 import type { QueueFacts } from './queue-facts.js';
 import { type Verdict, verdictOf } from './verdict.js';
 
@@ -11,8 +12,6 @@ export interface QueueReport extends QueueFacts {
   verdict: Verdict;
 }
 
-/** One or two failures say nothing of a handler. */
-const LEAST_FAILURES = 3;
 /** Queues inspected at once: quick for hundreds, and no burst for Redis. */
 const WIDTH = 100;
 
@@ -27,10 +26,6 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     0,
   );
   const ages = parts.flatMap((part) => part.oldestAge ?? []);
-  const failed = sum(({ recent }) => Math.max(recent.failed, recent.failedInARow));
-  const succeeded = sum(({ recent }) =>
-    recent.failedInARow > recent.failed ? 0 : recent.succeeded,
-  );
   return judged({
     kind,
     name,
@@ -53,7 +48,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     ],
     throughput: sum((part) => part.throughput),
     failureRate: sum((part) => part.failureRate),
-    failureShare: failed < LEAST_FAILURES ? 0 : failed / (failed + succeeded),
+    failureShare: failureShareOf(parts.map((part) => part.recent)),
     lastHandler: parts.find((part) => part.lastHandler)?.lastHandler,
     hasOtherReaders: parts.some((part) => part.hasOtherReaders),
     totals: totalsOf((counter) => sum((part) => part.totals[counter])),

@@ -20,6 +20,15 @@ export function totalsOf(read: (counter: keyof QueueTotals) => number): QueueTot
   return Object.fromEntries(COUNTERS.map((counter) => [counter, read(counter)])) as QueueTotals;
 }
 
+/** How the runs of a ledger have ended of late. A run's weight starts at 1 and halves every 15 seconds. */
+export interface RecentRuns {
+  /** The sums of their weights. */
+  failed: number;
+  succeeded: number;
+  /** The count of failures since the last success, and the weight of the last of them. */
+  streak: { length: number; weight: number };
+}
+
 /** All that a ledger tells of its queue. */
 export interface LedgerReport extends QueueStats {
   /** How many of those counted as waiting are not yet due. */
@@ -31,8 +40,7 @@ export interface LedgerReport extends QueueStats {
   totals: QueueTotals;
   throughput: number;
   failureRate: number;
-  /** Runs of late, which fade. */
-  recent: { failed: number; succeeded: number; failedInARow: number };
+  recent: RecentRuns;
   /** Of the delayed sends, those that are due, and for how long the first has been. */
   dueSends: { count: number; age: number };
   hasOtherReaders: boolean;
@@ -54,9 +62,10 @@ type ReportReply = [
   state: Buffer[],
   workers: Buffer[],
   more: [
-    failed: number,
-    succeeded: number,
+    failed: Buffer,
+    succeeded: Buffer,
     failedInARow: number,
+    weight: Buffer,
     dueSends: number,
     dueFor: number,
     otherReaders: number,
@@ -83,7 +92,7 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     since,
     fields,
     heartbeats,
-    [failed, succeeded, failedInARow, dueSends, dueFor, otherReaders],
+    [failed, succeeded, failedInARow, weight, dueSends, dueFor, otherReaders],
     facts,
   ] = reply;
   const waiting =
@@ -106,7 +115,11 @@ export async function report(ledger: Ledger): Promise<LedgerReport> {
     totals,
     throughput,
     failureRate: rateOf(Number(state.get('failed') ?? 0), state.get('failedSamples'), now),
-    recent: { failed, succeeded, failedInARow },
+    recent: {
+      failed: Number(failed),
+      succeeded: Number(succeeded),
+      streak: { length: failedInARow, weight: Number(weight) },
+    },
     dueSends: { count: dueSends, age: dueFor },
     hasOtherReaders: otherReaders > 0,
     lastHandler: state.get('handler'),

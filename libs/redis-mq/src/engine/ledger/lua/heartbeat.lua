@@ -10,6 +10,7 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local toMap = require('redis/to-map')
 local caller = require('caller')
+local failures = require('failures')
 local liveness = require('liveness')
 local structure = require('$structure')
 
@@ -32,6 +33,7 @@ local state = redis.call('HMGET', keys.state, 'paused', 'samples', 'handled', 'f
 local function sample(field, samples, count)
   local newer, takenAt = string.match(samples or '', ' ((%d+) %d+)$')
   if not newer or now - takenAt > 5000 then
+    failures.add(0)
     local reading = clock.digits(now) .. ' ' .. (count or 0)
     redis.call('HSET', keys.state, field, (newer and now - takenAt < 10000 and newer or reading) .. ' ' .. reading)
   end

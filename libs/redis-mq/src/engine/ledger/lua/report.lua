@@ -1,18 +1,15 @@
 #!lua flags=no-writes
 -- Counts and describes a queue.
 -- Gives Redis's time; waiting, active, retrying, dead; how many of the waiting are not yet due; delayed
---   sends; since when the oldest has waited or -1; the state and workers hashes; the recent failures,
---   successes and failures in a row, the delayed sends that are due and for how long, and the readers that have no
---   heartbeat; and, if some waiting messages must be counted in steps, the facts to do that with.
+--   sends; since when the oldest has waited or -1; the state and workers hashes; the recent failures and
+--   successes, the failures in a row and their weight, the delayed sends that are due and for how long, and the
+--   readers that have no heartbeat; and, if some waiting messages must be counted in steps, the facts for that.
 
 local keys = require('keys')
 local clock = require('redis/clock')
 local failures = require('failures')
 local structure = require('$structure')
 local inspector = require('$inspector')
-
--- Failures in a row are news for this long.
-local STREAK_LIFETIME = 15 * 60 * 1000
 
 local own, now = inspector.report(), clock.now
 local since = own.since
@@ -24,7 +21,7 @@ end
 
 local dueSends = structure.schedule and redis.call('ZCOUNT', structure.schedule, '-inf', now) or 0
 local dueSince = dueSends > 0 and redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2] or now
-local failed, succeeded, inARow, age = failures.read()
+local failed, succeeded, inARow, weight = failures.read()
 
 return {
   now,
@@ -37,6 +34,6 @@ return {
   since and math.min(since, now) or -1,
   redis.call('HGETALL', keys.state),
   redis.call('HGETALL', keys.workers),
-  { failed + 0.5, succeeded + 0.5, age < STREAK_LIFETIME and inARow or 0, dueSends, now - dueSince, own.otherReaders or 0 },
+  { tostring(failed), tostring(succeeded), inARow, tostring(weight), dueSends, now - dueSince, own.otherReaders or 0 },
   own.facts,
 }
