@@ -39,6 +39,8 @@ it('reads and writes durations', () => {
     500, 1_500, 172_860_000,
   ]);
   expect(() => duration('30', '--delay')).toThrow('--delay is a duration');
+  expect(() => duration('60.000ms', '--delay')).toThrow('before three digits is ambiguous');
+  expect(() => parsed('peek', 'q', '--limit', '1.000')).toThrow('before three digits is ambiguous');
   expect([0, 59_999, 61_000, 90_000_000].map(formatDuration)).toEqual([
     '0ms',
     '59s',

@@ -5,6 +5,7 @@ import { untilStats } from '../contract/durability.js';
 import { billing, onOrders } from '../streams/support.js';
 import { gate, handler, range, useApps, useAppsOf } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
 import { outcomeOf } from './support.js';
 
 const redis = useRedis();
@@ -74,6 +75,24 @@ describe('handlers', () => {
   ])('reads %j', async (override) => {
     const app = await start({ options: overriding(override), providers: [onOrders(() => {})] });
     expect(await outcomeOf(app, 1)).toMatchObject({ type: 'handled' });
+  });
+
+  it.each([
+    overriding({ timeout: '60.000' }),
+    overriding({ backoff: ' 1.500 ' }),
+    overriding({ rateLimit: { max: '1.000', per: 1_000 } }),
+    { defaults: { concurrency: '1.000' } },
+    { sendTimeout: '10,000' },
+  ])('refuses a number that countries read differently: %j', async (options: any) => {
+    const starting = async () => start({ providers: [handler(OnListItem('q'), fail)], options });
+    await expect(starting()).rejects.toThrow('before three digits is ambiguous');
+  });
+
+  it.each(['1.5', '0.125', '60000.0', '6e4'])('takes the plain number %j', async (backoff) => {
+    const handled: unknown[] = [];
+    const providers = [handler(OnListItem(backoff), (payload) => void handled.push(payload))];
+    await (await start({ providers, options: overriding({ backoff }) })).lists.push(backoff, 1);
+    await until(() => handled.length === 1);
   });
 
   it('leaves the decorator’s value where a variable is unset', async () => {

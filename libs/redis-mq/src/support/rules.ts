@@ -40,7 +40,19 @@ export function readValue<Value>(owner: string, name: string, value: unknown, ru
   if (clean !== undefined) return clean as Value;
   const found = inspect(value, { depth: 0, maxStringLength: 60, breakLength: Infinity });
   const refusal = `${owner}: "${name}" must be ${rule.expects}, not ${found}.`;
-  throw new ConfigurationError(refusal + adviceOnValue(name, value));
+  throw new ConfigurationError(refusal + adviceOnValue(name, value) + adviceOnDigits(value));
+}
+
+/** Whether a number in this text is a thousand times larger in one country than in another, as `60.000` is. */
+export function hasAmbiguousNumber(text: string): boolean {
+  return /[1-9]\d*[.,]\d{3}(?!\d)/.test(text);
+}
+
+/** A sentence to follow the refusal of such a number, or else `''`. */
+export function adviceOnDigits(value: unknown): string {
+  const isNumber = typeof value === 'string' && /^[\s+]*[\d.,]+(ms|[smhd])?\s*$/.test(value);
+  if (!isNumber || !hasAmbiguousNumber(value)) return '';
+  return ' A "." or "," before three digits is ambiguous: it can mark a fraction or thousands. Write the number without it.';
 }
 
 export function isObject(value: unknown): value is Record<string, unknown> {
@@ -83,7 +95,8 @@ function numeric(expects: string, accepts: (value: number) => boolean): Rule {
   return {
     expects,
     read(value) {
-      const number = typeof value === 'string' && value.trim() !== '' ? Number(value) : value;
+      const isText = typeof value === 'string' && value.trim() !== '' && !hasAmbiguousNumber(value);
+      const number = isText ? Number(value) : value;
       return typeof number === 'number' && accepts(number) ? number : undefined;
     },
   };

@@ -57,8 +57,10 @@ export function integer(min: number, max?: number): Parser<number> {
 function parserOf<Value>(check: rule.Rule): Parser<Value> {
   return (given, name) => {
     const read = check.read(given, name);
-    if (read === undefined) throw new UsageError(`${name} is ${check.expects}, not "${given}".`);
-    return read as Value;
+    if (read !== undefined) return read as Value;
+    throw new UsageError(
+      `${name} is ${check.expects}, not "${given}".${rule.adviceOnDigits(given)}`,
+    );
   };
 }
 

@@ -1,5 +1,6 @@
 import type { StreamPosition } from '../../queues/stream/terms.js';
 import { UNITS } from '../../support/format.js';
+import { adviceOnDigits, hasAmbiguousNumber } from '../../support/rules.js';
 import { UsageError } from './failure.js';
 import type { Parser } from './options.js';
 
@@ -9,9 +10,9 @@ const ISO_TIME =
 
 /** Reads `90s`, `15m` or `1h30m` as milliseconds. A bare number could mean any unit. */
 export const duration: Parser<number> = (text, name) => {
-  if (!DURATION.test(text)) {
+  if (!DURATION.test(text) || hasAmbiguousNumber(text)) {
     throw new UsageError(
-      `${name} is a duration such as 500ms, 30s, 15m, 1h30m or 2d, not "${text}".`,
+      `${name} is a duration such as 500ms, 30s, 15m, 1h30m or 2d, not "${text}".${adviceOnDigits(text)}`,
     );
   }
   const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
