@@ -70,11 +70,32 @@ it.each([
   ['* * *', {}, /"cron".*five or six fields/],
   ['0 0 0 * * * 2030', {}, /"cron".*five or six fields/],
   ['2040-01-01T00:00:00', {}, /"cron".*five or six fields/],
+  ['* /5 * * * *', {}, /"cron".*a space beside a "\/"/],
+  ['0 9, 17 * * *', {}, /"cron".*a space beside/],
+  ['/5 * * * *', {}, /"cron".*nothing before its "\/"/],
+  ['0 9,,17 * * *', {}, /"cron".*empty item/],
+  ['0 9 * * 1,', {}, /"cron".*empty item/],
+  ['0 9 * * ? *', {}, /"cron".*"\?" belongs to Quartz and AWS/],
+  ['0 0 9 ? * 2', {}, /"cron".*"\?" belongs to Quartz and AWS/],
+  ['0 9 15W * *', {}, /"cron".*"W" belongs to Quartz/],
+  ['H/15 * * * *', {}, /"cron".*"H" belongs to Jenkins/],
+  ['0 9 1 * +MON', {}, /"cron".*other dialects/],
+  ['0 9 * * * 2030', {}, /"cron".*ends with a year/],
+  ['*/90 * * * *', {}, /"cron".*steps cannot be greater/],
+  ['CRON_TZ=Asia/Tokyo 0 9 * * *', {}, /"cron".*belongs in "timeZone"/],
+  ['@every 5m', {}, /"cron".*none of @yearly, .*@weekdays/],
+  ['@reboot', {}, /"cron".*none of @yearly/],
+  [YEARLY, { timeZone: 'BST' }, /"timeZone".*'BST' is an abbreviation/],
+  [YEARLY, { timeZone: 'est' }, /"timeZone".*'est' is an abbreviation/],
+  [YEARLY, { timeZone: 'CEST' }, /"timeZone".*'CEST' is an abbreviation/],
+  [YEARLY, { timeZone: '+05:30' }, /"timeZone" must be an IANA zone/],
+  [{ every: '60.000' }, {}, /"every" must be.*before three digits is ambiguous/],
+  [{ every: '60,000' }, {}, /"every" must be.*before three digits is ambiguous/],
   ['0 0 30 2 *', {}, /"cron".*never due/],
   [undefined, {}, /"cron" or "every"/],
   [5_000, {}, /"cron" must be/],
   [YEARLY, { timeZone: 'Europe/Atlantis' }, /"timeZone" must be an IANA zone/],
-  [{ every: 0 }, {}, /"every" must be/],
+  [{ every: 9 }, {}, /"every" must be/],
   [{ every: DAY }, { timeZone: 'Europe/Berlin' }, /"every".*takes no "timeZone"/],
   [YEARLY, { missed: 'all' }, /"missed" must be/],
 ])('refuses %j with %j, at the start and in a call', async (timing, options, reason) => {
@@ -85,6 +106,15 @@ it.each([
   const setting = (await start()).scheduler.set('work', 'a', schedule as never);
   await expect(setting).rejects.toThrow(reason);
   await expect(setting).rejects.toThrow(/^The schedule "a" of "work"/);
+});
+
+it("takes every zone that Node lists, and IANA's other plain names", async () => {
+  const { scheduler } = await start();
+  const others = ['UTC', 'GMT', 'CET', 'Japan', 'Egypt', 'US/Eastern', 'Etc/GMT+5', 'EST5EDT'];
+  for (const timeZone of [...Intl.supportedValuesOf('timeZone'), ...others]) {
+    await scheduler.set('work', 'a', { cron: YEARLY, timeZone });
+    expect(await scheduler.get('work', 'a')).toMatchObject({ timeZone });
+  }
 });
 
 it('refuses a second timing among the options', () => {

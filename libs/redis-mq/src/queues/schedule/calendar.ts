@@ -1,12 +1,13 @@
-import { Cron } from 'croner';
 import { ConfigurationError } from '../../message/errors.js';
 import { wallTime } from '../../support/real-time.js';
 import { reasonOf } from '../../support/reason.js';
+import { CronExpression } from './cron-expression.js';
+import { DAY, TimeZone } from './time-zone.js';
 
 /** When a schedule is due. */
 export type Timing = { cron: string; timeZone: string } | { every: number };
 
-/** Finding an occurrence of an expression takes some 60 µs, so a longer run of them counts as this many. */
+/** Finding an occurrence of an expression takes some 30 µs, so a longer run of them counts as this many. */
 const MOST_COUNTED = 1_000;
 const MOST_CACHED = 5_000;
 const CLOCK_SLACK = 5_000;
@@ -17,25 +18,17 @@ const cache = new Map<string, Calendar>();
 export class Calendar {
   /** The timing as it is stored. Equal timings have equal texts. */
   readonly text: string;
-  private readonly cron: Cron | undefined;
+  private readonly cron: { expression: CronExpression; zone: TimeZone } | undefined;
   /** Many schedules share a timing, and ask the same of it. */
   private last = { time: NaN, next: NaN };
 
   private constructor(readonly timing: Timing) {
     this.text = JSON.stringify(timing);
     if ('every' in timing) return;
-    // Croner takes text with a colon for a single date.
-    if (timing.cron.includes(':')) throw new Error('it has a colon');
-    const { length } = timing.cron.split(' ');
-    if (length !== 5 && length !== 6 && !timing.cron.startsWith('@'))
-      throw new Error(`it has ${length}`);
-    this.cron = new Cron(timing.cron, {
-      timezone: timing.timeZone,
-      // As in `0/5`.
-      sloppyRanges: true,
-      // Makes `30 2,14 * * *` a fixed time too, which daylight saving neither repeats nor skips.
-      fixedTimeRule: 'no-wildcard',
-    });
+    this.cron = {
+      expression: new CronExpression(timing.cron),
+      zone: TimeZone.named(timing.timeZone),
+    };
   }
 
   static parse(text: string): Calendar {
@@ -60,12 +53,12 @@ export class Calendar {
     const subject = `"cron" is ${JSON.stringify(cron)}`;
     let calendar: Calendar;
     try {
-      calendar = Calendar.parse(
-        JSON.stringify({ cron: cron.trim().replace(/\s+/g, ' '), timeZone }),
-      );
+      const text = cron.trim().replace(/\s+/g, ' ');
+      CronExpression.check(text);
+      calendar = Calendar.parse(JSON.stringify({ cron: text, timeZone }));
     } catch (error) {
       const reason = reasonOf(error).replace(/^CronPattern: |\.$/g, '');
-      return refuse(`${subject}, which is no expression of five or six fields: ${reason}`);
+      return refuse(`${subject}: ${reason}`);
     }
     if (calendar.guessFirst().first === Infinity) refuse(`${subject}, which is never due`);
     return calendar;
@@ -75,7 +68,7 @@ export class Calendar {
   firstFrom(time: number): number {
     if ('every' in this.timing) return Math.ceil(time / this.timing.every) * this.timing.every;
     if (!(this.last.time <= time && time <= this.last.next))
-      this.last = { time, next: this.cron!.nextRun(new Date(time - 1))?.getTime() ?? Infinity };
+      this.last = { time, next: this.search(time) };
     return this.last.next;
   }
 
@@ -104,5 +97,21 @@ export class Calendar {
     let count = 1;
     for (let at = first; at < last && count < MOST_COUNTED; count++) at = this.firstFrom(at + 1);
     return count;
+  }
+
+  /** Takes the zone's offset as constant, and starts again from any change that comes before the match. */
+  private search(from: number): number {
+    const { expression, zone } = this.cron!;
+    for (;;) {
+      const offset = zone.offsetAt(from);
+      const start = expression.isFixedTime ? zone.firstUnshownAt(from) : from + offset;
+      // A fixed time that the clocks have just skipped is due at once.
+      const due = Math.max(expression.firstFrom(start) - offset, from);
+      if (due === Infinity) return due;
+      const change = zone.changeBetween(from, Math.min(due, from + DAY));
+      if (change === undefined && due <= from + DAY) return due;
+      // Changes that are more than a day from both ends can neither add a match nor move this one.
+      from = change ?? Math.max(from + DAY, due - DAY);
+    }
   }
 }

@@ -4,6 +4,7 @@ import { wallTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { type JobHandlerOptions, jobMode } from '../job/job-options.js';
 import { Calendar } from './calendar.js';
+import { timeZoneRule } from './time-zone.js';
 
 /** What becomes of occurrences that cannot run at their time. */
 export interface SchedulePolicy {
@@ -15,7 +16,7 @@ export interface SchedulePolicy {
 
 /** When a schedule is due. Give `cron` or `every`. */
 export interface ScheduleTiming {
-  /** Five fields, or six with the seconds first. */
+  /** Five fields, six with the seconds first, or a name such as `@daily`. */
   cron?: string;
   /** For `cron`: an IANA zone. Default: `'UTC'`, and never the machine's. */
   timeZone?: string;
@@ -33,7 +34,7 @@ export interface ScheduleHandlerOptions
 export const scheduleRules: rule.Rules<ScheduleTiming & SchedulePolicy> = {
   cron: rule.text,
   every: rule.integer(10, 100 * 365 * 86_400_000),
-  timeZone: { expects: "an IANA zone, such as 'Europe/Berlin'", read: readZone },
+  timeZone: timeZoneRule,
   missed: rule.oneOf('once', 'skip'),
   overlap: rule.oneOf('skip', 'allow'),
 };
@@ -73,22 +74,3 @@ export const scheduleMode: ReadMode<ScheduleTiming & SchedulePolicy> = {
       settings.concurrency = OVERLAPPING_CONCURRENCY;
   },
 };
-
-/** By name in lower case, since making a formatter takes some 30 µs. */
-const zones = new Map<string, string>();
-
-function readZone(zone: unknown): string | undefined {
-  if (typeof zone !== 'string') return undefined;
-  const name = zone.trim();
-  try {
-    if (!zones.has(name.toLowerCase())) {
-      const { timeZone } = new Intl.DateTimeFormat('en', { timeZone: name }).resolvedOptions();
-      zones.set(name.toLowerCase(), timeZone);
-    }
-    // Node's versions disagree on which of a zone's names is the main one, so only its case is mended.
-    const known = zones.get(name.toLowerCase())!;
-    return known.toLowerCase() === name.toLowerCase() ? known : name;
-  } catch {
-    return undefined;
-  }
-}
