@@ -7,7 +7,6 @@ import {
   type Target,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { causeOf } from '../../libs/redis-mq/src/admin/causes.js';
 import { untilStats } from '../contract/durability.js';
 import { sources } from '../contract/sources.js';
 import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
@@ -269,23 +268,4 @@ it("pages through another program's long members of one score", async () => {
   await redis.client.zadd('later', ...members.flatMap((member) => [4e12, member]));
   const all = await browse(await start(), { delayed: 'later' }, { state: 'scheduled' });
   expect(payloadsOf(all)).toEqual(members);
-});
-
-it.each([
-  ['Order 4711 not found', 'Order # not found'],
-  ['No user 123e4567-e89b-12d3-a456-426614174000\n    at x', 'No user #'],
-  ['Mailbox <a.b@example.com> is full', 'Mailbox <#> is full'],
-  ['No such customer: cus_9sKzA81bQ2', 'No such customer: cus_#'],
-  ['connect ECONNREFUSED 10.0.0.7:5432', 'connect ECONNREFUSED #'],
-  ['Request failed with status code 503', 'Request failed with status code 503'],
-  [
-    "Cannot read properties of undefined (reading 'id')",
-    "Cannot read properties of undefined (reading 'id')",
-  ],
-  ['Gateway answered 502 for order 123', 'Gateway answered 502 for order #'],
-  ['bad\tthing', 'bad thing'],
-  ['S3 gave invalid utf8', 'S3 gave invalid utf8'],
-  ['', '#'],
-])('takes %j for the cause %j', (error, cause) => {
-  expect(causeOf(error)).toBe(cause);
 });

@@ -1,10 +1,10 @@
 import { expect, it } from '@jest/globals';
 import { BadRequestException, UseGuards, UsePipes } from '@nestjs/common';
-import { RedisMqEvents } from 'nestjs-redis-mq';
+import { OnChannel, RedisMqEvents } from 'nestjs-redis-mq';
 import { z } from 'zod';
 import { untilStats } from '../contract/durability.js';
 import { billing, onOrders } from '../streams/support.js';
-import { range, useApps } from '../support/app.js';
+import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { outcomeOf } from './support.js';
@@ -69,6 +69,49 @@ it('logs a flood of failures as one line and a count', async () => {
     expect.stringContaining('order 0'),
     expect.stringMatching(/^499 more like this, the last: .*order 499/),
   ]);
+});
+
+const failEach = async (errors: Error[], options: object, stats: object) => {
+  const app = await start({ providers: [onOrders((n) => Promise.reject(errors[n]), options)] });
+  await app.streams.addMany('orders', range(errors.length));
+  await untilStats(app, billing, stats);
+  await app.close();
+  return app.logs;
+};
+
+it.each([
+  ['retries', { backoff: 600_000 }, { retrying: 6 }],
+  ['dead letters', { attempts: 1 }, { dead: 6 }],
+])('logs each new kind of error among %s', async (_, options, stats) => {
+  const errors = [
+    new Error('Order 1 not found'),
+    new Error('Order 2 not found'),
+    new RangeError('Order 3 not found'),
+    new Error('fetch failed', { cause: new Error('other side closed') }),
+    new Error('fetch failed', { cause: new Error('certificate has expired') }),
+    new Error('Order 4 not found'),
+  ];
+  expect(await failEach(errors, options, stats)).toEqual([
+    expect.stringContaining('Error: Order 1 not found'),
+    expect.stringContaining('RangeError: Order 3 not found'),
+    expect.stringContaining('fetch failed: other side closed'),
+    expect.stringContaining('fetch failed: certificate has expired'),
+    expect.stringMatching(/^2 more like this, the last: .*Order 4/),
+  ]);
+});
+
+it('logs each new kind of error of a handler with no retries', async () => {
+  const app = await start({ providers: [handler(OnChannel('news'), fail)] });
+  for (const error of ['Down', 'Down', 'Refused']) await app.channels.publish('news', error);
+  await until(() => app.logs.length === 2);
+  expect(app.logs).toEqual([expect.stringContaining('Down'), expect.stringContaining('Refused')]);
+});
+
+it('logs a bounded number of lines for errors that share nothing', async () => {
+  const errors = range(300).map((n) => new Error(`No ${'x'.repeat(n + 1)}`));
+  const logs = await failEach(errors, { attempts: 1 }, { dead: 300 });
+  expect(logs).toHaveLength(22);
+  expect(logs.at(-1)).toMatch(/^279 more with other errors/);
 });
 
 it('logs a key that turns into the wrong type, and recovers when it is gone', async () => {

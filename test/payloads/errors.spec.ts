@@ -72,6 +72,18 @@ const SHAPES: [title: string, make: () => unknown, reason: string][] = [
   ['a list of faults', () => new BadRequestException(['a', 'b']), 'Bad Request Exception: a; b'],
   ['only a code', () => errorWith('', { code: 'EPIPE' }), 'EPIPE'],
   ['only a cause', () => new Error('', { cause: errorWith('deep', {}) }), 'deep'],
+  [
+    'a chain of causes',
+    () => new Error('Not sent', { cause: new TypeError('fetch failed', { cause: refused() }) }),
+    'Not sent: fetch failed: ECONNREFUSED: v6 refused; v4 refused',
+  ],
+  [
+    'a cause that it quotes',
+    () => new Error('no: why', { cause: errorWith('why', {}) }),
+    'no: why',
+  ],
+  ['a cause of text', () => new Error('no', { cause: 'why' }), 'no: why'],
+  ['a cause with a code', () => new Error('no', { cause: { code: 7, url: SECRET } }), 'no: 7'],
   ['only a name', () => new TypeError(), 'TypeError'],
   ['a refusal as the cause', () => new Error('', { cause: new InvalidPayloadError('Bad') }), 'Bad'],
   ['a message that is an object', () => errorWith('', { message: { n: 1 } }), '{ n: 1 }'],

@@ -1,9 +1,10 @@
 import type { Row } from '../engine/ledger/browse.js';
 import { DEAD_STEP, chunksOf, type Queue } from '../engine/ledger/queue.js';
+import { causeOf } from '../message/cause.js';
 import { ConfigurationError } from '../message/errors.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
-import { causeOf, countCause, type DeadLetterCause } from './causes.js';
+import { countCause, type DeadLetterCause } from './causes.js';
 import { type DeadLetter, present } from '../message/stored-message.js';
 import { MessageOperations, type PageOptions, pageRules } from './message-operations.js';
 import { readTarget, type Target } from './target.js';

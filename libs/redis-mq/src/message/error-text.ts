@@ -1,16 +1,13 @@
 import { InvalidPayloadError, toError } from './errors.js';
-import { propertyOf, reasonOf, textOf } from '../support/reason.js';
+import { causesOf, reasonOf, textOf } from '../support/reason.js';
 
 const LONGEST_STACK = 16_000;
-const MOST_CAUSES = 5;
 
 /** What a dead letter keeps of whatever was thrown: bounded, well-formed text. Never throws. */
 export function errorForStorage(thrown: unknown): { message: string; stack: string } {
   const error = toError(thrown);
-  const stacks = [stackOf(error)];
-  let cause = propertyOf(error, 'cause');
-  for (; textOf(cause, 'stack') && stacks.length <= MOST_CAUSES; cause = propertyOf(cause, 'cause'))
-    stacks.push(stackOf(cause));
+  const causes = causesOf(error).filter((cause) => textOf(cause, 'stack'));
+  const stacks = [error, ...causes].map(stackOf);
   const stack = stacks.join('\nCaused by: ').slice(0, LONGEST_STACK).toWellFormed();
   return { message: reasonOf(error), stack };
 }
@@ -25,11 +22,14 @@ export function errorForLog(error: Error): { name: string; message: string; stac
   return { name, message: reasonOf(error), stack: stackOf(error) };
 }
 
-/** A stack opens with the message alone, so a reason that is elsewhere goes before it. */
+/** A stack opens with the message alone, so the whole reason takes its place or goes before it. */
 function stackOf(error: unknown): string {
   const stack = textOf(error, 'stack').slice(0, LONGEST_STACK).toWellFormed();
   const reason = reasonOf(error);
-  return stack.includes(reason) ? stack : `${nameOf(error)}: ${reason}\n${stack}`.trimEnd();
+  if (stack.includes(reason)) return stack;
+  const message = `: ${textOf(error, 'message')}\n`;
+  if (stack.includes(message)) return stack.replace(message, () => `: ${reason}\n`);
+  return `${nameOf(error)}: ${reason}\n${stack}`.trimEnd();
 }
 
 function nameOf(error: unknown): string {

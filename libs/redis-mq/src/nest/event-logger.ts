@@ -1,4 +1,5 @@
 import { Logger } from '@nestjs/common';
+import { causeOf } from '../message/cause.js';
 import { errorForLog } from '../message/error-text.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
@@ -8,14 +9,24 @@ import { reasonOf, textOf } from '../support/reason.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';
-  /** Lines with one topic are logged once in a while, with a count of the rest. */
+  /** Lines with one topic and kind are logged once in a while, with a count of the rest. */
   topic: string;
+  kind?: string;
   text: string;
   error?: Error;
   count?: number;
 }
 
+/** The lines of one kind that were held back. */
+interface Repeats {
+  count: number;
+  last: Line;
+}
+
 const QUIET_PERIOD = 30_000;
+/** Errors that share nothing must not flood the log, so a topic tells this many kinds apart in a period. */
+const MOST_KINDS = 20;
+const OTHER_KINDS = 'other kinds';
 const LONGEST_LINE = 1_000;
 const LONGEST_STACK = 16_000;
 
@@ -32,7 +43,10 @@ const DROP_CAUSES: Record<Exclude<DropReason, 'cancelled'>, string> = {
 /** Writes events to Nest's Logger: no payloads, no control characters, and no floods. */
 export class EventLogger {
   private readonly logger = new Logger('RedisMq');
-  private readonly quiet = new Map<string, { held: number; last: Line; timer: NodeJS.Timeout }>();
+  private readonly quiet = new Map<
+    string,
+    { kinds: Map<string, Repeats>; timer: NodeJS.Timeout }
+  >();
   private isDown = false;
 
   constructor(events: EventBus) {
@@ -56,22 +70,32 @@ export class EventLogger {
   private receive(event: RedisMqEvent): void {
     const line = this.describe(event);
     if (!line) return;
-    const entry = this.quiet.get(line.topic);
-    if (entry) {
-      entry.held += line.count ?? 1;
-      entry.last = line;
-      return;
+    const kinds = this.kindsOf(line.topic);
+    const { kind = '' } = line;
+    const key = kinds.has(kind) || kinds.size < MOST_KINDS ? kind : OTHER_KINDS;
+    const repeats = kinds.get(key);
+    kinds.set(key, { count: repeats ? repeats.count + (line.count ?? 1) : 0, last: line });
+    if (!repeats) this.write(line);
+  }
+
+  /** The kinds that were logged in the topic's quiet period, which the first call starts. */
+  private kindsOf(topic: string): Map<string, Repeats> {
+    if (!this.quiet.has(topic)) {
+      const timer = setTimeout(() => this.release(topic), QUIET_PERIOD).unref();
+      this.quiet.set(topic, { kinds: new Map(), timer });
     }
-    const timer = setTimeout(() => this.release(line.topic), QUIET_PERIOD).unref();
-    this.quiet.set(line.topic, { held: 0, last: line, timer });
-    this.write(line);
+    return this.quiet.get(topic)!.kinds;
   }
 
   private release(topic: string): void {
-    const { held, last, timer } = this.quiet.get(topic)!;
+    const { kinds, timer } = this.quiet.get(topic)!;
     clearTimeout(timer);
     this.quiet.delete(topic);
-    if (held > 0) this.write({ ...last, text: `${held} more like this, the last: ${last.text}` });
+    for (const [kind, { count, last }] of kinds) {
+      const which = kind === OTHER_KINDS ? 'with other errors' : 'like this';
+      if (count > 0)
+        this.write({ ...last, text: `${count} more ${which}, the last: ${last.text}` });
+    }
   }
 
   private write({ level, text, error }: Line): void {
@@ -86,11 +110,11 @@ export class EventLogger {
     switch (event.type) {
       case 'retried': {
         const text = `${about}: message ${event.id} failed attempt ${event.attempt} and runs again in ${event.delay} ms. ${summarize(event.error)}`;
-        return { level: 'warn', topic, text };
+        return { level: 'warn', topic, kind: kindOf(event.error), text };
       }
       case 'dead-lettered': {
         const text = `${about}: message ${event.id} was dead-lettered at attempt ${event.attempt}. ${summarize(event.error)}`;
-        return { level: 'error', topic, text, error: event.error };
+        return { level: 'error', topic, kind: kindOf(event.error), text, error: event.error };
       }
       case 'dropped': {
         const { reason, count, error } = event;
@@ -99,6 +123,7 @@ export class EventLogger {
         return {
           level: error ? 'error' : 'warn',
           topic: `${topic} ${reason}`,
+          kind: error && kindOf(error),
           text: text.trim(),
           error,
           count,
@@ -133,6 +158,7 @@ export class EventLogger {
         return {
           level: 'error',
           topic: `${topic}${event.subject}`,
+          kind: kindOf(event.error),
           text: `${event.subject}: ${reasonOf(event.error)}`,
         };
       case 'warning':
@@ -153,6 +179,7 @@ export class EventLogger {
     return {
       level: 'warn',
       topic: state,
+      kind: error && kindOf(error),
       text: `No connection to Redis${error ? ` (${reasonOf(error)})` : ''}. Trying until it is back.`,
     };
   }
@@ -160,6 +187,11 @@ export class EventLogger {
 
 function messages(count: number): string {
   return count === 1 ? '1 message' : `${count} messages`;
+}
+
+function kindOf(error: Error): string {
+  const { name, message } = errorForLog(error);
+  return `${name}: ${causeOf(message)}`;
 }
 
 function summarize(error: Error): string {

@@ -3,10 +3,12 @@ import { inspect, types } from 'node:util';
 const LONGEST_REASON = 4_000;
 const MOST_ITEMS = 10;
 const DEEPEST = 3;
+const MOST_CAUSES = 5;
 const SECRET_NAME = /passw|secret|token|authorization|cookie|credential|api.?key/i;
 
 /**
  * Why something failed, in bounded, well-formed text, whatever was thrown. Never throws.
+ * The reason of an error goes on with those of its causes, since `fetch failed` alone tells nothing.
  * Of an error it reads only the properties that hold a reason, since the others may be secret.
  */
 export function reasonOf(thrown: unknown): string {
@@ -27,6 +29,15 @@ export function propertyOf(thrown: unknown, name: string): unknown {
   }
 }
 
+/** The `cause` of an error, the cause of that, and so on, up to a few. */
+export function causesOf(error: unknown): unknown[] {
+  const causes: unknown[] = [];
+  let cause = propertyOf(error, 'cause');
+  for (; cause != null && causes.length < MOST_CAUSES; cause = propertyOf(cause, 'cause'))
+    causes.push(cause);
+  return causes;
+}
+
 /** A property of a thrown value if it is a string, or else `''`. */
 export function textOf(thrown: unknown, name: string): string {
   const value = propertyOf(thrown, name);
@@ -44,6 +55,31 @@ function explain(value: unknown, depth: number): string {
     0,
     LONGEST_REASON,
   );
+}
+
+function explainWithCauses(error: unknown, depth: number): string {
+  let reason = explainError(error, depth);
+  let outer = error;
+  for (const cause of causesOf(error)) {
+    // A refusal has its cause in its detail, which may quote the payload.
+    if (textOf(outer, 'name') === 'InvalidPayloadError') break;
+    const more = explainCause(cause, depth + 1);
+    // Many errors repeat the message of their cause.
+    if (!reason.includes(more)) reason += `: ${more}`;
+    outer = cause;
+  }
+  return reason;
+}
+
+/** A cause that is no error may be a whole request or response, so only its message or code is read. */
+function explainCause(cause: unknown, depth: number): string {
+  if (Object(cause) !== cause) return explain(cause, depth);
+  try {
+    if (textOf(cause, 'stack')) return explainError(cause, depth).slice(0, LONGEST_REASON);
+  } catch {
+    // A getter or a Proxy threw.
+  }
+  return (textOf(cause, 'message') || codeOf(cause)).slice(0, LONGEST_REASON);
 }
 
 function explainError(error: unknown, depth: number): string {
@@ -88,7 +124,7 @@ function show(value: unknown, depth: number): string {
   try {
     if (Object(value) !== value) return inspect(value, { maxStringLength: LONGEST_REASON });
     if (depth > DEEPEST) return textOf(value, 'message').slice(0, LONGEST_REASON) || '…';
-    if (isError(value) || textOf(value, 'stack')) return explainError(value, depth);
+    if (isError(value) || textOf(value, 'stack')) return explainWithCauses(value, depth);
     if (Array.isArray(value)) return `[ ${list(value, (item) => show(item, depth + 1))} ]`;
     if (!isPlain(value)) return inspect(value, { depth: depth ? -1 : 0, breakLength: Infinity });
     const property = (name: string): string =>

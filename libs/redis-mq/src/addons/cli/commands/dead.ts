@@ -61,7 +61,8 @@ export const deadCauses = command({
   name: 'causes',
   operands: '<queue>',
   summary: 'Count dead letters by cause',
-  description: 'A # stands for an id or a number. Give a cause to redrive or purge with --cause.',
+  description:
+    'A # stands for an id or a number. Give a cause to redrive or purge with --cause, in single quotes.',
   examples: ['redis-mq dead causes orders'],
   options: queueOptions,
   async run({ client, terminal, report }, options, name) {
