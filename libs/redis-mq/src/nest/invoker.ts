@@ -148,6 +148,8 @@ function pick(execution: ExecutionContext, { role, data }: Parameter): unknown {
 
 /** Filters only observe. If one could swallow the error, a failed message would be acknowledged. */
 async function showToFilters(enhancers: Enhancers, error: unknown, args: Args): Promise<void> {
+  // Whether an abort comes back as an error depends on the handler and its interceptors, so none is shown.
+  if (args[1].signal.aborted) return;
   try {
     await lastValueOf(await enhancers.filter(error, enhancers.contextOf(args)), args[1]);
   } catch {

@@ -31,7 +31,7 @@ export function separateHandlers(handler: MessageHandler): void {
  * Filters only observe: if one could swallow the error, a failed event would be acknowledged.
  */
 export async function runEvent(run: () => unknown, context: RedisStreamsContext): Promise<void> {
-  const thrown = watchThrown(context);
+  const thrown = watchThrown(context, () => context.getMessage().signal.aborted);
   const faults: unknown[] = [];
   const running: Promise<unknown>[] = [];
   const track = (result: unknown): void =>

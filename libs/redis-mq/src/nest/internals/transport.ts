@@ -2,6 +2,7 @@ import { NestApplication, NestApplicationContext } from '@nestjs/core';
 import * as guards from '@nestjs/core/guards/index.js';
 import { RpcException } from '@nestjs/microservices';
 import * as exceptions from '@nestjs/microservices/exceptions/rpc-exceptions-handler.js';
+import { EMPTY } from 'rxjs';
 import { checkInternals, wrap } from './check.js';
 
 // Nest does not tell a transport what a handler threw, that a guard denied a message, when a hybrid
@@ -39,7 +40,7 @@ interface Watcher {
 }
 
 const watchers = new WeakMap<object, Watcher>();
-const thrownByContext = new WeakMap<object, unknown[]>();
+const thrownByContext = new WeakMap<object, { thrown: unknown[]; isAborted: () => boolean }>();
 const denials = new WeakSet<object>();
 
 const guardsConsumer = guards.GuardsConsumer?.prototype;
@@ -63,10 +64,13 @@ export function watchApp(server: object, watcher: Watcher): void {
   watchers.set(server, watcher);
 }
 
-/** Collects what is thrown under `context`, before exception filters replace or swallow it. */
-export function watchThrown(context: object): readonly unknown[] {
+/**
+ * Collects what is thrown under `context`, before exception filters replace or swallow it.
+ * Once the run is aborted, no filter sees it, as with the handlers of the module.
+ */
+export function watchThrown(context: object, isAborted: () => boolean): readonly unknown[] {
   const thrown: unknown[] = [];
-  thrownByContext.set(context, thrown);
+  thrownByContext.set(context, { thrown, isAborted });
   return thrown;
 }
 
@@ -94,8 +98,9 @@ wrap(guardsConsumer, 'tryActivate', (proceed, [, args]) => {
 
 wrap(exceptionsHandler, 'handle', (proceed, [exception, host]) => {
   // A request-scoped handler that fails to resolve can have one more argument in front.
-  thrownByContext.get(host.getArgs().at(-1))?.push(exception);
-  return proceed();
+  const run = thrownByContext.get(host.getArgs().at(-1));
+  run?.thrown.push(exception);
+  return run?.isAborted() ? EMPTY : proceed();
 });
 
 wrap(apps, 'callDestroyHook', async (proceed, _, app) => {
