@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
-import { defineJob, UnrecoverableError } from 'nestjs-redis-mq';
+import { defineJob, OnDeadLetter, UnrecoverableError } from 'nestjs-redis-mq';
 import { z } from 'zod';
-import { range, type StartApp } from '../support/app.js';
+import { handler, range, type StartApp } from '../support/app.js';
 import { steered, working } from '../support/jobs.js';
-import { declaring, stepsOf, YEARLY } from '../support/schedules.js';
+import { declaring, disabling, stepsOf, YEARLY } from '../support/schedules.js';
 import { until } from '../support/until.js';
 
 const allow = { overlap: 'allow' } as const;
@@ -195,6 +195,68 @@ export function scheduleContract(start: StartApp): void {
     await app.admin.resume({ job: 'work', schedule: 'a' });
     expect(await until(() => due[0])).toBeGreaterThan(resumedAt);
     await expect(app.admin.pause({ schedule: 'nope' })).rejects.toThrow('no schedule "nope"');
+  });
+
+  const names = [{ schedule: 'tick' }, { job: 'tick' }, { handler: 'tick' }];
+  it.each(names.flatMap((pause) => names.map((resume) => [pause, resume])))(
+    'has one pause, begun by %j and ended by %j, and leaves out what falls in it',
+    async (pause, resume) => {
+      const due: number[] = [];
+      const app = await start(declaring({ every: 10 }, due, allow));
+      await until(() => due.length > 0);
+      await app.admin.pause(pause);
+      const pausedAt = Date.now();
+      const { paused, nextAt, skipped } = (await app.scheduler.get('tick'))!;
+      expect([paused, nextAt]).toEqual([true, undefined]);
+      await until(() => Date.now() > pausedAt + 30);
+      const resumedAt = Date.now();
+      await app.admin.resume(resume);
+      await until(() => due.some((time) => time > resumedAt));
+      expect(due.filter((time) => time > pausedAt && time < resumedAt)).toEqual([]);
+      expect(await app.scheduler.get('tick')).toMatchObject({ paused: false, skipped });
+    },
+  );
+
+  it('is paused from its declaration if its job is', async () => {
+    const api = await start();
+    await api.admin.pause({ job: defineJob('tick') });
+    const due: number[] = [];
+    await start(declaring({ every: 10 }, due, allow));
+    expect(await api.scheduler.get('tick')).toMatchObject({ paused: true });
+    await api.admin.resume({ schedule: 'tick' });
+    await until(() => due.length > 0);
+  });
+
+  it('keeps the pause of a set schedule apart from that of its job, and of a dead-letter handler', async () => {
+    const { providers } = declaring(YEARLY);
+    const letters = handler(OnDeadLetter({ job: 'tick' }, { name: 'letters' }), () => {});
+    const { admin, scheduler } = await start({ providers: [...providers, letters] });
+    const paused = async () => (await scheduler.list('tick')).schedules.map((each) => each.paused);
+    await Promise.all(['a', 'b'].map((id) => scheduler.set('tick', id, { cron: YEARLY })));
+    await admin.pause({ job: 'tick', schedule: 'a' });
+    await admin.pause({ handler: 'letters' });
+    expect(await paused()).toEqual([true, false, false]);
+    await admin.pause({ job: 'tick' });
+    expect(await paused()).toEqual([true, false, true]);
+    await admin.resume({ job: 'tick' });
+    expect(await paused()).toEqual([true, false, false]);
+    await expect(admin.resume({ schedule: 'nope' })).rejects.toThrow('no schedule "nope"');
+  });
+
+  it('makes up for nothing of the time in which it was disabled', async () => {
+    const old = await start(declaring({ every: 100 }));
+    const disabled = await start(disabling({ every: 100 }));
+    const disabledAt = Date.now();
+    await until(async () => +(await old.scheduler.get('tick'))!.nextAt! > disabledAt + 100);
+    await old.close();
+    await disabled.admin.clear({ job: 'tick' });
+    await until(async () => (await disabled.scheduler.get('tick'))!.overdueBy > 700);
+    const due: number[] = [];
+    const enabledAt = Date.now();
+    const app = await start(declaring({ every: 100 }, due));
+    await until(() => due.length >= 2);
+    // Nothing from before is run, or counted as missed.
+    expect(due[0]! - skips(app, 'missed') * 100).toBeGreaterThan(enabledAt);
   });
 
   it('lists the schedules of one job or of all, in pages', async () => {

@@ -2,8 +2,10 @@ import { beforeEach, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { OnSchedule } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
-import { handler, useAppsOf } from '../support/app.js';
-import { declaring, stepsOf, YEARLY } from '../support/schedules.js';
+import { scheduleState } from '../../libs/redis-mq/src/addons/dashboard/schedule-text.js';
+import { gate, handler, useAppsOf } from '../support/app.js';
+import { working } from '../support/jobs.js';
+import { declaring, disabling, stepsOf, YEARLY } from '../support/schedules.js';
 
 const [HOUR, DAY] = [3_600_000, 86_400_000];
 
@@ -50,9 +52,100 @@ it.each([
 });
 
 it('declares nothing where it is disabled, or nothing consumes', async () => {
-  await start({ ...declaring(YEARLY), options: { handlers: { tick: { enabled: false } } } });
+  await start(disabling(YEARLY));
   const app = await start({ ...declaring(YEARLY), options: { consume: false } });
   expect((await app.admin.schedules()).schedules).toEqual([]);
+});
+
+it('runs no stale occurrence once it is enabled again, and makes up for the next downtime', async () => {
+  await kit.advance(DAY - (kit.now % DAY));
+  await (await start(declaring('0 3 * * *'))).close();
+  await (await start(disabling('0 3 * * *'))).close();
+  await kit.advance(7 * DAY);
+  const due: number[] = [];
+  const enabled = await start(declaring('0 3 * * *', due));
+  await kit.idle();
+  expect(due).toEqual([]);
+  await enabled.close();
+  await kit.advance(DAY);
+  await start(declaring('0 3 * * *', due));
+  await kit.idle();
+  expect(due).toEqual([kit.now - 21 * HOUR]);
+});
+
+it.each([
+  [600_000, 0],
+  [600_001, 1],
+])('after %d ms beside a process that disables it, makes up for %d', async (overlap, count) => {
+  await kit.advance(DAY - (kit.now % DAY));
+  const old = await start(declaring('0 3 * * *'));
+  await start(disabling('0 3 * * *'));
+  await kit.advance(overlap);
+  await old.close();
+  await kit.advance(DAY + HOUR);
+  const due: number[] = [];
+  await start(declaring('0 3 * * *', due));
+  await kit.idle();
+  expect(due).toHaveLength(count);
+});
+
+it.each([
+  [500, 1],
+  [501, 0],
+])("under missed: 'skip', a start that is %d ms late runs %d", async (lateBy, count) => {
+  await kit.advance(HOUR - (kit.now % HOUR) + 1);
+  const old = await start(declaring('0 * * * *', [], { missed: 'skip' }));
+  await kit.advance(1);
+  await old.close();
+  await kit.advance(HOUR - 2 + lateBy);
+  const due: number[] = [];
+  await start(declaring('0 * * * *', due, { missed: 'skip' }));
+  await kit.idle();
+  expect(due).toHaveLength(count);
+});
+
+it.each([
+  [60_000, 1],
+  [60_001, 0],
+])("under missed: 'skip', a process that stalls %d ms past it runs %d", async (lateBy, count) => {
+  await kit.advance(HOUR - (kit.now % HOUR) + 1);
+  const due: number[] = [];
+  await start(declaring('0 * * * *', due, { missed: 'skip' }));
+  await kit.advance(1);
+  // Unlike `advance`, this does not stop at the timers on the way.
+  kit['store'].clock.skip(HOUR - 2 + lateBy);
+  await kit.idle();
+  expect(due).toHaveLength(count);
+});
+
+it('counts as overdue after five seconds', () => {
+  const states = [5_000, 5_001].map((overdueBy) => scheduleState({ paused: false, overdueBy }));
+  expect(states).toEqual(['on time', 'overdue']);
+});
+
+it.each([
+  [{ cron: '* * * * *' }, 999, 999],
+  [{ cron: '* * * * *' }, 1_000, 1_000],
+  [{ cron: '* * * * *' }, 1_001, 1_000],
+  [{ every: 60_000 }, 1_001, 1_001],
+])('counts a downtime of %j with %d occurrences as %d', async (timing, count, skipped) => {
+  await kit.advance(60_000 - (kit.now % 60_000) + 30_000);
+  const { scheduler } = await start();
+  await scheduler.set('work', 'a', { ...timing, missed: 'skip' });
+  await kit.advance(count * 60_000);
+  await start(working(() => {}));
+  await kit.idle();
+  expect(await scheduler.get('work', 'a')).toMatchObject({ skipped });
+});
+
+it("runs every 10 ms, and 100 at once under overlap: 'allow'", async () => {
+  const due: number[] = [];
+  const { open, opened } = gate();
+  const app = await start(declaring({ every: 10 }, due, { overlap: 'allow' }, () => opened));
+  await kit.advance(1_010, { waitForHandlers: false });
+  expect(await app.admin.stats({ job: 'tick' })).toMatchObject({ active: 100, waiting: 1 });
+  expect(new Set(stepsOf(due))).toEqual(new Set([10]));
+  open();
 });
 
 it('logs its next run at start-up', async () => {

@@ -2,8 +2,9 @@ import { expect, it } from '@jest/globals';
 import { useCli } from '../cli/support.js';
 import { range, useApps } from '../support/app.js';
 import { working } from '../support/jobs.js';
+import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
-import { declaring, YEARLY } from '../support/schedules.js';
+import { declaring, disabling, YEARLY } from '../support/schedules.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -61,6 +62,74 @@ it('puts off a schedule that it cannot read, and runs the others', async () => {
   await until(() => seen.length > 2);
   expect(seen).not.toContain('a');
   expect(app.logs.join()).toContain('The schedule "a" of "work"');
+});
+
+it('makes only the occurrences of a declared schedule while Redis is full', async () => {
+  const [declared, set]: [number[], unknown[]] = [[], []];
+  const app = await start(declaring({ every: 20 }, declared));
+  await app.scheduler.set('work', 'a', { every: 20 });
+  await redis.client.config('SET', 'maxmemory', 1);
+  try {
+    await start(working((payload) => void set.push(payload)));
+    const count = declared.length;
+    await until(() => declared.length >= count + 10);
+    expect(set).toEqual([]);
+  } finally {
+    await redis.client.config('SET', 'maxmemory', 0);
+  }
+  await until(() => set.length > 0);
+});
+
+it('makes up for downtime again once a process has long outlasted one that disables it', async () => {
+  const record = async () =>
+    JSON.parse((await redis.client.hget('tick:mq{tick}:recurrences', 'tick'))!);
+  const old = await start(declaring({ every: 100 }));
+  await old.admin.pause({ schedule: 'tick' });
+  await start(disabling({ every: 100 }));
+  const { disabledAt, ...rest } = await record();
+  const aged = JSON.stringify({ ...rest, disabledAt: disabledAt - 600_001 });
+  await redis.client.hset('tick:mq{tick}:recurrences', 'tick', aged);
+  await old.admin.resume({ schedule: 'tick' });
+  await until(async () => (await record()).disabledAt === undefined);
+  await old.close();
+  const api = await start();
+  await until(async () => (await api.scheduler.get('tick'))!.overdueBy > 700);
+  const app = await start(declaring({ every: 100 }));
+  await until(() => app.events.some((event) => 'reason' in event && event.reason === 'missed'));
+});
+
+it('starts with a schedule disabled while Redis is away, and tells it when it is back', async () => {
+  await (await start(declaring(YEARLY))).close();
+  const proxy = await startProxy(redis);
+  try {
+    proxy.refuse();
+    const { providers, options } = disabling(YEARLY);
+    const app = await start({ providers, options: { ...options, connection: proxy.url } });
+    proxy.restore();
+    await until(async () =>
+      (await redis.client.hget('tick:mq{tick}:recurrences', 'tick'))!.includes('disabledAt'),
+    );
+    await app.close();
+  } finally {
+    await proxy.close();
+  }
+});
+
+it('has one pause on the command line, and says when the pause of a job holds up a set schedule', async () => {
+  const app = await start(declaring(YEARLY));
+  const pauses = async () => [
+    (await app.scheduler.get('tick'))!.paused,
+    (await app.admin.inspect({ job: 'tick' })).paused,
+  ];
+  await cli.json('schedule', 'pause', 'tick');
+  await cli.json('resume', 'tick');
+  expect(await pauses()).toEqual([false, false]);
+  await cli.json('pause', 'tick');
+  expect(await pauses()).toEqual([true, true]);
+  await app.scheduler.set('tick', 'a', { cron: YEARLY });
+  expect((await cli.run('schedule', 'resume', 'tick', 'a')).err).toContain('while tick is paused');
+  expect(await cli.run('schedule', 'resume', 'tick')).toMatchObject({ code: 0, err: '' });
+  expect(await pauses()).toEqual([false, false]);
 });
 
 it('keeps a queue that has only schedules, and leaves nothing of one that is removed', async () => {

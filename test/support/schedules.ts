@@ -21,5 +21,11 @@ export function declaring(
   };
 }
 
+/** The same app, with `tick` disabled by its configuration. */
+export const disabling = (timing: any) => ({
+  ...declaring(timing),
+  options: { handlers: { tick: { enabled: false } } },
+});
+
 export const stepsOf = (times: number[]) =>
   times.toSorted((a, b) => a - b).flatMap((time, at, all) => (at === 0 ? [] : time - all[at - 1]!));

@@ -1,3 +1,4 @@
+import type { HandlerQueues } from '../broker/broker.js';
 import { requireRedis } from '../broker/redis-broker.js';
 import type { Queue, QueueStats } from '../engine/ledger/queue.js';
 import type { QueueRef } from '../message/contract.js';
@@ -133,27 +134,24 @@ export class RedisMqAdmin extends DeadLetterOperations {
   /**
    * Stops the handlers of a queue in every process, within a second, until `resume`. Running
    * messages finish. A handler's name stands for all the queues that it reads. A schedule makes no jobs
-   * while it is paused, and does not catch up on them.
+   * while it is paused, and does not catch up on them. Pausing the job or handler of a declared schedule
+   * pauses that schedule too.
    */
   pause(target: PauseTarget): Promise<void> {
     return this.setPaused(target, true);
   }
 
-  /** Ends a pause. */
+  /** Ends a pause. That of a declared schedule ends whether you name the schedule, its job or its handler. */
   resume(target: PauseTarget): Promise<void> {
     return this.setPaused(target, false);
   }
 
   private async setPaused(target: PauseTarget, paused: boolean): Promise<void> {
-    if (rule.isObject(target) && 'schedule' in target) {
-      const { schedule, job = String(schedule) } = target as ScheduleTarget;
-      const [{ name }, id] = identify(job, schedule);
-      if (await this.broker.schedules.setPaused(name, id, paused)) return;
-      refuseUnknown(name, id);
-    }
+    if (rule.isObject(target) && 'schedule' in target)
+      return await this.setSchedulePaused(target as ScheduleTarget, paused);
     const handler = rule.isObject(target) && 'handler' in target ? target.handler : undefined;
-    const queues = await (handler === undefined
-      ? this.queuesOf(target as Target)
+    const { queues, jobs } = await (handler === undefined
+      ? this.queuesAndJobOf(target as Target)
       : this.broker.queuesOfHandler(handler));
     if (queues.length === 0) {
       throw new ConfigurationError(
@@ -162,9 +160,28 @@ export class RedisMqAdmin extends DeadLetterOperations {
     }
     if (handler === undefined && paused) await refuseMisspelt(target as Target, queues);
     const werePaused = await Promise.all(queues.map((queue) => queue.setPaused(paused)));
+    // The schedule comes second, since its ticker would pause it again while its job is paused.
+    await Promise.all(jobs.map((job) => this.broker.schedules.setPaused(job, job, paused)));
     // A pause can always be ended, whatever has become of its queue.
     if (handler === undefined && !paused && !werePaused.includes(true))
       await refuseMisspelt(target as Target, queues);
+  }
+
+  private async setSchedulePaused(
+    { schedule, job = String(schedule) }: ScheduleTarget,
+    paused: boolean,
+  ): Promise<void> {
+    const [{ name }, id] = identify(job, schedule);
+    const { schedules } = this.broker;
+    // A schedule with the name of its job may have been paused by way of that job.
+    if (!paused && id === name && (await schedules.list(name, id, 0)).next === id)
+      return await this.setPaused({ job: name }, false);
+    if (!(await schedules.setPaused(name, id, paused))) refuseUnknown(name, id);
+  }
+
+  private async queuesAndJobOf(target: Target): Promise<HandlerQueues> {
+    const { kind, name } = readTarget(target);
+    return { queues: await this.queuesOf(target), jobs: kind === 'job' ? [name] : [] };
   }
 }
 

@@ -6,6 +6,13 @@ import type { JobStore } from '../queues/job/job.js';
 import type { ScheduleStore } from '../queues/schedule/schedule.js';
 import type { Clock } from '../support/clock.js';
 
+/** What one handler reads. */
+export interface HandlerQueues {
+  readonly queues: Queue[];
+  /** The names of those that hold jobs. */
+  readonly jobs: string[];
+}
+
 /** Where messages live. Everything above it runs the same on Redis and in the testing kit. */
 export abstract class Broker implements Writer {
   abstract readonly clock: Clock;
@@ -26,7 +33,7 @@ export abstract class Broker implements Writer {
   /** Deletes a queue, or one group of a stream, and gives whether it existed. Unless forced, refuses one in use. */
   abstract remove(address: QueueAddress, force: boolean): Promise<boolean>;
   /** The queues that a handler of this name reads, in any process. */
-  abstract queuesOfHandler(handler: string): Promise<Queue[]>;
+  abstract queuesOfHandler(handler: string): Promise<HandlerQueues>;
   /** Gives waiting sends up to `limit` ms, then closes everything. */
   abstract close(limit: number): Promise<void>;
 }

@@ -25,7 +25,7 @@ import { Presence } from '../redis/presence.js';
 import { checkServer } from '../redis/server-check.js';
 import type { SharedConnection } from '../redis/shared-connection.js';
 import { type Clock, systemClock } from '../support/clock.js';
-import { Broker } from './broker.js';
+import { Broker, type HandlerQueues } from './broker.js';
 import { deadLetterSources } from './dead-letter-sources.js';
 import { removeQueue } from './removal.js';
 import type { BrokerSettings } from './settings.js';
@@ -122,11 +122,16 @@ export class RedisBroker extends Broker implements Services {
     return removeQueue(this, address, force);
   }
 
-  async queuesOfHandler(handler: string): Promise<RedisQueue[]> {
+  async queuesOfHandler(handler: string): Promise<HandlerQueues> {
     const addresses = await this.catalog.list('handled');
-    const queues = (await Promise.all(addresses.map((address) => this.queues(address)))).flat();
-    const handlers = await Promise.all(queues.map((queue) => queue.handlers()));
-    return queues.filter((_, index) => handlers[index]!.includes(handler));
+    const readAt = async (address: QueueAddress): Promise<RedisQueue[]> => {
+      const queues = await this.queues(address);
+      const handlers = await Promise.all(queues.map((queue) => queue.handlers()));
+      return queues.filter((_, index) => handlers[index]!.includes(handler));
+    };
+    const read = await Promise.all(addresses.map(readAt));
+    const jobs = addresses.filter(({ kind }, index) => kind === 'job' && read[index]!.length > 0);
+    return { queues: read.flat(), jobs: jobs.map(({ name }) => name) };
   }
 
   explainOwnKey(key: string, wanted: string): Promise<Error | undefined> {

@@ -6,10 +6,12 @@ import type { Subscription } from '../engine/consumer/subscription.js';
 import { Isolation } from '../engine/consumer/isolation.js';
 import { ConfigurationError } from '../message/errors.js';
 import { Ticker } from '../queues/schedule/ticker.js';
+import { isTransient } from '../redis/errors.js';
 import { type Clock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
 import { Chain, type HandlerCall, type SendCall } from '../message/middleware.js';
 import { monotonicTime } from '../support/real-time.js';
+import { RetryLoop } from '../support/retry-loop.js';
 import { Sender } from '../engine/producer/sender.js';
 import type { Broker } from './broker.js';
 import type { BrokerSettings } from './settings.js';
@@ -88,6 +90,14 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
     const consumer = new Consumer(subscription, handler, sources, limiter, this, ticker);
     this.consumers.set(consumer, onStop);
     return consumer;
+  }
+
+  /** Tells the broker of a schedule that `enabled: false` leaves out. An outage does not hold up the start. */
+  async disableSchedule(name: string): Promise<void> {
+    const disable = (): Promise<void> => this.broker.schedules.disable(name);
+    const mayRetry = (error: unknown): boolean => isTransient(error) && this.deadline === undefined;
+    // A refusal is no fault, since a process needs no right to the keys of a handler that it leaves out.
+    await disable().catch(() => void RetryLoop.until(disable, mayRetry).catch(() => {}));
   }
 
   poolNamed(name: string, owner: string): Pool {

@@ -19,6 +19,7 @@ export interface DiscoveredHandler extends Pick<HandlerMetadata, 'owner' | 'meth
 export class Discovery {
   /** Of every handler so far, the disabled ones too. */
   private readonly names = new Set<string>();
+  private readonly disabledSchedules: string[] = [];
 
   constructor(private readonly settings: ModuleSettings) {}
 
@@ -50,7 +51,10 @@ export class Discovery {
           throw new ConfigurationError(`${name}: a handler must be a method, not a property.`);
         }
         const { enabled = true, lazy: _, source, ...changes } = this.overrideOf(name);
-        if (!readValue(name, 'enabled', enabled, flag)) continue;
+        if (!readValue(name, 'enabled', enabled, flag)) {
+          if (mode === scheduleMode) this.disabledSchedules.push(name);
+          continue;
+        }
         const subscription = resolveSubscription(
           { name, mode, source: redirect(declared, source), options: merge(options, changes) },
           this.settings.defaults,
@@ -61,6 +65,11 @@ export class Discovery {
       }
     }
     return found.filter((handler) => !running.some((other) => isSame(handler, other)));
+  }
+
+  /** The names of the schedules that have been found disabled since the last call. */
+  takeDisabledSchedules(): string[] {
+    return this.disabledSchedules.splice(0);
   }
 
   /** A misspelt lazy override shows only when a handler loads that has no override. */

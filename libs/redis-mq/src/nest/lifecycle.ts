@@ -137,6 +137,8 @@ export class Lifecycle {
       this.warnings.push(...sharingWarnings(handler.subscription, others));
       this.opened.push(handler);
     }
+    const disabled = this.discovery.takeDisabledSchedules();
+    await Promise.all(disabled.map((name) => this.runtime.disableSchedule(name)));
   }
 
   /** Warns only now, when the app's own listeners are there to hear it. */

@@ -1,4 +1,4 @@
-import { Broker } from '../../broker/broker.js';
+import { Broker, type HandlerQueues } from '../../broker/broker.js';
 import type { BrokerSettings } from '../../broker/settings.js';
 import type { RateLimiter, Source } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
@@ -12,6 +12,7 @@ import { idPrefix, partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
 import type { Clock } from '../../support/clock.js';
 import { MemoryJobStore } from './memory-job-store.js';
+import { MemoryJobs } from './memory-jobs.js';
 import { removeQueue } from './memory-removal.js';
 import { MemoryScheduleStore } from './memory-schedule-store.js';
 import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
@@ -116,8 +117,10 @@ export class MemoryBroker extends Broker {
     return removeQueue(this.store, address, force);
   }
 
-  async queuesOfHandler(handler: string): Promise<Queue[]> {
-    return this.store.queuesOfHandler(handler);
+  async queuesOfHandler(handler: string): Promise<HandlerQueues> {
+    const queues = this.store.queuesOfHandler(handler);
+    const jobs = queues.filter((queue) => queue instanceof MemoryJobs).map(({ name }) => name);
+    return { queues, jobs };
   }
 
   async close(): Promise<void> {

@@ -30,8 +30,7 @@ export class MemoryScheduleStore implements ScheduleStore {
       report() {},
       close() {
         stop();
-        schedules.versions.delete(wake);
-        schedules.watchers.wake();
+        schedules.leave(wake);
       },
     };
   }
@@ -62,5 +61,9 @@ export class MemoryScheduleStore implements ScheduleStore {
     const schedules = this.store.schedules(job);
     const kept = schedules.byId.get(id);
     return kept && schedules.setPaused(kept, paused);
+  }
+
+  async disable(job: string): Promise<void> {
+    this.store.schedulesByJob.get(job)?.disable(job);
   }
 }

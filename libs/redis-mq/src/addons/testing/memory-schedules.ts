@@ -14,7 +14,13 @@ import { Watchers } from './watchers.js';
 type Kept = { -readonly [Field in keyof StoredSchedule]: StoredSchedule[Field] } & {
   /** The last occurrence that was made or skipped. */
   through: number;
+  /** When a process last started with it disabled, until one enables it. */
+  disabledAt?: number;
 };
+
+// As in declare.lua.
+const LONGEST_DEPLOY = 600_000;
+const TOLERANCE = 500;
 
 /** The schedules of one job. It follows the Lua of queues/schedule. */
 export class MemorySchedules {
@@ -53,6 +59,19 @@ export class MemorySchedules {
     return true;
   }
 
+  disable(id: string): void {
+    const kept = this.byId.get(id);
+    if (kept?.declared) kept.disabledAt = this.now;
+  }
+
+  /** A ticker on Redis ticks every minute, so by now it would have seen that it outlasts a disabling. */
+  leave(ticker: object): void {
+    const kept = this.versions.get(ticker) && this.byId.get(this.jobs.name);
+    if (kept && kept.disabledAt !== undefined) this.endDisabling(kept, false);
+    this.versions.delete(ticker);
+    this.watchers.wake();
+  }
+
   occur(kept: Kept, dueAt: number = this.now): AddedJob {
     const content = kept.content ?? Buffer.from(JSON.stringify({ dueAt }));
     const occurrence = { schedule: kept.id, dueAt };
@@ -62,6 +81,8 @@ export class MemorySchedules {
   tick({ moves, tolerance, declared }: Tick): TickReply {
     const { now } = this;
     const own = declared && this.declare(declared);
+    if (own && !own.paused && this.jobs.paused)
+      for (const each of [own, this.byId.get(own.id)!]) this.setPaused(each, true);
     const find = (id: string): Kept | undefined =>
       id === own?.id ? own : this.byId.get(id)?.declared ? undefined : this.byId.get(id);
     const results = moves.map((move) => this.apply(move, find(move.id)));
@@ -101,6 +122,7 @@ export class MemorySchedules {
   /** Gives the schedule as the caller has it: a copy, if another version is the one that is kept. */
   private declare(own: NonNullable<Tick['declared']>): Kept {
     const kept = this.byId.get(own.id);
+    if (kept?.disabledAt !== undefined) this.endDisabling(kept, own.from === undefined);
     if (kept && own.from !== undefined) {
       if (kept.version === own.version) return kept;
       if (kept.declared && [...this.versions.values()].includes(kept.version))
@@ -108,6 +130,14 @@ export class MemorySchedules {
     }
     const rest = { declared: true, content: undefined, key: undefined, priority: undefined };
     return this.define({ ...own, ...rest }, own.from);
+  }
+
+  private endDisabling(kept: Kept, isStarting: boolean): void {
+    const { now } = this;
+    if (!isStarting && now - kept.disabledAt! <= LONGEST_DEPLOY) return;
+    if (isStarting && !kept.paused && now - this.fromOf(kept) > TOLERANCE)
+      kept.from = (kept.through = now) + 1;
+    kept.disabledAt = undefined;
   }
 
   private apply(move: Move, own: Kept | undefined): TickReply['results'][0] {

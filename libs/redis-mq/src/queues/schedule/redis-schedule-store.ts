@@ -121,6 +121,10 @@ export class RedisScheduleStore implements ScheduleStore {
     return (await this.run(verb, job, lua.pause, [id, Number(paused)])) === 1 || undefined;
   }
 
+  async disable(job: string): Promise<void> {
+    await this.ledgerOf(job).run(lua.disable, [job]);
+  }
+
   private run<Reply>(verb: string, job: string, script: Lua, args: Argument[]): Promise<Reply> {
     return runConfirmed(this.ledgerOf(job), script, args, {
       verb,

@@ -123,6 +123,8 @@ export interface ScheduleStore extends Writer {
   /** Like `setPaused`, gives nothing if there is no such schedule. */
   trigger(job: string, id: string): Promise<AddedJob | undefined>;
   setPaused(job: string, id: string, paused: boolean): Promise<true | undefined>;
+  /** Notes that the schedule declared with this name is disabled, so that enabling it catches up on nothing. */
+  disable(job: string): Promise<void>;
 }
 
 /** The next occurrence that is still to be made. */

@@ -33,6 +33,8 @@ export class Ticker implements Companion {
   private moves: Move[] = [];
   /** Carries the declared schedule on while Redis holds another version of it, or has lost it. */
   private declaredFrom: number | undefined;
+  /** The store's time when the schedule was declared. This process's own clock may be wrong. */
+  private declaredAt: number | undefined;
 
   constructor(
     private readonly subscription: Subscription<SchedulePolicy & ScheduleTiming>,
@@ -53,7 +55,8 @@ export class Ticker implements Companion {
     const { timing } = calendar;
     const when =
       'every' in timing ? `every ${timing.every} ms` : `at "${timing.cron}" in ${timing.timeZone}`;
-    return `runs ${when}, next at ${new Date(calendar.firstFrom(this.clock.now())).toISOString()}`;
+    const next = new Date(calendar.firstFrom(this.declaredAt ?? this.clock.now()));
+    return `runs ${when}, next at ${next.toISOString()}`;
   }
 
   /** Declares the schedule, so that the app can ask about it while it boots. */
@@ -62,6 +65,7 @@ export class Ticker implements Companion {
     if (!this.calendar) return;
     // The first tick declares it again, and reports a failure.
     const reply = await this.exchange(Number.MAX_SAFE_INTEGER).catch(() => undefined);
+    this.declaredAt = reply?.now;
     if (reply?.isDeclaredPaused)
       this.events.warn(`${identity.handler}: its schedule is paused until someone resumes it.`);
   }

@@ -6,7 +6,8 @@ import { refuse, text, value } from '../options.js';
 export const pause = pauseCommand('pause', {
   summary: 'Stop the handlers of a queue in every process',
   description:
-    'Running messages finish, and sends still work. It lasts until resume, restarts or not.',
+    'Running messages finish, and sends still work. It lasts until resume, restarts or not. ' +
+    'A declared schedule pauses with its job.',
 });
 
 export const resume = pauseCommand('resume', { summary: 'End a pause' });

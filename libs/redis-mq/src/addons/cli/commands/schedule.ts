@@ -82,8 +82,11 @@ export const schedule: CommandGroup = {
       await client.admin.pause(target);
       return [{ paused: true }, `Paused the schedule ${target.schedule}.`];
     }),
-    onSchedule('resume', 'End the pause of a schedule', async ({ client }, target) => {
+    onSchedule('resume', 'End the pause of a schedule', async ({ client, terminal }, target) => {
       await client.admin.resume(target);
+      const job = target.job as string;
+      if ((await client.admin.inspect({ job })).paused)
+        terminal.note(`Its jobs wait while ${job} is paused. redis-mq resume ends that pause.`);
       return [{ paused: false }, `Resumed the schedule ${target.schedule}.`];
     }),
     onSchedule(

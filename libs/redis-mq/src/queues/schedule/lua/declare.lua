@@ -9,6 +9,24 @@ local clock = require('redis/clock')
 local liveness = require('engine/ledger/liveness')
 local schedules = require('schedules')
 
+-- A process that still declares a schedule this long after another disabled it is not being replaced by that one.
+local LONGEST_DEPLOY = 10 * 60 * 1000
+-- An occurrence that is no later than this may be about to be made by a process that is running.
+local TOLERANCE = 500
+
+-- The time in which a schedule was disabled is no downtime, so the process that enables it makes up for none of it.
+local function endDisabling(own, record)
+  local isStarting = own.from == nil
+  if not isStarting and clock.now - record.disabledAt <= LONGEST_DEPLOY then
+    return
+  end
+  if isStarting and clock.now - (schedules.fromOf(own.id, record) or clock.now) > TOLERANCE then
+    record.through = clock.now
+  end
+  record.disabledAt = nil
+  schedules.write(own.id, record)
+end
+
 local function isDeclaredByAnyone(version)
   for _, json in ipairs(redis.call('HVALS', keys.workers)) do
     local heartbeat = cjson.decode(json)
@@ -21,6 +39,9 @@ end
 
 return function(own)
   local record = schedules.read(own.id)
+  if record and record.disabledAt then
+    endDisabling(own, record)
+  end
   if record and record.version == own.version then
     if own.from and not record.paused then
       -- Redis may have gone back to an earlier state.

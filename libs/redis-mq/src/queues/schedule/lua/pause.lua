@@ -11,11 +11,10 @@ local record = schedules.read(id)
 if not record then
   return 0
 elseif isPause then
-  redis.call('ZREM', schedules.setOf(record), id)
+  schedules.pause(id, record)
 elseif record.paused then
-  record.through = math.max(record.through or 0, clock.now)
+  record.paused, record.through = nil, math.max(record.through or 0, clock.now)
   schedules.plan(id, record, clock.now + 1)
+  schedules.write(id, record)
 end
-record.paused = isPause or nil
-schedules.write(id, record)
 return 1

@@ -44,6 +44,12 @@ function schedules.plan(id, record, from)
   end
 end
 
+function schedules.pause(id, record)
+  redis.call('ZREM', schedules.setOf(record), id)
+  record.paused = true
+  schedules.write(id, record)
+end
+
 -- Creates or changes a schedule. Only a new timing moves it: to `from`, or else to the next millisecond.
 function schedules.define(id, older, definition, from)
   local record = older or {}

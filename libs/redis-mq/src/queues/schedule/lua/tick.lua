@@ -20,6 +20,10 @@ local own, ownRecord, rivalFrom = tick.declared, nil, nil
 if own then
   own.declared = true
   ownRecord, rivalFrom = require('declare')(own)
+  -- A pause of the job is one of its declared schedule too, even if it began before the declaration.
+  if not ownRecord.paused and redis.call('HEXISTS', keys.state, 'paused') == 1 then
+    schedules.pause(own.id, ownRecord)
+  end
 end
 
 local function apply(move)
