@@ -3,7 +3,6 @@ import { range } from '../support/app.js';
 import { findViolations, type History } from './checker.js';
 import { planFaults } from './faults.js';
 import { type Ending, findJobViolations, type JobHistory, type JobRecord } from './job-checker.js';
-import { findLeftovers } from './job-leftovers.mjs';
 import { planJob } from './job-workload.mjs';
 import { findLimitViolations, type LimitEntry, type LimitHistory } from './limit-checker.js';
 import { LIMITS } from './limit-workload.mjs';
@@ -204,34 +203,6 @@ describe('jobs', () => {
     ],
   ])('finds "%s" and its waiter (%#)', (name, spoils) => {
     expect(brokenBy(spoils)).toEqual([name, 'waiter was told wrong']);
-  });
-
-  const tidy = {
-    payloads: { a: '0' },
-    facts: { a: '{}' },
-    completed: { a: '1' },
-    results: { a: '"result 0"' },
-    ids: { own: 'a' },
-    state: { handled: '1' },
-  };
-
-  it.each<[string, object]>([
-    ['payloads: b', { payloads: { a: '0', b: '1' } }],
-    ['facts: b', { facts: { a: '{}', b: '{}' } }],
-    ['facts: a', { facts: { a: '{"watchers":{"w":true}}' } }],
-    ['expired: b', { expired: { b: '1' } }],
-    ['progress: b', { progress: { b: '1' } }],
-    ['results: b', { results: { b: '1' } }],
-    ['records: a', { records: { a: '{}' } }],
-    ['ids: own', { ids: { own: 'b' } }],
-    ['admitted: own', { admitted: { own: 'a' } }],
-    ['running: acme', { running: { acme: '0' } }],
-    ['parked: 4:acme0', { parked: { '4:acme0': '0' } }],
-    ['throttled: acme', { throttled: { acme: '1' } }],
-    ['grants: 4:acme1', { grants: { '4:acme1': '0' } }],
-    ['grantLog: 4:acme1', { grantLog: { '4:acme1': '1' } }],
-  ])('finds the leftover "%s"', (leftover, keys) => {
-    expect(findLeftovers({ ...tidy, ...keys })).toEqual([leftover]);
   });
 
   it('plans the same jobs from the same seed', () => {

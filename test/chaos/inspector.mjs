@@ -1,9 +1,8 @@
 // Waits for the queues to empty, then reports the dead letters, the finished jobs and whatever is left.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobProducer, REDIS_CLIENT, RedisMqAdmin } from 'nestjs-redis-mq';
-import { findLeftovers } from './job-leftovers.mjs';
 import { job, limitedJob } from './job-queue.mjs';
-import { isKeyOf, readEndings, readJobKeys } from './job-reader.mjs';
+import { isKeyOf, readEndings, readKeysInUse } from './job-reader.mjs';
 import { queues, settings, startApp } from './queues.mjs';
 import { SCHEDULE } from './schedule-workload.mjs';
 import { numberOf } from './workload.mjs';
@@ -62,7 +61,7 @@ async function untilNone(find) {
   return found;
 }
 
-const leftOf = (queue) => untilNone(async () => findLeftovers(await readJobKeys(redis, queue)));
+const leftOf = (queue) => untilNone(() => readKeysInUse(redis, queue));
 const remainsOf = async (queue) => ({
   left: await leftOf(queue),
   endings: await readEndings(app.get(JobProducer), queue),

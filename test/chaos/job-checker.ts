@@ -27,7 +27,7 @@ export interface JobHistory {
   journal: { n: number; event: 'started' | 'returned'; result?: string }[];
   /** The finished jobs that Redis lists at the end. */
   endings: Ending[];
-  /** What else it holds: unfinished jobs and stray bookkeeping. */
+  /** Its keys that only unfinished jobs and waiters need. */
   left: string[];
   /** Whether finished jobs may have made room for others. */
   givesWay: boolean;

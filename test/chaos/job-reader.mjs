@@ -1,24 +1,24 @@
 // Reads what Redis holds of a job queue.
-import { FINAL_STATES } from './job-leftovers.mjs';
 import { endingOf } from './job-queue.mjs';
+
+const FINAL_STATES = ['completed', 'dead', 'cancelled', 'expired'];
 
 const prefixOf = ({ name }) => `${name}:mq{${name}}:`;
 
 export const isKeyOf = (job, key) => key === job.name || key.startsWith(prefixOf(job));
 
-/** In the form that `findLeftovers` takes. It reads in steps, so as not to stall Redis itself. */
-export async function readJobKeys(redis, job) {
-  const keys = {};
-  for (const key of (await redis.keys('*')).filter((each) => isKeyOf(job, each))) {
-    const entries = (keys[key.slice(prefixOf(job).length) || 'payloads'] = {});
-    const type = await redis.type(key);
-    const scan = { hash: 'hscanStream', zset: 'zscanStream' }[type];
-    if (!scan) entries[type] = '';
-    for await (const flat of scan ? redis[scan](key, { count: 100 }) : []) {
-      for (let at = 0; at < flat.length; at += 2) entries[flat[at]] = flat[at + 1];
-    }
-  }
-  return keys;
+/** The keys of finished jobs, of the queue as a whole, and of a declared schedule, which outlives its jobs. */
+const LASTING =
+  `completed dead cancelled expired facts keys progress results records ids buried stacks
+  state history workers bell news receipt recurrences recurrenceIds declared replanned`.split(
+    /\s+/,
+  );
+
+/** The keys that must be gone once every job has ended and every waiter has settled. */
+export async function readKeysInUse(redis, job) {
+  const prefix = prefixOf(job);
+  const keys = await redis.keys(`${prefix}*`);
+  return keys.filter((key) => !LASTING.includes(key.slice(prefix.length).split(':')[0]));
 }
 
 export async function readEndings(jobs, job) {

@@ -13,8 +13,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
+import { Redis } from 'ioredis';
 import { startRedis } from '../../scripts/redis-server.mjs';
 import { startProxy } from '../support/proxy.js';
+import { findStateFaults } from '../support/stored-state/index.js';
 import { findViolations, type History, type Outcome, repeatsIn } from './checker.js';
 import { Child, type ProcessEvent } from './child.js';
 import { inflictFaults, MEAN_PAUSE, type Member, planFaults } from './faults.js';
@@ -56,7 +58,12 @@ const workload = flags['tight-memory']
 
 const { maxmemory } = workload;
 
-type Run = History & { jobs: JobHistory; limits: LimitHistory; schedule: ScheduleHistory };
+type Run = History & {
+  jobs: JobHistory;
+  limits: LimitHistory;
+  schedule: ScheduleHistory;
+  stateFaults: string[];
+};
 type Report = { sends: [number, Outcome][]; records: JobRecord[]; limited: number[] };
 type Remains = Pick<History, 'dead' | 'left'> &
   Record<'jobs' | 'limits', Pick<JobHistory, 'endings' | 'left'>> & {
@@ -86,7 +93,7 @@ async function recordHistory(folder: string): Promise<Run> {
   const common = { ...workload, seed, drainLimit: DRAIN_LIMIT };
   const config = `--appendonly yes --appendfsync always --maxmemory ${maxmemory ?? 0} --slowlog-log-slower-than 1000`;
   const server = await startRedis({ args: config.split(' ') });
-  const load = monitor(server.url);
+  const sampled = monitor(server.url);
   const startMembers = (role: 'worker' | 'producer', count: number, settings: object) =>
     Promise.all(
       Array.from({ length: count }, async (_, index) => {
@@ -117,6 +124,9 @@ async function recordHistory(folder: string): Promise<Run> {
   const inspector = new Child('inspector', { url: server.url, ...common });
   const remains = await inspector.nextMessage<Remains>();
   await Promise.all(workers.map(({ child }) => child.end('SIGTERM')));
+  // The check reads everything in one long call, which must not count as the library's.
+  const load = { ...sampled };
+  const stateFaults = await findStateFaults(new Redis(server.url));
 
   const completions = [...readFileSync(journals.journal, 'utf8').matchAll(/^(.+) (\d+)$/gm)].map(
     ([, n, at]) => ({ n: Number(n), at: Number(at) }),
@@ -135,7 +145,7 @@ async function recordHistory(folder: string): Promise<Run> {
   };
   const schedule = { ...remains.schedule, journal: readEntries(journals.scheduleJournal) };
   const sends = new Map(reports.flatMap((report) => report.sends));
-  return { ...remains, sends, completions, load, maxmemory, jobs, limits, schedule };
+  return { ...remains, sends, completions, load, maxmemory, jobs, limits, schedule, stateFaults };
 }
 
 function printFigures({ sends, completions, dead, load, jobs, limits, schedule }: Run): void {
@@ -180,6 +190,7 @@ const violations = {
   ...findJobViolations(history.jobs),
   ...findLimitViolations(history.limits),
   ...findScheduleViolations(history.schedule),
+  'fault in the stored state': history.stateFaults,
 };
 printFigures(history);
 console.log();

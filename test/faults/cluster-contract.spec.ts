@@ -3,6 +3,7 @@ import { RedisMqModule } from 'nestjs-redis-mq';
 import { describeContract } from '../contract/suite.js';
 import { range, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
+import { checkStateAfterEach } from '../support/stored-state/after-each.js';
 import { until } from '../support/until.js';
 
 const cluster = useCluster();
@@ -10,6 +11,7 @@ const cluster = useCluster();
 describeContract(
   useAppsOf((options) => RedisMqModule.forRoot({ connection: cluster.connection, ...options })),
 );
+checkStateAfterEach(() => cluster.nodes.map(({ client }) => client));
 
 it('hears nothing that was published before the Cluster was flushed', async () => {
   const [from, to] = cluster.nodes.map(({ client }) => client);

@@ -1,0 +1,43 @@
+// Checks what Redis stores against docs/format.md: every unfinished message is in exactly one place, nothing
+// refers to a message that is gone, and every count agrees. The rules hold between any two scripts, so
+// workers may be running.
+import type { Redis } from 'ioredis';
+import { checkDelayedSet } from './delayed.js';
+import { checkJobs } from './job.js';
+import { checkList } from './list.js';
+import type { Faults } from './rules.js';
+import { checkSchedules } from './schedule.js';
+import { type QueueKeys, readQueues } from './snapshot.js';
+import { checkStream } from './stream.js';
+
+/** Keys that only a job name has. */
+const OF_JOBS =
+  `facts keys results progress ids admitted holds cancelling waiting turns parked throttled running
+  expiring changed completed cancelled expired recurrences recurrenceIds templates upcoming declared`.split(
+    /\s+/,
+  );
+
+/** What is wrong with the queues on a server, or on the primaries of a Cluster. Each fault starts with its queue's key. */
+export async function findStateFaults(...clients: Redis[]): Promise<string[]> {
+  const servers = await Promise.all(clients.map(readQueues));
+  return servers
+    .flatMap((queues) => [...queues])
+    .flatMap(([key, keys]) => [...checkQueue(keys)].map((fault) => `${key}: ${fault}`));
+}
+
+function* checkQueue(keys: QueueKeys): Faults {
+  const type = typeOf(keys);
+  if (type === 'stream') yield* checkStream(keys);
+  if (type === 'list') yield* checkList(keys);
+  if (type === 'zset') yield* checkDelayedSet(keys);
+  if (type === 'hash') yield* [...checkJobs(keys), ...checkSchedules(keys)];
+}
+
+/** Redis deletes a key that is empty, and then the keys beside it must tell. */
+function typeOf({ byName, groups }: QueueKeys): string {
+  const own = byName.get('queue')?.type ?? byName.get('state')?.entries.get('type');
+  if (own) return own;
+  if (groups.size > 0) return 'stream';
+  if (OF_JOBS.some((name) => byName.has(name))) return 'hash';
+  return byName.has('taken') || byName.has('buried') ? 'zset' : 'list';
+}
