@@ -144,6 +144,7 @@ describe('jobs', () => {
   const giveWay: Spoil = (jobs) => (jobs.givesWay = true);
   const runAgain: Spoil = (jobs) =>
     jobs.journal.push({ n: done, event: 'returned', result: 'again' });
+  const returnNothing: Spoil = (jobs) => jobs.journal.push({ n: done, event: 'returned' });
 
   function brokenBy(spoils: Spoil[]) {
     const jobs = cleanJobs();
@@ -153,6 +154,7 @@ describe('jobs', () => {
 
   it.each<[string, Spoil[]]>([
     ['a second run', [runAgain]],
+    ['a run that returns nothing', [returnNothing, ...endAs({ n: done, state: 'completed' })]],
     ['a retry that expired', [start(expired)]],
     ['a running job that returns though cancelled', [change(done, { cancel: 'confirmed' })]],
     [
@@ -176,6 +178,7 @@ describe('jobs', () => {
     ['job ended without cause', endAs({ n: done, state: 'expired' })],
     ['job ended without cause', [change(cancelled, { cancel: 'too late' })]],
     ['job with a wrong result', endAs({ ...completed(first), n: done })],
+    ['job with a wrong result', endAs({ n: done, state: 'completed' })],
     ['job with a wrong result', [neverRun(done)]],
     ['job ran though cancelled', [start(cancelled)]],
     ['waiter never settled', [change(done, { seen: undefined })]],
@@ -203,6 +206,11 @@ describe('jobs', () => {
     ],
   ])('finds "%s" and its waiter (%#)', (name, spoils) => {
     expect(brokenBy(spoils)).toEqual([name, 'waiter was told wrong']);
+  });
+
+  it('plans results from none to hundreds of kB', () => {
+    const sizes = numbers.map((n) => planJob(1, n).resultSize);
+    expect(new Set(sizes)).toEqual(new Set([0, 100, 20_000, 300_000]));
   });
 
   it('plans the same jobs from the same seed', () => {

@@ -6,13 +6,18 @@ import { type Outcome, repeatsIn } from './checker.js';
 export interface Ending {
   n: number;
   state: JobState;
+  /** A digest of all of it. Unset if the handler returned nothing. */
   result?: string;
 }
 
 /** What a producer asked for one job, and what it was told. */
 export interface JobRecord {
   n: number;
-  plan: { options: { id?: string; ifPending?: 'replace'; ttl?: number }; dies?: boolean };
+  plan: {
+    options: { id?: string; ifPending?: 'replace'; ttl?: number };
+    dies?: boolean;
+    resultSize?: number;
+  };
   outcome: Outcome;
   /** `confirmed`: the job was unfinished, and may have started. `too late`: it had ended. */
   cancel?: 'before start' | 'confirmed' | 'too late' | 'unsure';
@@ -53,7 +58,7 @@ export function findJobViolations(history: JobHistory) {
     'job ended without cause': numbers(allEndings, (ending) => !facts.hasCause(ending)),
     'job with a wrong result': numbers(
       allEndings,
-      ({ n, state, result }) => state === 'completed' && facts.returnedBy.get(result) !== n,
+      (ending) => ending.state === 'completed' && !facts.wasReturned(ending),
     ),
     'job ran though cancelled': numbers(
       confirmed,
@@ -81,7 +86,7 @@ class Facts {
   readonly jobs: Map<number, JobRecord>;
   readonly endings: Map<number, Ending>;
   readonly started: Set<number>;
-  readonly returnedBy: Map<string | undefined, number>;
+  private readonly results: Set<string>;
   private readonly returned: Set<number>;
   private readonly debounced: JobRecord[];
   private readonly givesWay: boolean;
@@ -91,7 +96,7 @@ class Facts {
     this.jobs = new Map(records.map((job) => [job.n, job]));
     this.endings = new Map(endings.map((ending) => [ending.n, ending]));
     this.started = new Set(journal.map(({ n }) => n));
-    this.returnedBy = new Map(returns.map(({ n, result }) => [result, n]));
+    this.results = new Set(returns.map(({ n, result }) => `${n} ${result}`));
     this.returned = new Set(returns.map(({ n }) => n));
     this.debounced = records.filter(isDebounced);
     this.givesWay = givesWay;
@@ -99,6 +104,10 @@ class Facts {
 
   hasEnded(job: JobRecord): boolean {
     return this.endings.has(job.n) || this.hasGivenWay(job);
+  }
+
+  wasReturned({ n, result }: Ending): boolean {
+    return this.results.has(`${n} ${result}`);
   }
 
   /** The job itself, and the later ones that may have replaced it. */

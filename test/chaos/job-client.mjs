@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobFailedError, JobNotFoundError, JobProducer, SendError } from 'nestjs-redis-mq';
 import { lastValueFrom } from 'rxjs';
-import { endingOf, job } from './job-queue.mjs';
+import { digestOf, endingOf, job } from './job-queue.mjs';
 import { planJob } from './job-workload.mjs';
 import { settings } from './queues.mjs';
 import { numberOf, payloadOf } from './workload.mjs';
@@ -43,18 +43,18 @@ export class JobClient {
       return;
     }
     record.outcome = added ? 'confirmed' : 'repeat';
-    this.#waiters.push(this.#wait(id, plan.waiter).then((seen) => (record.seen = seen)));
+    this.#waiters.push(this.#wait(n, id, plan.waiter).then((seen) => (record.seen = seen)));
 
     if (plan.cancelAfter === undefined) return;
     await sleep(plan.cancelAfter);
     record.cancel = await this.#cancel(id, notBefore);
   }
 
-  async #wait(id, waiter) {
+  async #wait(n, id, waiter) {
     try {
       if (waiter === 'watch') return endingOf(await lastValueFrom(this.#jobs.watch(job, id)));
       const result = await this.#jobs.result(job, id);
-      return { n: numberOf(result), state: 'completed', result };
+      return { n: result ? numberOf(result) : n, state: 'completed', result: digestOf(result) };
     } catch (error) {
       if (error instanceof JobFailedError) return endingOf(error.job);
       return error instanceof JobNotFoundError ? 'not found' : String(error);

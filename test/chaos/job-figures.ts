@@ -6,6 +6,7 @@ export function jobFigures({ records, endings }: JobHistory) {
     'jobs added': tally(records.map(({ outcome }) => outcome)),
     '  cancels': tally(records.map(({ cancel }) => cancel)),
     '  waiters saw': tally(records.map(sightOf)),
+    '  results seen, by length': tally(records.map(resultSizeOf)),
     '  in Redis at the end': tally(endings.map(({ state }) => state)),
   };
 }
@@ -13,6 +14,10 @@ export function jobFigures({ records, endings }: JobHistory) {
 function sightOf({ n, seen }: JobRecord): string | undefined {
   if (typeof seen !== 'object') return seen;
   return seen.n === n ? seen.state : 'replaced';
+}
+
+function resultSizeOf(job: JobRecord): string | undefined {
+  return sightOf(job) === 'completed' ? `of ${job.plan.resultSize}` : undefined;
 }
 
 function tally(names: (string | undefined)[]): string {

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { appendFileSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { digestOf } from './job-queue.mjs';
 import { planJob } from './job-workload.mjs';
 import { settings } from './queues.mjs';
 import { numberOf, payloadOf } from './workload.mjs';
@@ -11,7 +12,7 @@ const note = (entry) => appendFileSync(journal, `${JSON.stringify(entry)}\n`);
 
 export async function runJob(payload, { attempt, lastProgress, progress, signal }) {
   const n = numberOf(payload);
-  const { duration, steps, failures, dies } = planJob(settings.seed, n);
+  const { duration, steps, failures, dies, resultSize } = planJob(settings.seed, n);
   note({ n, event: 'started' });
   if (payload !== payloadOf(n, settings.hasMixedSizes)) throw new Error(`${n} arrived damaged`);
   if (lastProgress && lastProgress.n !== n) throw new Error(`${n} has another job's progress`);
@@ -21,7 +22,7 @@ export async function runJob(payload, { attempt, lastProgress, progress, signal 
   if (dies || attempt <= failures) throw new Error(`${n} was made to fail`);
 
   // No two runs return the same, so a result shows which of them was stored.
-  const result = `${n} ${randomUUID()}`;
-  note({ n, event: 'returned', result });
+  const result = resultSize > 0 ? `${n} `.padEnd(resultSize, randomUUID()) : undefined;
+  note({ n, event: 'returned', result: digestOf(result) });
   return result;
 }

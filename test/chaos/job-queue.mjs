@@ -1,4 +1,5 @@
 // The job queues of the workload, on the built package.
+import { createHash } from 'node:crypto';
 import { defineJob } from 'nestjs-redis-mq';
 import { settings } from './queues.mjs';
 import { numberOf } from './workload.mjs';
@@ -8,4 +9,14 @@ export const job = defineJob('jobs', settings.maxmemory ? {} : { retention: fals
 
 export const limitedJob = defineJob('limited-jobs', { retention: false });
 
-export const endingOf = ({ payload, state, result }) => ({ n: numberOf(payload), state, result });
+/** Stands for a result in journals and reports, since a result can be large. */
+export const digestOf = (result) =>
+  result === undefined
+    ? undefined
+    : createHash('sha1').update(JSON.stringify(result)).digest('hex');
+
+export const endingOf = ({ payload, state, result }) => ({
+  n: numberOf(payload),
+  state,
+  result: digestOf(result),
+});

@@ -5,6 +5,9 @@ import { PRODUCERS } from './workload.mjs';
 /** Jobs have numbers of their own, and one is added for this many messages. */
 export const MESSAGES_PER_JOB = 8;
 
+/** The characters in a result, by a roll below 1,000. Of 0, the handler returns nothing. */
+const resultSizeOf = (roll) => (roll < 4 ? 3e5 : roll < 40 ? 2e4 : roll < 800 ? 100 : 0);
+
 /** Times are in milliseconds. */
 export function planJob(seed, n) {
   const roll = (name, sides) =>
@@ -22,12 +25,15 @@ export function planJob(seed, n) {
     duration: sometimes('is slow', 6, 400) ?? roll('duration', 40),
     steps: sometimes('has progress', 30, 3) ?? 0,
     failures: sometimes('fails', 10, 1 + roll('failures', 3)) ?? 0,
+    resultSize: resultSizeOf(roll('result', 1_000)),
   };
 
   // A debounced id belongs to one producer, so its numbers rise in the order of adding.
   if (sometimes('is debounced', 20, true)) {
     const id = `debounced-${n % PRODUCERS}-${Math.floor(n / 100)}`;
-    return { ...plan, options: { ...plan.options, id, ifPending: 'replace' } };
+    // Only a result tells a waiter which job of the id has run.
+    const resultSize = plan.resultSize || 100;
+    return { ...plan, resultSize, options: { ...plan.options, id, ifPending: 'replace' } };
   }
   return {
     ...plan,
