@@ -35,6 +35,7 @@ const decorators = {
   list: mq.OnListItem,
   delayed: mq.OnDelayedMessage,
   job: mq.OnJob,
+  schedule: mq.OnSchedule,
   deadLetter: mq.OnDeadLetter,
   channel: mq.OnChannel,
   pattern: mq.OnPattern,
@@ -50,11 +51,10 @@ function provider({ on, source, name = on, options, act = {}, actOn = {}, journa
       note('started', run);
       signal.addEventListener('abort', onAbort);
       try {
-        await perform(
-          actOn[typeof payload === 'string' ? payload : JSON.stringify(payload)] ?? act,
-          ctx,
-        );
+        const its = actOn[typeof payload === 'string' ? payload : JSON.stringify(payload)] ?? act;
+        await perform(its, ctx);
         note('finished', run);
+        return its.echo ? payload : undefined;
       } catch (error) {
         note('failed', run);
         throw error;
