@@ -1,7 +1,7 @@
-// Drives the released build through every state on a private Redis, and saves what it stored:
-//   npx tsx --tsconfig test/tsconfig.json test/format/record.ts
+// Drives a released build through every state on a private Redis, and saves what it stored:
+//   npx tsx --tsconfig test/tsconfig.json test/format/record.ts <commit> <queues or jobs>
 // It takes a minute or two. Users have this in their Redis, so a failing test is no reason to record
-// again. A recording has new times and ids, which released.spec.ts spells out.
+// again. A recording has new times and ids, which the specs spell out. version-1.json is the queues of cc50ea2.
 import './recording/neutral-host.mjs';
 import { deepStrictEqual, doesNotMatch } from 'node:assert';
 import { writeFileSync } from 'node:fs';
@@ -15,14 +15,18 @@ import { load } from './load.js';
 import { recordDelayedIds } from './recording/delayed-ids.js';
 import { recordEveryState } from './recording/every-state.js';
 import * as features from './recording/features.js';
-import { delayed, group, list, mq, SOON, Stage } from './recording/stage.js';
+import * as jobs from './recording/jobs.js';
+import * as schedules from './recording/schedules.js';
+import { COMMIT, delayed, group, list, mq, SOON, Stage } from './recording/stage.js';
+import { recordStranded } from './recording/stranded.js';
 import { recordTransport } from './recording/transport.js';
 
-const FILE = fileURLToPath(new URL('version-1.json', import.meta.url));
+const PART = process.argv[3] as 'queues' | 'jobs';
+const FILE = fileURLToPath(new URL(`${COMMIT}-${PART}.json`, import.meta.url));
 // The lease is short so that a takeover which waits for it keeps the spec quick.
 const ORDERED = { ordered: true, lease: 2_000 };
 
-async function record(url: string, client: Redis) {
+async function recordQueues(url: string, client: Redis) {
   const stage = new Stage({ connection: url });
   await recordEveryState(stage, group('orders'));
   await recordEveryState(stage, group('movements', ORDERED));
@@ -40,6 +44,16 @@ async function record(url: string, client: Redis) {
   await sleep(SOON);
 }
 
+async function recordJobs(url: string, client: Redis) {
+  const stage = new Stage({ connection: url });
+  await recordStranded(stage, client);
+  await jobs.recordEveryJobState(stage, client);
+  await jobs.recordLimits(stage, client);
+  await jobs.recordPausedQueue(stage);
+  await schedules.recordSetSchedules(stage);
+  await schedules.recordDeclaredSchedules(stage);
+}
+
 /** The spec proves nothing unless loading gives back what was stored. */
 async function checkLoading(client: Redis, keys: Dump) {
   const timeless = (all: Dump) => Object.entries(all).map(([key, { ttl, ...rest }]) => [key, rest]);
@@ -50,11 +64,16 @@ async function checkLoading(client: Redis, keys: Dump) {
 
 const server = await startRedis();
 const client = new Redis(server.url);
-await record(server.url, client);
+await { queues: recordQueues, jobs: recordJobs }[PART](server.url, client);
 const keys = await dump(client);
 doesNotMatch(JSON.stringify(keys), /file:/, 'A stack has a path of this machine.');
 await checkLoading(client, keys);
 const style = { ...(await resolveConfig(FILE)), filepath: FILE };
 writeFileSync(FILE, await format(JSON.stringify(keys), style));
+console.log(`Recorded at ${Date.now()}.`);
 client.disconnect();
+await server.stop();
+await server.stop();
+await server.stop();
+await server.stop();
 await server.stop();

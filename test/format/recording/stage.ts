@@ -3,13 +3,17 @@ import { deepStrictEqual } from 'node:assert';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { NestFactory } from '@nestjs/core';
+import type { Redis } from 'ioredis';
 import type { QueueStats, RedisMqModuleOptions, Target } from 'nestjs-redis-mq';
 import { releasedBuild } from '../../../scripts/released-build.mjs';
 import { until } from '../../support/until.js';
-import { startWorker } from '../../support/worker.js';
+import { startWorker, type WorkerHandler } from '../../support/worker.js';
+
+/** The release to record, from the command line of record.ts. */
+export const COMMIT = process.argv[2]!;
 
 export const importReleased = (path: string) =>
-  import(pathToFileURL(join(releasedBuild(), 'dist/esm', path)).href);
+  import(pathToFileURL(join(releasedBuild(COMMIT), 'dist/esm', path)).href);
 
 export const mq: typeof import('nestjs-redis-mq') = await importReleased('index.js');
 
@@ -20,7 +24,7 @@ export const FAR = 70 * 365 * 24 * 60 * 60 * 1000;
 
 /** A queue, and the options of its handler. */
 export interface Queue {
-  on: 'stream' | 'list' | 'delayed';
+  on: 'stream' | 'list' | 'delayed' | 'job' | 'schedule';
   source: any;
   options: Record<string, unknown>;
   target: Target;
@@ -47,6 +51,20 @@ export const delayed = (source: string): Queue => ({
   target: { delayed: source },
 });
 
+export const job = (source: any, options = {}): Queue => ({
+  on: 'job',
+  source,
+  options,
+  target: { job: source },
+});
+
+export const declared = (name: string, timing: string | object, options = {}): Queue => ({
+  on: 'schedule',
+  source: timing,
+  options: { name, ...options },
+  target: { job: name },
+});
+
 /** An error whose stack has no path of the machine that records. */
 export function failure(message: string, Type: new (message: string) => Error = Error): Error {
   const error = new Type(message);
@@ -62,6 +80,8 @@ const DECORATORS: Record<Queue['on'], (source: any, options: any) => MethodDecor
   stream: mq.OnStreamMessage,
   list: mq.OnListItem,
   delayed: mq.OnDelayedMessage,
+  job: mq.OnJob,
+  schedule: mq.OnSchedule,
 };
 
 /** Starts apps and worker processes on the released build. */
@@ -74,6 +94,9 @@ export class Stage {
     const admin = app.get(mq.RedisMqAdmin);
     return {
       admin,
+      // 0.1.0 has neither of these.
+      jobs: mq.JobProducer && app.get(mq.JobProducer),
+      scheduler: mq.JobScheduler && app.get(mq.JobScheduler),
       close: () => app.close(),
 
       send({ on, source }: Queue, payload: unknown, options: object = {}): Promise<unknown> {
@@ -93,10 +116,14 @@ export class Stage {
   }
 
   /** An app with one handler. When it closes, it releases what is still running. */
-  work({ on, source, options }: Queue, handle: (payload: any) => unknown, more: object = {}) {
+  work(
+    { on, source, options }: Queue,
+    handle: (payload: any, ctx: any) => unknown,
+    more: object = {},
+  ) {
     class Handlers {
-      handle(payload: unknown) {
-        return handle(payload);
+      handle(payload: unknown, ctx: unknown) {
+        return handle(payload, ctx);
       }
     }
     const { prototype } = Handlers;
@@ -106,14 +133,27 @@ export class Stage {
   }
 
   /** A process that has started one message, and will neither finish it nor fetch another. */
-  async hold({ on, source, options }: Queue) {
-    const worker = await startWorker({
-      released: true,
-      options: this.options,
-      handlers: [{ on, source, options, name: 'Handlers.handle', act: { hold: true } }],
-    });
+  async hold(queue: Queue) {
+    const worker = await this.spawn(queue, { act: { hold: true } });
     await until(() => worker.runs('started').length === 1);
     return worker;
+  }
+
+  /** A process with one handler. */
+  spawn({ on, source, options }: Queue, acts: Pick<WorkerHandler, 'act' | 'actOn'>) {
+    const handlers = [{ on, source, options, name: 'Handlers.handle', ...acts }];
+    return startWorker({ released: COMMIT, options: this.options, handlers });
+  }
+
+  /** A process that waits on these jobs until it is killed. */
+  async watch(client: Redis, name: string, ids: string[]) {
+    const watcher = await startWorker({ released: COMMIT, options: this.options });
+    for (const id of ids) watcher.call('JobProducer', 'result', name, id).catch(() => {});
+    await until(async () => {
+      const facts = await client.hvals(`${name}:mq{${name}}:facts`);
+      return facts.filter((each) => each.includes('watchers')).length === ids.length;
+    });
+    return watcher;
   }
 
   private startApp(...providers: (new () => unknown)[]) {

@@ -2,10 +2,11 @@ import { Controller } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { EventPattern } from '@nestjs/microservices';
 import { lastValueFrom } from 'rxjs';
-import { group, importReleased, refuse, type Stage } from './stage.js';
+import { COMMIT, group, importReleased, refuse, type Stage } from './stage.js';
 
-const transport: typeof import('nestjs-redis-mq/transport') =
-  await importReleased('transport/index.js');
+const transport: typeof import('nestjs-redis-mq/transport') = await importReleased(
+  `${COMMIT === 'cc50ea2' ? '' : 'addons/'}transport/index.js`,
+);
 
 @Controller()
 class Billing {
