@@ -3,6 +3,7 @@ import { UnrecoverableError } from 'nestjs-redis-mq';
 import { range, useApps } from '../support/app.js';
 import { steered, untilState, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
+import { until } from '../support/until.js';
 import { billing, deadLetter, HOSTILE, RAW_CONTROL, useCli } from './support.js';
 
 const redis = useRedis();
@@ -54,6 +55,30 @@ it('counts dead letters by cause, and purges one', async () => {
     count: 2,
   });
   expect(await (await start()).admin.stats(billing)).toMatchObject({ dead: 1 });
+});
+
+it('cancels one of two jobs that share an id, by the serial that it was shown with', async () => {
+  const { handle, run } = steered();
+  const app = await start(working(handle));
+  await app.jobs.add('work', 'old', { id: 'x' });
+  const { ctx, end } = await run(0);
+  await app.jobs.add('work', 'new', { id: 'x', ifPending: 'replace' });
+  const [{ serial }] = await cli.json('job', 'list', 'work', '--state', 'active');
+  expect((await cli.run('job', 'list', 'work', '--state', 'active')).out).toContain(serial);
+  expect(await cli.run('job', 'cancel', 'work', 'x')).toMatchObject({
+    code: 1,
+    err: expect.stringContaining(`--serial, oldest first: ${serial}, `),
+  });
+  await cli.json('job', 'cancel', 'work', 'x', '--serial', serial);
+  await until(() => ctx.signal.aborted);
+  end(ctx.signal.reason);
+  const { end: endNew } = await run(1);
+  expect(await cli.run('job', 'cancel', 'work', 'x', '--serial', serial)).toMatchObject({
+    code: 1,
+    err: expect.stringContaining('has ended or gone'),
+  });
+  endNew(new UnrecoverableError('Not cancelled'));
+  await untilState(app, 'x', 'dead');
 });
 
 it('lists, shows, cancels and retries jobs', async () => {

@@ -54,6 +54,20 @@ export function jobLimitsContract(start: StartApp): void {
     ]);
   });
 
+  it('uses a higher limit for a key while a worker with the old one runs a long job', async () => {
+    const { handle, run, runs } = steered();
+    const app = await start(working(handle, { concurrency: 10, perKey: { concurrency: 1 } }));
+    await app.jobs.addMany('work', range(8), { key: 'acme' });
+    await run(0);
+    await start(working(handle, { concurrency: 10, perKey: { concurrency: 5 } }));
+    await run(4);
+    await untilStats(app, target, { waiting: 3, active: 5 });
+    await start(working(handle, { concurrency: 10 }));
+    await run(7);
+    for (const { end } of runs) end();
+    await untilStats(app, target);
+  });
+
   it('holds every limit through retries, cancels and mixed priorities', async () => {
     const running = new Map<string, number>();
     const most = new Map<string, number>();

@@ -2,9 +2,9 @@ import { expect, it } from '@jest/globals';
 import { UseInterceptors } from '@nestjs/common';
 import {
   defineJob,
-  InvalidPayloadError,
   JobFailedError,
   JobNotFoundError,
+  JobResultError,
   OnJob,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
@@ -80,14 +80,59 @@ export function jobResultsContract(start: StartApp): void {
   it.each([
     ['cannot be encoded', new Map([[1, 2]]), 'The result cannot be written as JSON'],
     ['is too large', 'x'.repeat(2_000), 'The result has 2002 bytes, and the limit is 1000'],
-  ])('fails a job once whose result %s', async (_, result, error) => {
+  ])('completes a job whose result %s, and says why it has none', async (_, result, reason) => {
     let runs = 0;
     const worker = working(() => (runs++, result), { backoff: 0 });
     const app = await start({ ...worker, options: { maxMessageSize: 1_000 } });
     const { id } = await app.jobs.add('work', 1);
-    await expect(app.jobs.result('work', id)).rejects.toThrow(error);
-    await untilStats(app, { job: 'work' }, { dead: 1 });
-    expect(runs).toBe(1);
+    await expect(app.jobs.result('work', id)).rejects.toThrow(JobResultError);
+    await expect(app.jobs.result('work', id)).rejects.toThrow(reason);
+    expect(await app.jobs.get('work', id)).toMatchObject({
+      state: 'completed',
+      result: undefined,
+      error: expect.stringContaining(reason),
+    });
+    await untilStats(app, { job: 'work' });
+    expect([runs, app.logs]).toEqual([1, [expect.stringContaining(reason)]]);
+  });
+
+  it('completes a job that ends with Promise.all of calls that give nothing', async () => {
+    const app = await start(working(() => Promise.all([1, 2].map(async () => {}))));
+    const { id } = await app.jobs.add('work', 1);
+    expect([await app.jobs.result('work', id), app.logs]).toEqual([[null, null], []]);
+  });
+
+  it.each([[{}], [{ schema: z.void() }], [{ codec: 'json' as const }]])(
+    'runs a job with no payload, given the contract %#',
+    async (options) => {
+      const work = defineJob<void, boolean>('work', options);
+      const app = await start({
+        providers: [handler(OnJob(work) as any, (payload) => payload === undefined)],
+      });
+      const { id } = await app.jobs.add(work, undefined, { headers: { a: 'b' } });
+      expect(await app.jobs.result(work, id)).toBe(true);
+      expect(await app.jobs.get(work, id)).toMatchObject({ payload: undefined });
+    },
+  );
+
+  it('drops large payloads before it drops a result', async () => {
+    const work = defineJob<string, number>('work', { retention: { maxBytes: 100_000 } });
+    const app = await start({ providers: [handler(OnJob(work) as any, (text) => text.length)] });
+    const added = await app.jobs.addMany(
+      work,
+      range(30).map((n) => 'x'.repeat(30_000 + n)),
+    );
+    await untilStats(app, { job: 'work' });
+    const jobs = await Promise.all(added.map(({ id }) => app.jobs.get(work, id)));
+    expect(jobs.map((job) => job?.result)).toEqual(range(30).map((n) => 30_000 + n));
+    expect(jobs.map((job) => job!.payload?.length).slice(26)).toEqual([
+      undefined,
+      undefined,
+      30_028,
+      30_029,
+    ]);
+    expect(await payloadsIn(app, 'completed', 100)).toHaveLength(30);
+    expect(await app.jobs.result(work, added[0]!.id)).toBe(30_000);
   });
 
   it('rejects for a dead job, and gives its result after a redrive', async () => {
@@ -235,16 +280,35 @@ export function jobResultsContract(start: StartApp): void {
     expect(await untilState(app, id, 'completed')).toMatchObject({ progress: 99 });
   });
 
-  it('refuses progress that is too large or is no JSON, at the call', async () => {
-    const { handle, run } = steered();
-    const app = await start(working(handle));
-    const { id } = await app.jobs.add('work', 1);
-    const { ctx, end } = await run(0);
-    await ctx.progress(1);
-    for (const value of ['x'.repeat(70_000), NaN, undefined])
-      expect(() => ctx.progress(value)).toThrow(InvalidPayloadError);
-    end();
-    expect(await untilState(app, id, 'completed')).toMatchObject({ progress: 1 });
+  it.each([['x'.repeat(70_000)], [NaN], [undefined], [new Map()]])(
+    'logs progress that cannot be stored, and lets the job go on (%#)',
+    async (value) => {
+      const app = await start(
+        working(async (_, ctx) => {
+          await ctx.progress(1);
+          void ctx.progress(value);
+          await ctx.progress(value);
+        }),
+      );
+      const { id } = await app.jobs.add('work', 1);
+      expect(await untilState(app, id, 'completed')).toMatchObject({ progress: 1, attempts: 1 });
+      expect(app.logs).toEqual([expect.stringContaining('gave progress that cannot be stored')]);
+    },
+  );
+
+  it('stores progress of 64 KiB and a result of maxMessageSize, and no byte more', async () => {
+    const json = (bytes: number) => 'x'.repeat(bytes - 2);
+    const handle = async (extra: number, ctx) => {
+      await ctx.progress(json(65_536 + extra));
+      return json(100_000 + extra);
+    };
+    const app = await start({ ...working(handle), options: { maxMessageSize: 100_000 } });
+    const added = await app.jobs.addMany('work', [0, 1]);
+    const jobs = await Promise.all(added.map(({ id }) => untilState(app, id, 'completed')));
+    expect(jobs.map(({ progress, result }) => [progress, result])).toEqual([
+      [json(65_536), json(100_000)],
+      [undefined, undefined],
+    ]);
   });
 
   it('lists the jobs of every state in pages', async () => {

@@ -2,6 +2,7 @@ import { describe } from '@jest/globals';
 import type { StartApp } from '../support/app.js';
 import { backoffContract } from './backoff.js';
 import { batchContract } from './batches.js';
+import { adminOrderContract, callOrderContract } from './call-order.js';
 import { controlContract } from './control.js';
 import { deliveryContract } from './delivery.js';
 import { durabilityContract } from './durability.js';
@@ -33,6 +34,7 @@ export function describeContract(start: StartApp): void {
     if (source.target) throttlingContract(start, source, source.target);
     if (source.target) endingContract(start, source, source.target);
     if (source.target) poolContract(start, source, source.target);
+    if (source.target) adminOrderContract(start, source, source.target);
     controlContract(start, source);
     if (source.target && source.batches) batchContract(start, source, source.target);
   });
@@ -44,6 +46,7 @@ export function describeContract(start: StartApp): void {
     describe('under limits', () => jobLimitsContract(start));
     describe('that are cancelled', () => jobCancelContract(start));
   });
+  describe('calls', () => callOrderContract(start));
   describe('schedules', () => scheduleContract(start));
   describe('streams', () => streamKeysContract(start));
 }

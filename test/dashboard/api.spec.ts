@@ -1,8 +1,9 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { defineStream, OnStreamMessage } from 'nestjs-redis-mq';
+import { defineStream, OnStreamMessage, UnrecoverableError } from 'nestjs-redis-mq';
 import { serveDashboard } from 'nestjs-redis-mq/dashboard';
 import { fractionOf } from '../../libs/redis-mq/src/addons/dashboard/message-view.js';
 import { range } from '../support/app.js';
+import { steered, untilState, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 import { clientOf, failing, fixable, onOrders, useServedApps } from './support.js';
@@ -265,4 +266,25 @@ it('refuses requests that make no sense, and keys that are not queues', async ()
   ] as const) {
     expect([query, (await app[method](query)).status]).toEqual([query, status]);
   }
+});
+
+it('cancels only the job that a row shows', async () => {
+  const { handle, run } = steered();
+  const app = await start(working(handle));
+  const rowOf = async (listing: string) => (await readAll(app, `job=work&listing=${listing}`))[0];
+  const cancel = async ({ id, job }) =>
+    (await app.post(`action=cancel&job=work&id=${id}&serial=${job.serial}`)).body.count;
+  await app.jobs.add('work', 'old', { id: 'x' });
+  const { end } = await run(0);
+  await app.jobs.add('work', 'new', { id: 'x', ifPending: 'replace' });
+  const [active, waiting] = [await rowOf('active'), await rowOf('waiting')];
+  expect(await cancel(waiting)).toBe(1);
+  expect(await redis.client.exists('work:mq{work}:cancelling')).toBe(0);
+
+  await app.jobs.add('work', 'newest', { id: 'x' });
+  end();
+  await run(1);
+  expect([await cancel(active), await cancel(waiting)]).toEqual([0, 0]);
+  (await run(1)).end(new UnrecoverableError('Not cancelled'));
+  await untilState(app, 'x', 'dead');
 });

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import { Cluster } from 'ioredis';
 import {
@@ -12,6 +13,7 @@ import {
 import { untilStats } from '../contract/durability.js';
 import { handler, range, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
+import { findStateFaults } from '../support/stored-state/index.js';
 import { durableKinds, tour } from '../support/tour.js';
 import { QUEUES, Traffic } from '../support/traffic.js';
 import { until } from '../support/until.js';
@@ -167,6 +169,23 @@ describe("the app's own Cluster client", () => {
     expect(await client.xlen('jobs')).toBe(4);
     expect(JSON.stringify(client.options)).toBe(before);
   });
+});
+
+it('adds a job by add-job.lua whole or not at all while its slot migrates', async () => {
+  const script = readFileSync(new URL('../../dist/add-job.lua', import.meta.url), 'utf8');
+  const app = await start();
+  await app.jobs.add('work', 'first', { id: 'first', key: 'acme', priority: 1 });
+  const client = new Cluster(cluster.connection.cluster, {
+    maxRedirections: 2,
+    retryDelayOnTryAgain: 1,
+  });
+  const add = (id: string) => client.eval(script, 1, 'work', '1', 'id', id, 'delay', 600_000);
+  const ids: string[] = [];
+  await cluster.migrate('work', () => add((ids[ids.length] = `job ${ids.length}`)).catch(() => {}));
+  await until(() => Promise.all(ids.map(add)));
+  client.disconnect();
+  await untilStats(app, { job: 'work' }, { waiting: ids.length + 1 });
+  expect(await findStateFaults(...cluster.nodes.map((node) => node.client))).toEqual([]);
 });
 
 describe('a slot migration under load', () => {

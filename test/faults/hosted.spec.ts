@@ -264,11 +264,11 @@ describe('a message that is too large for the server', () => {
     expect(app.logs).toEqual([]);
   });
 
-  it('fails its job if it is a result', async () => {
+  it('completes its job without it if it is a result', async () => {
     await configure('client-query-buffer-limit', '1mb');
     const app = await start(working((isLarge) => (isLarge ? large : 'small'), { concurrency: 2 }));
     const [failing, other] = await app.jobs.addMany('work', [true, false]);
-    expect((await untilState(app, failing!.id, 'dead')).error).toContain(
+    expect((await untilState(app, failing!.id, 'completed')).error).toContain(
       'client-query-buffer-limit',
     );
     expect(await app.jobs.result('work', other!.id)).toBe('small');

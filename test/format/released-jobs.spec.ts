@@ -231,7 +231,7 @@ describe('the history of jobs', () => {
 });
 
 // Each of these had run to its end. They are `active` in their facts, and nobody holds them.
-it.failing('ends the jobs that were stranded when thousands ended in one tick', async () => {
+it('ends the jobs that were stranded when thousands ended in one tick', async () => {
   await loadAged(MINUTE);
   const app = await start();
   await app.jobs.add('thumbnails', 'new', { id: 'new', key: 'acme' });
@@ -239,13 +239,14 @@ it.failing('ends the jobs that were stranded when thousands ended in one tick', 
   const result = (id: string) => app.jobs.result('thumbnails', id, { timeout: 5_000 });
 
   const plain = [0, 1, 2].map((n) => moved(`1798766046978980-100${n}`));
-  const named = ['with an id', 'with progress', 'with a key', 'with a ttl', 'watched', 'new'];
-  await Promise.all([...plain, ...named].map(result));
-  expect(['stored', 'with a result']).toContain(await result('with a result'));
+  const named = ['with an id', 'with progress', 'with a key', 'with a ttl', 'watched'];
+  // Nothing tells a handler that returned nothing from a result that was lost.
+  for (const id of [...plain, ...named]) await expect(result(id)).rejects.toThrow('has completed');
+  expect([await result('with a result'), await result('new')]).toEqual(['stored', 'new']);
   expect(await result('superseded')).toBe('blocked');
   await until(async () => (await app.jobs.get('thumbnails', 'cancelled'))?.endedAt);
   await untilStats(app, { job: 'thumbnails' });
-  expect(payloads(runs).filter((each) => ['cancelled', 'superseded'].includes(each))).toEqual([]);
+  expect(payloads(runs).sort()).toEqual(['blocked', 'new']);
   expect(await app.jobs.add('thumbnails', 1, { id: 'with an id' })).toMatchObject({ added: true });
 });
 

@@ -1,5 +1,11 @@
 import { expect, it } from '@jest/globals';
-import { defineJob, OnJob, type Retention, UnrecoverableError } from 'nestjs-redis-mq';
+import {
+  defineJob,
+  defineStream,
+  OnJob,
+  type Retention,
+  UnrecoverableError,
+} from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { payloadsIn, untilState, working } from '../support/jobs.js';
@@ -91,4 +97,27 @@ it('refuses a key of another type, and leaves it as it is', async () => {
   ];
   await Promise.all(calls.map((call) => expect(call).rejects.toThrow('holds a list, not a hash')));
   expect(await lastingKeys()).toEqual(['work']);
+});
+
+it('expires the history of a run-time worker that has stopped', async () => {
+  const app = await start();
+  const work = defineJob('work', { retention: { maxAge: 100 } });
+  const worker = await app.workers.start({ job: work }, () => 'done');
+  await app.jobs.result(work, (await app.jobs.add(work, 1)).id);
+  await worker.stop();
+  await until(async () => (await redis.client.exists('work', 'mq:expiring')) === 0);
+});
+
+it('expires what a stream keeps for a process that has ended, once another starts', async () => {
+  const orders = defineStream('orders', { partitions: 2, retention: { maxAge: 2_000 } });
+  const app = await start();
+  await app.workers.start({ stream: orders, group: 'billing' }, () => {});
+  await app.streams.addMany(orders, range(10));
+  await untilStats(app, { stream: orders, group: 'billing' });
+  await app.close();
+  await start();
+  await until(async () => (await redis.client.exists('mq:expiring')) === 0);
+  expect([await redis.client.xlen('orders:0'), await redis.client.xlen('orders:1')]).toEqual([
+    0, 0,
+  ]);
 });

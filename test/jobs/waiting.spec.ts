@@ -1,7 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { defineJob, JobNotFoundError, OnJob } from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
-import { handler, range, useApps } from '../support/app.js';
+import { gate, handler, range, useApps } from '../support/app.js';
 import { steered, working } from '../support/jobs.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
@@ -136,4 +137,64 @@ it('writes the progress of a tight loop a few times', async () => {
   await app.jobs.result('work', (await app.jobs.add('work', 1)).id);
   const calls = /cmdstat_evalsha:calls=(\d+)/.exec(await redis.client.info('commandstats'))![1];
   expect(Number(calls)).toBeLessThan(1_000);
+});
+
+it('serves a waiter in turn, behind a thousand jobs that keep reporting progress', async () => {
+  const far = await startProxy(redis, { latency: 100 });
+  const app = await start({ options: { connection: far.url } });
+  const { open, opened } = gate();
+  let isOver = false;
+  async function handle(isQuick: boolean, ctx) {
+    for (let n = 0; !isQuick && !isOver; n++) await Promise.all([ctx.progress(n), sleep(40)]);
+    return opened;
+  }
+  await start(working(handle, { concurrency: 1_001 }));
+  const busy = await app.jobs.addMany('work', Array(1_000).fill(false));
+  const results = busy.map(({ id }) => app.jobs.result('work', id));
+  const quick = app.jobs.result('work', (await app.jobs.add('work', true)).id);
+  await untilWatched(1_001);
+  open();
+  await quick;
+  isOver = true;
+  await Promise.all(results);
+  await app.close();
+  await far.close();
+});
+
+it('tells Redis of every wait at once, so that none finds its job gone', async () => {
+  const far = await startProxy(redis, { latency: 200 });
+  const work = defineJob<number, number>('work', { retention: { maxBytes: 0 } });
+  const [near, app] = [await start(), await start({ options: { connection: far.url } })];
+  const [first, ...added] = await near.jobs.addMany(work, range(5_001));
+  const results = [app.jobs.result(work, first!.id)];
+  await untilWatched(1);
+  results.push(...added.map(({ id }) => app.jobs.result(work, id)));
+  // The first of these calls has arrived, and no reply to it can have.
+  await until(async () => (await redis.client.hlen('work:mq{work}:facts')) > 1);
+  await start(working((n) => n, { concurrency: 500 }));
+  expect(await Promise.all(results)).toEqual(range(5_001));
+  await app.close();
+  await far.close();
+});
+
+it('sends a large payload to no caller of result, and once to all who watch', async () => {
+  const { handle, run } = steered();
+  const [app, worker] = [await behindProxy(), await start(working(handle))];
+  const size = 2 ** 21;
+  const { id } = await worker.jobs.add('work', 'x'.repeat(size));
+  const results = range(200).map(() => app.jobs.result('work', id));
+  await untilWatched(1);
+  expect(proxy.traffic().replyBytes).toBeLessThan(size / 10);
+  const lengths: number[] = [];
+  const watches = range(5).map(() =>
+    app.jobs
+      .watch<string, number>('work', id)
+      .forEach((job) => void lengths.push(job.payload.length)),
+  );
+  await until(() => lengths.length >= 5);
+  (await run(0)).end(7);
+  expect(new Set(await Promise.all(results))).toEqual(new Set([7]));
+  await Promise.all(watches);
+  expect(new Set(lengths)).toEqual(new Set([size]));
+  expect(proxy.traffic().replyBytes).toBeLessThan(1.1 * size);
 });

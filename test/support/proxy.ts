@@ -21,11 +21,11 @@ interface Pipe {
 /** Stands on a free loopback port in front of the server on `port`, and breaks connections on demand. */
 export async function startProxy(
   { port }: { port: number },
-  { idleTimeout = 0, rewrite = (_: string): string | void => {} } = {},
+  { idleTimeout = 0, latency = 0, rewrite = (_: string): string | void => {} } = {},
 ) {
   const pipes = new Set<Pipe>();
   const losses = new Set<Loss & { armedOn?: Pipe; done(): void }>();
-  const traffic = { connections: 0, requests: 0 };
+  const traffic = { connections: 0, requests: 0, replyBytes: 0 };
   let arrivals: 'pass' | 'refuse' | 'silence' = 'pass';
 
   function cut(pipe: Pipe) {
@@ -57,7 +57,9 @@ export async function startProxy(
       else cut(pipe);
       return loss.done();
     }
-    pipe.client.write(chunk);
+    traffic.replyBytes += chunk.length;
+    if (latency > 0) setTimeout(() => pipe.client.write(chunk), latency);
+    else pipe.client.write(chunk);
   }
 
   const listener = createServer({ allowHalfOpen: true, noDelay: true }, (client) => {
@@ -84,7 +86,7 @@ export async function startProxy(
   return {
     port: address.port,
     url: `redis://${HOST}:${address.port}`,
-    /** Totals so far: connections opened, and chunks that clients wrote. */
+    /** Totals so far: connections opened, chunks that clients wrote, and bytes that they were sent. */
     traffic: () => ({ ...traffic }),
 
     /** Closes every open connection, the silent ones too. New ones are not affected. */

@@ -59,7 +59,12 @@ export {
   type ResultOptions,
 } from './queues/job/job-producer.js';
 export type { Job, JobState } from './queues/job/job.js';
-export { JobFailedError, JobNotFoundError, JobWaitError } from './queues/job/job-errors.js';
+export {
+  JobFailedError,
+  JobNotFoundError,
+  JobResultError,
+  JobWaitError,
+} from './queues/job/job-errors.js';
 
 export { JobScheduler, type ScheduleDefinition } from './queues/schedule/job-scheduler.js';
 export type { ScheduleHandlerOptions } from './queues/schedule/schedule-options.js';
@@ -70,6 +75,7 @@ export { type ObserveStreamOptions, StreamReader } from './queues/stream/stream-
 export { ChannelSubscriber, type SubscribeOptions } from './queues/pubsub/channel-subscriber.js';
 export type { ObservedMessage } from './engine/consumer/observe.js';
 
+export type { Json } from './message/json-type.js';
 export type { Contract, Retention } from './message/contract.js';
 export { type Codec, type CodecOption, jsonCodec } from './message/codec.js';
 export type { StreamPosition } from './queues/stream/terms.js';

@@ -60,3 +60,41 @@ export class Handlers {
     return { url: '' };
   }
 }
+
+interface Receipt {
+  at: Date;
+  total: bigint;
+  note?: string;
+  lines: { due: Date | null }[];
+  sent: void[];
+  pair: [Date, number];
+  extra: unknown;
+  describe(): string;
+}
+type Same<A, B> = [A, B] extends [B, A] ? true : false;
+
+export async function readResults(jobs: JobProducer, ctx: JobContext<Date>) {
+  const receipt = await jobs.result(defineJob<void, Receipt>('receipt'), 1);
+  const stored: Same<
+    typeof receipt,
+    {
+      at: string;
+      total: string;
+      note?: string;
+      lines: { due: string | null }[];
+      sent: null[];
+      pair: [string, number];
+      extra: unknown;
+    }
+  > = true;
+  const dated = defineJob<void, Date>('dated');
+  await jobs.add(dated, undefined);
+  const texts: (string | undefined)[] = [
+    await jobs.result(dated, 1),
+    (await jobs.get(dated, 1))?.result,
+    ctx.lastProgress,
+  ];
+  const bytes: Buffer = await jobs.result(defineJob<void, Uint8Array>('bytes'), 1);
+  const nothing: void = await jobs.result(silent, 1);
+  return [stored, texts, bytes, nothing];
+}

@@ -21,7 +21,8 @@ interface Facts {
   cancel?: boolean;
   counted?: boolean;
   trimmed?: boolean;
-  watchers?: Record<string, true>;
+  payloadDropped?: boolean;
+  watchers?: Record<string, true | 'payload'>;
 }
 
 interface Job extends Facts {
@@ -179,6 +180,10 @@ const weightOf = ({ token, size = 0, progressSize = 0 }: Job) =>
 function* checkHistory(keys: Keys, jobs: Job[]): Faults {
   for (const name of HISTORY)
     yield* equals(name, keys.get(name), byToken(at(jobs, name), 'endedAt'));
+  yield* within('large', keys.members('large'), tokensOf(at(jobs, ...HISTORY)));
+  for (const job of jobs)
+    if (job.payloadDropped && !HISTORY.includes(job.state!))
+      yield `"${job.token}" is in ${job.place}, but its payload is dropped`;
   const completed = jobs.filter(({ state }) => state === 'completed');
   yield* within('results', keys.members('results'), tokensOf(completed));
   for (const token of tokensOf(at(jobs, ...HISTORY, 'trimmed')))

@@ -20,7 +20,10 @@ export function CancelButton({ queue, message }: { queue: QueueName; message: Me
         isDestructive: true,
       },
       async run() {
-        const count = await act('cancel', queue, [['id', message.id]]);
+        const count = await act('cancel', queue, [
+          ['id', message.id],
+          ['serial', message.job!.serial],
+        ]);
         return count > 0 ? `Cancelled ${id}.` : `${id} had already ended.`;
       },
     });

@@ -123,6 +123,19 @@ export class DeadLetterOperations extends MessageOperations {
     options: ClearOptions = {},
   ): Promise<number> {
     if (ids !== undefined) rule.readValue(action, 'ids', ids, idsRule);
+    return await this.broker.order.changeAll(readTarget(target).name, (release) =>
+      this.clearInSteps(action, target, ids, options, release),
+    );
+  }
+
+  /** @param release Lets later calls go once this has more than one step to make, so that it does not stall the sends. */
+  private async clearInSteps(
+    action: 'redrive' | 'purge',
+    target: Target,
+    ids: readonly string[] | undefined,
+    options: ClearOptions,
+    release: () => void,
+  ): Promise<number> {
     const queues = await this.queuesOf(target);
     const split = ids && splitByPartition(ids, queues.length);
     const { onProgress, upTo, cause } = rule.readOptions<ClearOptions>(action, options, {
@@ -148,6 +161,7 @@ export class DeadLetterOperations extends MessageOperations {
           : deadBy(queue, mark);
       for await (const tokens of steps) {
         total += await queue.clearDead(action, tokens, mark);
+        if (total >= DEAD_STEP) release();
         onProgress?.(total);
       }
     }

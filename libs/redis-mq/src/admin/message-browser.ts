@@ -10,6 +10,7 @@ import {
   STEP,
   walk,
 } from '../engine/ledger/browse.js';
+import { serialInToken } from '../engine/ledger/dead-names.js';
 import type { Ledger } from '../engine/ledger/ledger.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
@@ -46,6 +47,8 @@ export interface FoundMessage<Payload = unknown> extends QueuedMessage<Payload> 
   stack?: string;
   failedAt?: Date;
   job?: Job<Payload>;
+  /** For a job: tells it apart from others of its id, for `cancel`. */
+  serial?: string;
 }
 
 /** Some of the messages in one state. */
@@ -211,7 +214,7 @@ export class MessageBrowser<Payload> {
         ...this.queued(row, place.partition),
         state: place.state as MessageState,
         cursor: cursorOf(place),
-        ...(job && { job, attempts: job.attempts }),
+        ...(job && { job, serial: serialInToken(token), attempts: job.attempts }),
       };
       if (place.state !== 'dead') return message;
       const [letter] = await this.queues[place.partition]!.readDead([token]);

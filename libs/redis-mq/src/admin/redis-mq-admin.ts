@@ -11,6 +11,7 @@ import {
   listRules,
   listSchedules,
   refuseUnknown,
+  triggerSchedule,
 } from '../queues/schedule/schedule-queries.js';
 import type { SchedulePage } from '../queues/schedule/schedule.js';
 import * as rule from '../support/rules.js';
@@ -32,8 +33,10 @@ export class RedisMqAdmin extends DeadLetterOperations {
   /** How many messages are in each state. */
   async stats(target: Target): Promise<QueueStats> {
     const total: QueueStats = { waiting: 0, active: 0, retrying: 0, dead: 0 };
-    const queues = await this.queuesOf(target);
-    for (const stats of await Promise.all(queues.map((queue) => queue.stats()))) {
+    const parts = await this.broker.order.readAll(readTarget(target).name, async () =>
+      Promise.all((await this.queuesOf(target)).map((queue) => queue.stats())),
+    );
+    for (const stats of parts) {
       for (const state of Object.keys(total) as (keyof QueueStats)[]) total[state] += stats[state];
     }
     return total;
@@ -56,11 +59,22 @@ export class RedisMqAdmin extends DeadLetterOperations {
     );
   }
 
-  /** Cancels a job, as `JobProducer.cancel` does. */
-  async cancel(target: { job: QueueRef<'job'> }, id: JobId): Promise<boolean> {
+  /**
+   * Cancels the jobs of an id, as `JobProducer.cancel` does. With the `serial` that `browse` or `find` gave, it cancels
+   * only that job, and no other that has the id or has taken it since.
+   */
+  async cancel(
+    target: { job: QueueRef<'job'> },
+    id: JobId,
+    options: { serial?: string } = {},
+  ): Promise<boolean> {
     const { kind, name } = readTarget(target);
     if (kind !== 'job') throw new ConfigurationError('cancel takes { job }.');
-    return await this.broker.jobs.cancel(name, rule.readValue('cancel', 'id', id, labelRule));
+    const checked = rule.readValue<string>('cancel', 'id', id, labelRule);
+    const { serial } = rule.readOptions<typeof options>('cancel', options, { serial: rule.text });
+    return await this.broker.order.onId(name, checked, 'write', (timeLeft) =>
+      this.broker.jobs.cancel(name, checked, serial, timeLeft),
+    );
   }
 
   /** The keys that have the most jobs waiting, most first. It counts every key, in steps. Default `limit`: 10. */
@@ -73,7 +87,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     const { limit = 10 } = rule.readOptions<typeof options>('busiestKeys', options, {
       limit: pageRules.limit,
     });
-    return [...(await this.broker.jobs.countByKey(name))]
+    return [...(await this.broker.order.readAll(name, () => this.broker.jobs.countByKey(name)))]
       .sort(([, a], [, b]) => b - a)
       .slice(0, limit)
       .map(([key, waiting]) => ({ key, waiting }));
@@ -84,35 +98,32 @@ export class RedisMqAdmin extends DeadLetterOperations {
     options: ListSchedulesOptions & { job?: QueueRef<'job'> } = {},
   ): Promise<SchedulePage> {
     const { job, ...page } = options;
-    return await listSchedules(
-      this.broker.schedules,
-      job,
-      rule.readOptions('schedules', page, listRules),
-    );
+    return await listSchedules(this.broker, job, rule.readOptions('schedules', page, listRules));
   }
 
   /** Runs a schedule now, as `JobScheduler.trigger` does. */
   async trigger({ schedule, job = String(schedule) }: ScheduleTarget): Promise<AddedJob> {
-    const [{ name }, id] = identify(job, schedule);
-    return (await this.broker.schedules.trigger(name, id)) ?? refuseUnknown(name, id);
+    return await triggerSchedule(this.broker, job, schedule);
   }
 
   /**
    * Deletes the messages that wait, for a worker, their time or a retry, and gives how many. Those that are
    * running or dead stay. A group skips its entries, which stay for other groups, as do the stream's delayed sends.
-   * It deletes at most as many as waited when it began, which can include some sent meanwhile. The waiters of a
+   * It deletes at most as many as waited when it began, which can include some that other processes send meanwhile. The waiters of a
    * cleared job get `JobNotFoundError`.
    */
   async clear(target: Target, options: ProgressOptions = {}): Promise<number> {
     const { onProgress } = rule.readOptions<ProgressOptions>('clear', options, {
       onProgress: rule.callback,
     });
-    const queues = await this.queuesOf(target);
-    await refuseMisspelt(target, queues);
-    let total = 0;
-    for (const queue of queues)
-      await queue.clear((count) => ((total += count), onProgress?.(total)));
-    return total;
+    return await this.broker.order.changeAll(readTarget(target).name, async () => {
+      const queues = await this.queuesOf(target);
+      await refuseMisspelt(target, queues);
+      let total = 0;
+      for (const queue of queues)
+        await queue.clear((count) => ((total += count), onProgress?.(total)));
+      return total;
+    });
   }
 
   /**
@@ -126,9 +137,13 @@ export class RedisMqAdmin extends DeadLetterOperations {
     });
     const address = readTarget(target, { needsGroup: false });
     const { kind, name } = address;
-    if (!force && kind === 'job' && (await this.broker.schedules.list(name, '', 0)).next)
-      throw new ConfigurationError(`"${name}" has schedules. To remove it all the same, force it.`);
-    return await this.broker.remove(address, force);
+    return await this.broker.order.changeAll(name, async () => {
+      if (!force && kind === 'job' && (await this.broker.schedules.list(name, '', 0)).next)
+        throw new ConfigurationError(
+          `"${name}" has schedules. To remove it all the same, force it.`,
+        );
+      return await this.broker.remove(address, force);
+    });
   }
 
   /**
@@ -147,41 +162,59 @@ export class RedisMqAdmin extends DeadLetterOperations {
   }
 
   private async setPaused(target: PauseTarget, paused: boolean): Promise<void> {
-    if (rule.isObject(target) && 'schedule' in target)
-      return await this.setSchedulePaused(target as ScheduleTarget, paused);
+    const { order } = this.broker;
+    if (rule.isObject(target) && 'schedule' in target) {
+      const { schedule, job = String(schedule) } = target as ScheduleTarget;
+      const [{ name }, id] = identify(job, schedule);
+      return await order.changeAll(name, () => this.setSchedulePaused(name, id, paused));
+    }
     const handler = rule.isObject(target) && 'handler' in target ? target.handler : undefined;
-    const { queues, jobs } = await (handler === undefined
-      ? this.queuesAndJobOf(target as Target)
-      : this.broker.queuesOfHandler(handler));
-    if (queues.length === 0) {
+    // Its queues are not known yet, so it is in order only with other calls that name the handler.
+    if (handler !== undefined)
+      return await order.changeAll(`handler ${handler}`, () =>
+        this.setHandlerPaused(handler, paused),
+      );
+    await order.changeAll(readTarget(target).name, () =>
+      this.setQueuePaused(target as Target, paused),
+    );
+  }
+
+  private async setQueuePaused(target: Target, paused: boolean): Promise<void> {
+    const { kind, name } = readTarget(target);
+    const queues = await this.queuesOf(target);
+    if (paused) await refuseMisspelt(target, queues);
+    const wasPaused = await this.setAllPaused(
+      { queues, jobs: kind === 'job' ? [name] : [] },
+      paused,
+    );
+    // A pause can always be ended, whatever has become of its queue.
+    if (!paused && !wasPaused) await refuseMisspelt(target, queues);
+  }
+
+  private async setHandlerPaused(handler: string, paused: boolean): Promise<void> {
+    const found = await this.broker.queuesOfHandler(handler);
+    if (found.queues.length === 0) {
       throw new ConfigurationError(
         `No group, list, delayed set or job is read by a handler named "${handler}".`,
       );
     }
-    if (handler === undefined && paused) await refuseMisspelt(target as Target, queues);
+    await this.setAllPaused(found, paused);
+  }
+
+  private async setSchedulePaused(job: string, id: string, paused: boolean): Promise<void> {
+    const { schedules } = this.broker;
+    // A schedule with the name of its job may have been paused by way of that job.
+    if (!paused && id === job && (await schedules.list(job, id, 0)).next === id)
+      return await this.setQueuePaused({ job }, false);
+    if (!(await schedules.setPaused(job, id, paused))) refuseUnknown(job, id);
+  }
+
+  /** Gives whether any of the queues was paused before. */
+  private async setAllPaused({ queues, jobs }: HandlerQueues, paused: boolean): Promise<boolean> {
     const werePaused = await Promise.all(queues.map((queue) => queue.setPaused(paused)));
     // The schedule comes second, since its ticker would pause it again while its job is paused.
     await Promise.all(jobs.map((job) => this.broker.schedules.setPaused(job, job, paused)));
-    // A pause can always be ended, whatever has become of its queue.
-    if (handler === undefined && !paused && !werePaused.includes(true))
-      await refuseMisspelt(target as Target, queues);
-  }
-
-  private async setSchedulePaused(
-    { schedule, job = String(schedule) }: ScheduleTarget,
-    paused: boolean,
-  ): Promise<void> {
-    const [{ name }, id] = identify(job, schedule);
-    const { schedules } = this.broker;
-    // A schedule with the name of its job may have been paused by way of that job.
-    if (!paused && id === name && (await schedules.list(name, id, 0)).next === id)
-      return await this.setPaused({ job: name }, false);
-    if (!(await schedules.setPaused(name, id, paused))) refuseUnknown(name, id);
-  }
-
-  private async queuesAndJobOf(target: Target): Promise<HandlerQueues> {
-    const { kind, name } = readTarget(target);
-    return { queues: await this.queuesOf(target), jobs: kind === 'job' ? [name] : [] };
+    return werePaused.includes(true);
   }
 }
 

@@ -129,7 +129,10 @@ export class StreamOperations {
   ): Promise<Result[]> {
     const { name, group, contract } = readTarget(target);
     if (group === undefined) throw new ConfigurationError(`${feature} takes { stream, group }.`);
-    return this.onStream(feature, name, (part) => work(part, group), contract.partitions).catch(
+    const run = (): Promise<Result[]> =>
+      this.onStream(feature, name, (part) => work(part, group), contract.partitions);
+    const { order } = this.broker;
+    return (feature === 'consumers' ? order.readAll(name, run) : order.changeAll(name, run)).catch(
       (error: unknown) => {
         const isMissing =
           isReplyError(error, 'NOGROUP') ||

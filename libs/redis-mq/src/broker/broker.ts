@@ -1,10 +1,11 @@
 import type { RateLimiter, Source } from '../engine/consumer/source.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import type { Queue, QueueAddress } from '../engine/ledger/queue.js';
+import type { CallOrder } from '../engine/producer/call-order.js';
 import type { Destination, Outgoing, Writer } from '../engine/producer/writer.js';
 import type { JobStore } from '../queues/job/job.js';
 import type { ScheduleStore } from '../queues/schedule/schedule.js';
-import type { Clock } from '../support/clock.js';
+import type { Clock, ServerClock } from '../support/clock.js';
 
 /** What one handler reads. */
 export interface HandlerQueues {
@@ -16,6 +17,8 @@ export interface HandlerQueues {
 /** Where messages live. Everything above it runs the same on Redis and in the testing kit. */
 export abstract class Broker implements Writer {
   abstract readonly clock: Clock;
+  abstract readonly serverClock: ServerClock;
+  abstract readonly order: CallOrder;
   abstract readonly jobs: JobStore;
   abstract readonly schedules: ScheduleStore;
 
@@ -23,7 +26,7 @@ export abstract class Broker implements Writer {
   abstract check(): Promise<void>;
   abstract write(destination: Destination, message: Outgoing): Promise<string | null>;
   /** Removes a message of a delayed set that no worker holds. */
-  abstract cancel(set: string, id: string): Promise<boolean>;
+  abstract cancel(set: string, id: string, timeLeft: number): Promise<boolean>;
   /** One for each list or partition. */
   abstract sources(subscription: Subscription): Source[];
   /** None where the sources keep to the limit themselves. */

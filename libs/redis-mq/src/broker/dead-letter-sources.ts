@@ -34,8 +34,8 @@ export function deadLetterSources(redis: Drivers, subscription: Subscription): S
   return targets.map((target) => {
     const address = letterListOf(target);
     const [list] = redis.drivers.list.ledgersOf(address, undefined);
-    const onJoin = (): void => redis.catalog.recordHandler(address, true);
-    return new DurableSource(letterFetcher(target, list!), subscription, redis, worker, onJoin);
+    const joined = (): void => redis.catalog.recordHandler(address, true);
+    return new DurableSource(letterFetcher(target, list!), subscription, redis, worker, { joined });
   });
 }
 

@@ -1,9 +1,11 @@
 import { Catalog } from '../engine/catalog.js';
 import type { RateLimiter, Source } from '../engine/consumer/source.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
-import type { Services } from '../engine/driver.js';
+import type { DurableDriver, Services } from '../engine/driver.js';
+import { Janitor } from '../engine/janitor.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
+import { CallOrder } from '../engine/producer/call-order.js';
 import { SendBuffers } from '../engine/producer/send-buffers.js';
 import { SendScheduler } from '../engine/producer/send-scheduler.js';
 import type { Destination, Outgoing } from '../engine/producer/writer.js';
@@ -24,7 +26,7 @@ import { Lookout } from '../redis/lookout.js';
 import { Presence } from '../redis/presence.js';
 import { checkServer } from '../redis/server-check.js';
 import type { SharedConnection } from '../redis/shared-connection.js';
-import { type Clock, systemClock } from '../support/clock.js';
+import { type Clock, type ServerClock, systemClock } from '../support/clock.js';
 import { Broker, type HandlerQueues } from './broker.js';
 import { deadLetterSources } from './dead-letter-sources.js';
 import { removeQueue } from './removal.js';
@@ -33,12 +35,15 @@ import type { BrokerSettings } from './settings.js';
 /** Hands each call to the driver of its kind of queue. It connects on first use. */
 export class RedisBroker extends Broker implements Services {
   readonly clock: Clock = systemClock;
+  readonly serverClock: ServerClock;
+  readonly order: CallOrder;
   readonly scheduler: SendScheduler = new SendScheduler();
   readonly connections: Connections;
   readonly sendConnection: SharedConnection;
   readonly presence: Presence;
   readonly lookout: Lookout;
   readonly catalog: Catalog;
+  readonly janitor: Janitor;
   readonly buffers: SendBuffers;
   readonly schedules: RedisScheduleStore;
   readonly drivers: {
@@ -60,11 +65,16 @@ export class RedisBroker extends Broker implements Services {
       settings.prefix,
       events,
     ));
+    this.serverClock = connections.clock;
+    this.order = new CallOrder(settings.sendTimeout);
     // WAIT blocks its connection, and must not hold up heartbeats and acks.
     this.sendConnection =
       settings.waitForReplicas > 0 ? connections.openShared() : connections.main;
     this.presence = new Presence(connections);
     this.lookout = new Lookout(connections);
+    this.janitor = new Janitor(connections, (kind, name) =>
+      (this.drivers[kind] as DurableDriver).expireHistory!(name),
+    );
     this.catalog = new Catalog(connections, async (address) => {
       const swept = await Promise.all((await this.queues(address)).map((queue) => queue.sweep()));
       return !swept.includes(false);
@@ -94,6 +104,7 @@ export class RedisBroker extends Broker implements Services {
   }
 
   check(): Promise<void> {
+    this.janitor.start();
     return checkServer(this.connections, this.events, this.settings.waitForReplicas > 0);
   }
 
@@ -101,8 +112,8 @@ export class RedisBroker extends Broker implements Services {
     return this.buffers.write(destination, message);
   }
 
-  cancel(set: string, id: string): Promise<boolean> {
-    return this.drivers.delayed.cancel(set, id);
+  cancel(set: string, id: string, timeLeft: number): Promise<boolean> {
+    return this.drivers.delayed.cancel(set, id, timeLeft);
   }
 
   sources(subscription: Subscription): Source[] {
@@ -141,6 +152,7 @@ export class RedisBroker extends Broker implements Services {
   async close(limit: number): Promise<void> {
     await Promise.all([this.buffers.close(limit), this.schedules.buffers.close(limit)]);
     this.scheduler.close();
+    this.janitor.close();
     this.drivers.channel.subscriber.close();
     this.connections.close();
   }

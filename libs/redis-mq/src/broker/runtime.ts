@@ -7,11 +7,12 @@ import { Isolation } from '../engine/consumer/isolation.js';
 import { ConfigurationError } from '../message/errors.js';
 import { Ticker } from '../queues/schedule/ticker.js';
 import { isTransient } from '../redis/errors.js';
-import { type Clock, within } from '../support/clock.js';
+import { type Clock, type ServerClock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
 import { Chain, type HandlerCall, type SendCall } from '../message/middleware.js';
 import { monotonicTime } from '../support/real-time.js';
 import { RetryLoop } from '../support/retry-loop.js';
+import type { CallOrder } from '../engine/producer/call-order.js';
 import { Sender } from '../engine/producer/sender.js';
 import type { Broker } from './broker.js';
 import type { BrokerSettings } from './settings.js';
@@ -26,6 +27,8 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   readonly isolation: Isolation = new Isolation();
   readonly pools: ReadonlyMap<string, Pool>;
   readonly clock: Clock;
+  readonly serverClock: ServerClock;
+  readonly order: CallOrder;
   readonly maxMessageSize: number;
   readonly sendTimeout: number;
   readonly sender: Sender;
@@ -47,6 +50,8 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
       ]),
     );
     this.clock = broker.clock;
+    this.serverClock = broker.serverClock;
+    this.order = broker.order;
     this.maxMessageSize = settings.maxMessageSize;
     this.sendTimeout = settings.sendTimeout;
     this.sender = new Sender(broker, this);
@@ -85,7 +90,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
     const sources = this.broker.sources(subscription);
     const ticker =
       mode.kind === 'job' && !mode.readsDeadLetters
-        ? new Ticker(subscription, this.broker.schedules, this.clock, this.events)
+        ? new Ticker(subscription, this.broker.schedules, this.clock, this.serverClock, this.events)
         : undefined;
     const consumer = new Consumer(subscription, handler, sources, limiter, this, ticker);
     this.consumers.set(consumer, onStop);
@@ -130,7 +135,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   /** Drains, if that is still to do, and closes the broker, all within the one shutdown timeout. */
   async close(): Promise<void> {
     await this.drain();
-    await within(this.timeLeft(), this.sender.longSends.flush());
+    await within(this.timeLeft(), this.order.flush());
     await this.broker.close(this.timeLeft());
   }
 

@@ -1,6 +1,6 @@
 import type { Connections } from '../redis/connections.js';
 import { Script } from '../redis/script.js';
-import { wallTime } from '../support/real-time.js';
+import { monotonicTime, wallTime } from '../support/real-time.js';
 import type { QueueAddress } from './ledger/queue.js';
 import { recordQueue } from './lua.generated.js';
 
@@ -37,14 +37,14 @@ export class Catalog {
   }
 
   recordSend(kind: QueueAddress['kind'], name: string): void {
-    const now = wallTime();
+    const now = monotonicTime();
     if (now - this.recentSince > REFRESH_INTERVAL || this.recent.size >= MOST_QUEUES) {
       this.recent.clear();
       this.recentSince = now;
     }
     if (this.recent.has(kind + name)) return;
     this.recent.add(kind + name);
-    void this.record({ kind, name }, now);
+    void this.record({ kind, name }, wallTime());
   }
 
   async list(which: Listing = 'all'): Promise<QueueAddress[]> {

@@ -4,7 +4,8 @@ import { type Keyspace, QueueKey } from '../redis/queue-key.js';
 import type { Catalog } from './catalog.js';
 import type { RateLimiter, Source } from './consumer/source.js';
 import type { Subscription } from './consumer/subscription.js';
-import { DurableSource } from './ledger/durable-source.js';
+import type { Janitor } from './janitor.js';
+import { DurableSource, type Membership } from './ledger/durable-source.js';
 import type { Fetcher } from './ledger/fetcher.js';
 import { Ledger, type Structure } from './ledger/ledger.js';
 import type { QueueAddress } from './ledger/queue.js';
@@ -12,13 +13,12 @@ import { RedisQueue } from './ledger/redis-queue.js';
 import { workerName } from './ledger/registration.js';
 import { ScriptWriter, type Writable, type WriteServices } from './producer/script-writer.js';
 import type { BatchWriter, Room } from './producer/send-buffer.js';
-import type { SendBuffers } from './producer/send-buffers.js';
 
 /** What a process shares among all its queues. */
 export interface Services extends Keyspace, WriteServices {
   readonly presence: Presence;
   readonly catalog: Catalog;
-  readonly buffers: SendBuffers;
+  readonly janitor: Janitor;
 }
 
 /** The same, with the driver of each durable kind. */
@@ -54,13 +54,13 @@ export abstract class DurableDriver implements Driver {
     const { services, kind } = this;
     const worker = workerName();
     return subscription.contracts.flatMap(({ name }) => {
-      const onJoin = (): void =>
-        services.catalog.recordHandler(
-          { kind, name, group: subscription.identity.group },
-          !subscription.isRunTime,
-        );
+      const address = { kind, name, group: subscription.identity.group };
+      const membership: Membership = {
+        joined: () => services.catalog.recordHandler(address, !subscription.isRunTime),
+        left: () => this.expireHistory && services.janitor.expect(kind, name),
+      };
       return this.fetchers(subscription, name).map(
-        (fetcher) => new DurableSource(fetcher, subscription, services, worker, onJoin),
+        (fetcher) => new DurableSource(fetcher, subscription, services, worker, membership),
       );
     });
   }
@@ -82,6 +82,9 @@ export abstract class DurableDriver implements Driver {
 
   /** Drops all the default history of one key, which this app need not use. */
   dropHistory?(part: string): Promise<Room>;
+
+  /** Applies the retention of a queue that has no worker. Gives the ms until more will have expired, or `Infinity`. */
+  expireHistory?(name: string): Promise<number>;
 
   rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter | undefined {
     return this.ledger(contracts[0].name, identity.group).rateLimiter(settings.rateLimit!);

@@ -76,6 +76,7 @@ export function decode(
   declared: DeclaredType = 'other',
 ): unknown {
   if (body.format === 'malformed') throw new InvalidPayloadError(body.reason);
+  if (body.format === 'void') return undefined;
   if (body.format === 'fields') return decodeFields(body.data, codec);
   const { format, data } = body;
   if (codec !== undefined) {

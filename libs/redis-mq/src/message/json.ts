@@ -8,8 +8,15 @@ export class JsonText {
   constructor(readonly text: string) {}
 }
 
-/** Writes JSON, with a `bigint` as a string of digits. Refuses what JSON would silently change. */
-export function writeJson(value: unknown, subject: string = 'The payload'): string {
+/**
+ * Writes JSON, with a `bigint` as a string of digits. Refuses what JSON would silently change.
+ * @param takesVoid Whether an `undefined` item of an array may become `null`.
+ */
+export function writeJson(
+  value: unknown,
+  subject: string = 'The payload',
+  takesVoid: boolean = false,
+): string {
   if (value instanceof JsonText) return value.text;
   try {
     const text = JSON.stringify(value);
@@ -17,7 +24,7 @@ export function writeJson(value: unknown, subject: string = 'The payload'): stri
   } catch {
     // A bigint or a cycle: the careful pass tells them apart.
   }
-  return replaceUnsafeIntegers(stringifyCarefully(value, subject), withExponent);
+  return replaceUnsafeIntegers(stringifyCarefully(value, subject, takesVoid), withExponent);
 }
 
 /** Whether `JSON.stringify` is sure to keep all of a value. Finding that out costs far less than a replacer. */
@@ -45,19 +52,22 @@ function withExponent(digits: string): string {
   return String(number) === digits ? number.toExponential() : digits;
 }
 
-function stringifyCarefully(value: unknown, subject: string): string {
+function stringifyCarefully(value: unknown, subject: string, takesVoid: boolean): string {
+  function replacer(this: Record<string, unknown>, key: string, each: unknown): unknown {
+    return takesVoid && each === undefined ? each : faithfully(this, key, each);
+  }
   try {
     // In an array, the payload cannot pass for an optional property.
-    return JSON.stringify([value], faithfully).slice(1, -1);
+    return JSON.stringify([value], replacer).slice(1, -1);
   } catch (error) {
     throw new InvalidPayloadError(`${subject} cannot be written as JSON`, reasonOf(error));
   }
 }
 
-function faithfully(this: Record<string, unknown>, key: string, value: unknown): unknown {
+function faithfully(holder: Record<string, unknown>, key: string, value: unknown): unknown {
   if (typeof value === 'bigint') return value.toString();
-  const isItem = Array.isArray(this);
-  const loss = describeLoss(value, this[key], isItem);
+  const isItem = Array.isArray(holder);
+  const loss = describeLoss(value, holder[key], isItem);
   if (loss) throw new TypeError(`${isItem ? 'a value' : JSON.stringify(key)} is ${loss}`);
   return value;
 }

@@ -14,6 +14,8 @@ export interface Metadata {
   key?: string;
   /** Epoch milliseconds after which the message is not handled. */
   expiresAt?: number;
+  /** The payload is `undefined`, which JSON lacks. It is written as `null`. */
+  void?: boolean;
 }
 
 /** An encoded payload. `bare` is a value whose writer did not say what it is. */
@@ -21,7 +23,10 @@ export type Body<Data extends Bytes = Bytes> =
   { format: 'json' | 'text' | 'bytes' | 'bare'; data: Data } | { format: 'fields'; data: Data[] };
 
 /** A payload as it was found in Redis. A `malformed` one holds the whole message. */
-export type StoredBody = Body<Buffer> | { format: 'malformed'; data: Content; reason: string };
+export type StoredBody =
+  | Body<Buffer>
+  | { format: 'void'; data: Buffer }
+  | { format: 'malformed'; data: Content; reason: string };
 
 /** One field of a stream entry. */
 export type Field = [name: Buffer, value: Buffer];

@@ -19,6 +19,7 @@ export function readMetadata(data: Buffer): Metadata | string {
         : undefined,
       key: key == null ? undefined : asText(key),
       expiresAt: expiresAt == null ? undefined : Number(expiresAt),
+      void: value.void === true || undefined,
     };
   } catch {
     return 'The mq1:meta metadata is nested too deeply';

@@ -117,7 +117,8 @@ function openItem(item: Buffer): Opened {
       ? `The ${META_FIELD} metadata has no line feed after it`
       : readMetadata(item.subarray(ENVELOPE.length, end));
   if (typeof metadata !== 'string') {
-    return { body: { format: 'bare', data: item.subarray(end + 1) }, metadata };
+    const format = metadata.void ? 'void' : 'bare';
+    return { body: { format, data: item.subarray(end + 1) }, metadata };
   }
   // With no brace, it is another program's text that only happens to start like an envelope.
   return startsWith(item, ENVELOPE_START) ? malformed(item, metadata) : bare;

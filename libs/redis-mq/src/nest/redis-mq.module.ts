@@ -73,11 +73,8 @@ const providers: FactoryProvider[] = [
   onRuntime(ListProducer, ({ sender }) => new ListProducer(sender)),
   onRuntime(ChannelProducer, ({ sender }) => new ChannelProducer(sender)),
   onRuntime(DelayedProducer, ({ sender, broker }) => new DelayedProducer(sender, broker)),
-  onRuntime(
-    JobProducer,
-    ({ sender, broker, clock }) => new JobProducer(sender, broker.jobs, clock),
-  ),
-  onRuntime(JobScheduler, (runtime) => new JobScheduler(runtime.broker.schedules, runtime)),
+  onRuntime(JobProducer, ({ sender, broker }) => new JobProducer(sender, broker)),
+  onRuntime(JobScheduler, (runtime) => new JobScheduler(runtime.broker, runtime)),
   onRuntime(StreamReader, (runtime) => new StreamReader(runtime)),
   onRuntime(ChannelSubscriber, (runtime) => new ChannelSubscriber(runtime)),
   onRuntime(RedisMqAdmin, ({ broker }) => new RedisMqAdmin(broker)),

@@ -15,6 +15,7 @@ import {
 import { EntryWatcher } from './entry-watcher.js';
 import { ConnectionError, isReplyError, isTransient, toRedisError } from './errors.js';
 import { Login } from './login.js';
+import { RedisClock } from './redis-clock.js';
 import { SharedConnection } from './shared-connection.js';
 import { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
@@ -23,6 +24,7 @@ import { slotOf } from './slot.js';
 export class Connections {
   /** Shared by all commands that do not block. */
   readonly main: SharedConnection;
+  readonly clock: RedisClock = new RedisClock();
   private readonly template: RedisClient;
   private readonly keyPrefix: string;
   private readonly shared: SharedConnection[] = [];
@@ -75,7 +77,7 @@ export class Connections {
   }
 
   openShared(): SharedConnection {
-    const connection = new SharedConnection(this.template, this.limits, this.login);
+    const connection = new SharedConnection(this.template, this.limits, this.clock, this.login);
     this.shared.push(connection);
     return connection;
   }

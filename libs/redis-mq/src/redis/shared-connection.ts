@@ -21,6 +21,7 @@ import {
 } from './errors.js';
 import type { Login } from './login.js';
 import { withhold } from './lua.generated.js';
+import type { RedisClock } from './redis-clock.js';
 import type { Script } from './script.js';
 import type { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
@@ -49,6 +50,7 @@ export class SharedConnection {
   constructor(
     template: RedisClient,
     readonly limits: SizeLimits,
+    private readonly clock: RedisClock,
     login: Login | undefined,
   ) {
     const client = (this.client = createReconnecting(template, () => retryDelay(++this.failures)));
@@ -224,7 +226,15 @@ export class SharedConnection {
         if (this.isWritable) this.client.disconnect(true);
       }
     }
+    const reading = this.readClock();
+    // The first sends may need Redis's time for their ttl.
+    if (!this.clock.isKnown) await within(NODE_TIMEOUT, reading);
     if (this.isWritable) this.announce('up');
+  }
+
+  private async readClock(): Promise<void> {
+    const node = this.primaries().find(({ status }) => status === 'ready');
+    if (node) await this.clock.read(node);
   }
 
   private ping(): void {
@@ -235,6 +245,7 @@ export class SharedConnection {
     for (const node of isKnownAlive ? [] : this.primaries()) {
       if (node.status === 'ready') node.ping().catch(() => {});
     }
+    if (this.clock.isStale) void this.readClock();
   }
 
   private announce(state: 'up' | 'down'): void {

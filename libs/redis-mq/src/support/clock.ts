@@ -1,16 +1,26 @@
-import { setTimeout, clearTimeout, wallTime } from './real-time.js';
+import { setTimeout, clearTimeout, monotonicTime } from './real-time.js';
 import { MAX_TIMER } from './rules.js';
 
-/** The time as handlers see it. The testing kit brings one that can be moved. */
+/** Measures waits. The testing kit brings one that can be moved. */
 export interface Clock {
-  /** Epoch milliseconds. */
+  /** Milliseconds that never jump, from no particular start. */
   now(): number;
   /** Returns the function that cancels the call. */
   after(delay: number, callback: () => void): () => void;
 }
 
+/** The time where the messages are kept, in epoch milliseconds. A process can know it only to within a round trip. */
+export interface ServerClock {
+  /** Until this is set, the process's own wall clock stands in. */
+  readonly isKnown: boolean;
+  /** It is at least this late. */
+  earliest(): number;
+  /** It is no later than this. */
+  latest(): number;
+}
+
 export const systemClock: Clock = {
-  now: wallTime,
+  now: monotonicTime,
   after(delay, callback) {
     const timer = setTimeout(callback, Math.min(delay, MAX_TIMER));
     return () => clearTimeout(timer);

@@ -152,7 +152,9 @@ export class Dashboard {
         return admin[action](targetOf(queue), idsOf(query), { upTo, cause });
       }
       case 'cancel':
-        return admin.cancel(jobOf(queue), query.get('id') ?? '');
+        return admin.cancel(jobOf(queue), query.get('id') ?? '', {
+          serial: query.get('serial') ?? undefined,
+        });
       case 'run-schedule':
         return (await admin.trigger(schedule())).added;
       case 'pause-schedule':

@@ -29,16 +29,20 @@ export function viewOf(message: ListedMessage): MessageView {
     stack: message.stack && cut(message.stack, MOST_TEXT),
     dueAt: message.dueAt?.getTime(),
     failedAt: message.failedAt?.getTime(),
-    job: message.job && jobViewOf(message.job),
+    job: message.job && jobViewOf(message.job, message.serial!),
   };
 }
 
-function jobViewOf({ progress, result, key, priority, schedule, ...times }: Job): JobView {
+function jobViewOf(
+  { progress, result, key, priority, schedule, ...times }: Job,
+  serial: string,
+): JobView {
   const textOf = (value: unknown): string | undefined =>
     value === undefined
       ? undefined
       : cut(Buffer.isBuffer(value) ? `<${value.length} bytes>` : JSON.stringify(value), MOST_TEXT);
   return {
+    serial,
     progress: textOf(progress),
     fraction: fractionOf(progress),
     result: textOf(result),

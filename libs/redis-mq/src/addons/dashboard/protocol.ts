@@ -98,6 +98,8 @@ export interface MessageView {
 
 /** What a job has beyond a message. */
 export interface JobView {
+  /** Tells it apart from other jobs of its id. */
+  serial: string;
   /** JSON, cut like a payload. */
   progress?: string;
   /** How far it has come from 0 to 1, where its progress says so. */

@@ -3,6 +3,7 @@ import type { BrokerSettings } from '../../broker/settings.js';
 import type { RateLimiter, Source } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { Queue, QueueAddress } from '../../engine/ledger/queue.js';
+import { CallOrder } from '../../engine/producer/call-order.js';
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import { SendError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
@@ -10,7 +11,7 @@ import { ChannelSource } from '../../queues/pubsub/channel-source.js';
 import { laneFinder } from '../../queues/stream/ordering-key.js';
 import { idPrefix, partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
-import type { Clock } from '../../support/clock.js';
+import type { Clock, ServerClock } from '../../support/clock.js';
 import { MemoryJobStore } from './memory-job-store.js';
 import { MemoryJobs } from './memory-jobs.js';
 import { removeQueue } from './memory-removal.js';
@@ -22,6 +23,8 @@ import { MemorySubscriber } from './memory-subscriber.js';
 /** The broker of one app, on the store that a kit's apps share. */
 export class MemoryBroker extends Broker {
   readonly clock: Clock;
+  readonly serverClock: ServerClock;
+  readonly order: CallOrder;
   readonly jobs: MemoryJobStore;
   readonly schedules: MemoryScheduleStore;
   private readonly subscriber: MemorySubscriber;
@@ -33,7 +36,8 @@ export class MemoryBroker extends Broker {
     private readonly events: EventBus,
   ) {
     super();
-    this.clock = store.clock;
+    this.clock = this.serverClock = store.clock;
+    this.order = new CallOrder(settings.sendTimeout);
     this.jobs = new MemoryJobStore(store);
     this.schedules = new MemoryScheduleStore(store);
     this.subscriber = new MemorySubscriber(store.clock, settings.shardedPubSub);

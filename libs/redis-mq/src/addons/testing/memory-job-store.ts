@@ -1,11 +1,5 @@
 import { ConfigurationError } from '../../message/errors.js';
-import {
-  hasEnded,
-  type JobObserver,
-  type JobState,
-  type JobStore,
-  type StoredJob,
-} from '../../queues/job/job.js';
+import { hasEnded, type JobObserver, type JobStore, type StoredJob } from '../../queues/job/job.js';
 import { nextTurn } from '../../support/real-time.js';
 import type { MemoryJob } from './memory-jobs.js';
 import type { MemoryStore } from './memory-store.js';
@@ -24,9 +18,7 @@ export class MemoryJobStore implements JobStore {
 
   async list(
     name: string,
-    state: JobState,
-    limit: number,
-    cursor: string | undefined,
+    { state, limit, cursor }: Parameters<JobStore['list']>[1],
   ): ReturnType<JobStore['list']> {
     const [itsState, ...after] = (cursor ?? `${state} -Infinity 0`).split(' ');
     if (itsState !== state || after.length !== 2)
@@ -44,8 +36,8 @@ export class MemoryJobStore implements JobStore {
     };
   }
 
-  async cancel(name: string, id: string): Promise<boolean> {
-    return this.store.jobs(name).cancel(id);
+  async cancel(name: string, id: string, serial: string | undefined): Promise<boolean> {
+    return this.store.jobs(name).cancel(id, serial);
   }
 
   async countByKey(name: string): Promise<Map<string, number>> {
@@ -66,6 +58,7 @@ export class MemoryJobStore implements JobStore {
     };
     follow(this.store.jobs(name).find(id));
     observers.add(observer);
+    observer.started();
     if (this.isClosing) void this.endWatches();
     return () => void (observers.delete(observer), watched?.watchers.delete(follow));
   }
@@ -79,7 +72,7 @@ export class MemoryJobStore implements JobStore {
 
 /** With a copy of the payload, so that a caller which changes its bytes changes nothing that is stored. */
 function snapshotOf(job: MemoryJob): StoredJob {
-  return { ...job, content: Buffer.from(job.content as Buffer) };
+  return { ...job, content: job.content && Buffer.from(job.content as Buffer) };
 }
 
 function placeOf(job: MemoryJob): number[] {

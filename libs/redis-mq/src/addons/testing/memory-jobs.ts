@@ -11,10 +11,11 @@ import { MemoryLimits } from './memory-limits.js';
 import { MemoryLines } from './memory-lines.js';
 import { type Item, MemoryQueue, type Reading } from './memory-queue.js';
 
-/** As in Redis: the default, how long a finished job is kept in any case, and what it weighs. */
+/** As in Redis: the default, how long a finished job is kept in any case, what it weighs, and which payloads go first. */
 const DEFAULT_RETENTION = { maxLength: 10_000, maxAge: 86_400_000, maxBytes: 64 * 1024 * 1024 };
 const GRACE = 5_000;
 const OVERHEAD = 400;
+const LARGE_PAYLOAD = 1_024;
 
 /** A job, with all that the kit keeps about it. */
 export type MemoryJob = { -readonly [Field in keyof StoredJob]: StoredJob[Field] } & {
@@ -65,12 +66,14 @@ export class MemoryJobs extends MemoryQueue {
 
   /** Gives the id, or nothing if it is pending and is to be kept. */
   addJob(content: Content, message: Placement, dueAt: number | undefined): string | undefined {
-    const { jobId, ifPending, priority, key, ttl, occurrence } = message;
+    const { subject: jobId, ifPending, priority, key, ttl, occurrence } = message;
     const now = this.clock.now();
     this.retain(message.retention);
     const older = jobId === undefined ? undefined : this.byId.get(jobId);
-    if (older && !hasEnded(older) && (ifPending !== 'replace' || older.occurrence))
-      return undefined;
+    if (older && !hasEnded(older)) {
+      const mayFollow = older.isCancelled || ifPending === 'replace';
+      if (!mayFollow || (older.occurrence && !occurrence)) return undefined;
+    }
 
     const serial = ++this.lastSerial;
     const ownId = `${Math.floor(now * 1_000)}-${999 + serial}`;
@@ -114,7 +117,7 @@ export class MemoryJobs extends MemoryQueue {
     isExclusive: boolean,
   ): AddedJob {
     const jobId = isExclusive ? `mq1:schedule ${occurrence.schedule}` : undefined;
-    const id = this.addJob(content, { jobId, key, priority, occurrence }, undefined);
+    const id = this.addJob(content, { subject: jobId, key, priority, occurrence }, undefined);
     return { id: id ?? this.byId.get(jobId!)!.id, added: id !== undefined };
   }
 
@@ -132,9 +135,10 @@ export class MemoryJobs extends MemoryQueue {
     return this.byToken.get(token)!;
   }
 
-  cancel(id: string): boolean {
+  cancel(id: string, token: string | undefined): boolean {
     const unfinished = [...new Set([...(this.dueById.get(id) ?? []), this.byId.get(id)])].filter(
-      (job): job is MemoryJob => job !== undefined && !hasEnded(job),
+      (job): job is MemoryJob =>
+        job !== undefined && !hasEnded(job) && job.token === (token ?? job.token),
     );
     for (const job of unfinished.toReversed()) {
       job.isCancelled = true;
@@ -281,21 +285,28 @@ export class MemoryJobs extends MemoryQueue {
     this.change(job, { state, error, dueAt: job.scheduledFor });
     if (job.occurrence) this.onOccurrenceEnd?.(job);
     if (state === 'dead') return;
-    const weight = OVERHEAD + sizeOf(job.content) + sizeOf([job.result ?? '', job.progress ?? '']);
+    const weight = OVERHEAD + sizeOf(job.content!) + sizeOf([job.result ?? '', job.progress ?? '']);
     this.history.set(job, weight);
     this.historyBytes += weight;
   }
 
-  /** Deletes a job that is replaced or cleared. Its watchers pass to the newest of its id. */
+  /** Deletes a job that is replaced or cleared. Its watchers pass to a newer job of its id. */
   private discard(job: MemoryJob): void {
     this.unqueue(job);
     this.forget(job);
-    for (const watcher of job.watchers) watcher(this.byId.get(job.id));
+    const newest = this.byId.get(job.id);
+    for (const watcher of job.watchers)
+      watcher(newest && newest.serial > job.serial ? newest : undefined);
   }
 
   private forget(job: MemoryJob): void {
     this.byToken.delete(job.token);
-    for (const id of [job.id, job.sharedId]) if (this.byId.get(id) === job) this.byId.delete(id);
+    for (const id of [job.id, job.sharedId]) {
+      if (this.byId.get(id) !== job) continue;
+      const [older] = this.dueById.get(id) ?? [];
+      if (older) this.byId.set(id, Object.assign(older, { isSuperseded: false }));
+      else this.byId.delete(id);
+    }
   }
 
   private change(job: MemoryJob, changes: Partial<StoredJob>): void {
@@ -305,6 +316,14 @@ export class MemoryJobs extends MemoryQueue {
 
   private trim(): void {
     const { maxLength = Infinity, maxAge = Infinity, maxBytes = Infinity } = this.retention || {};
+    for (const [job, weight] of this.history) {
+      if (this.historyBytes <= maxBytes) break;
+      const size = sizeOf(job.content ?? '');
+      if (size < LARGE_PAYLOAD) continue;
+      job.content = undefined;
+      this.history.set(job, weight - size);
+      this.historyBytes -= size;
+    }
     for (const [job, weight] of this.history) {
       const age = this.clock.now() - job.endedAt!;
       const isPast = age >= GRACE && (this.history.size > maxLength || age >= maxAge);

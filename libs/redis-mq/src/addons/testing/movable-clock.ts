@@ -1,4 +1,4 @@
-import type { Clock } from '../../support/clock.js';
+import type { Clock, ServerClock } from '../../support/clock.js';
 import { setTimeout, clearTimeout } from '../../support/real-time.js';
 import { MAX_TIMER } from '../../support/rules.js';
 
@@ -8,7 +8,8 @@ interface Timer {
 }
 
 /** The system's time, or a frozen one, plus whatever a test has skipped. */
-export class MovableClock implements Clock {
+export class MovableClock implements Clock, ServerClock {
+  readonly isKnown = true;
   /** By time, and then in the order of setting. */
   private readonly timers: Timer[] = [];
   private readonly frozenAt: number | undefined;
@@ -26,6 +27,14 @@ export class MovableClock implements Clock {
 
   now(): number {
     return (this.frozenAt ?? Date.now()) + this.skipped;
+  }
+
+  earliest(): number {
+    return this.now();
+  }
+
+  latest(): number {
+    return this.now();
   }
 
   after(delay: number, callback: () => void): () => void {

@@ -19,6 +19,7 @@ import {
 import { REDIS_CLIENT } from '../../nest/redis-client.js';
 import { RedisMqModule, type RedisMqModuleAsyncOptions } from '../../nest/redis-mq.module.js';
 import { type SendOptions, sendRules } from '../../engine/producer/send-options.js';
+import { CallOrder } from '../../engine/producer/call-order.js';
 import { Sender, type SendPlan } from '../../engine/producer/sender.js';
 import { MemoryBroker } from './memory-broker.js';
 import { MemoryStore } from './memory-store.js';
@@ -154,12 +155,13 @@ export class RedisMqTestKit {
       outcomes.push(...(await this.simulation.follow(send)));
       return send.reply;
     };
-    await new Sender({ write }, this.simulation.runtime).send(
-      contract,
-      payload,
-      plan,
-      kind === 'stream' ? ENTRY : kind === 'job' ? JOB : undefined,
-    );
+    // This write lasts until its handlers have run, so their own calls must not wait for it.
+    const { serverClock, aroundSends, maxMessageSize, sendTimeout } = this.simulation.runtime;
+    const order = new CallOrder(sendTimeout);
+    await new Sender(
+      { write },
+      { serverClock, order, aroundSends, maxMessageSize, sendTimeout },
+    ).send(contract, payload, plan, kind === 'stream' ? ENTRY : kind === 'job' ? JOB : undefined);
     if (outcomes.length > 0) return outcomes;
     throw new Error(
       `${owner}: no handler ran. Either none reads it, the app has had no init(), or the message ` +

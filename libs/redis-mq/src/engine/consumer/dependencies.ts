@@ -1,4 +1,4 @@
-import type { Clock } from '../../support/clock.js';
+import type { Clock, ServerClock } from '../../support/clock.js';
 import type { DeclaredType } from '../../message/codec.js';
 import type { BatchContext, MessageContext } from '../../message/context.js';
 import type { EventBus } from '../../message/events.js';
@@ -27,6 +27,7 @@ export interface Companion {
 export interface Dependencies {
   readonly events: EventBus;
   readonly clock: Clock;
+  readonly serverClock: ServerClock;
   readonly aroundHandlers: Chain<HandlerCall>;
   readonly maxMessageSize: number;
   readonly isolation: Isolation;

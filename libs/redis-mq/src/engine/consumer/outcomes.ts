@@ -1,5 +1,7 @@
 import { toError } from '../../message/errors.js';
 import type { DropReason, RunFacts } from '../../message/events.js';
+import { unstored } from '../../message/unstored.js';
+import { reasonOf } from '../../support/reason.js';
 import { callBackoff } from './call-backoff.js';
 import { countedAttempt, decide } from './decide.js';
 import type { Dependencies } from './dependencies.js';
@@ -21,7 +23,8 @@ export class Outcomes {
       try {
         message.delivery.result = mode.encodeResult(result, this.dependencies.maxMessageSize);
       } catch (error) {
-        return void this.fail(message, toError(error), duration);
+        message.delivery.result = unstored(reasonOf(error));
+        this.reportUnstored('a result', error);
       }
     }
     message.beforeSettling?.();
@@ -77,6 +80,12 @@ export class Outcomes {
   release(message: InFlight): void {
     if (message.canReturn) this.settle(message, { type: 'release' });
     message.isOver = true;
+  }
+
+  /** What a handler gives to be stored never fails its message, since its work is done all the same. */
+  reportUnstored(what: string, error: unknown): void {
+    const subject = `${this.subscription.identity.handler} gave ${what} that cannot be stored`;
+    this.dependencies.events.emit({ type: 'fault', subject, error: toError(error) });
   }
 
   /** A broken backoff function must cost neither the message nor a hot loop, so it is only reported. */

@@ -62,7 +62,7 @@ export class Pipeline {
     this.concludeFailure(failure, true);
 
   private decode(message: InFlight): void {
-    const { maxMessageSize, clock } = this.dependencies;
+    const { maxMessageSize, serverClock } = this.dependencies;
     const { letter } = message.delivery;
     if (letter) {
       // It may have died for its size, its age or its codec, none of which must stop it here.
@@ -80,7 +80,8 @@ export class Pipeline {
         );
       }
       const { body, metadata } = open(message.delivery.content);
-      const isExpired = metadata?.expiresAt !== undefined && metadata.expiresAt <= clock.now();
+      const isExpired =
+        metadata?.expiresAt !== undefined && metadata.expiresAt <= serverClock.earliest();
       if (isExpired && !message.delivery.isRedriven) return this.outcomes.expire(message);
       if (metadata?.headers) message.headers = metadata.headers;
       message.payload = decode(body, this.subscription.settings.codec, this.handler.declared);
@@ -169,7 +170,9 @@ export class Pipeline {
 
   private invoke(messages: InFlight[], failures: Map<InFlight, Error> | undefined): unknown {
     const { mode } = this.subscription;
-    const contexts = messages.map((each) => mode.contextOf?.(each) ?? new DeliveryContext(each));
+    const contexts = messages.map(
+      (each) => mode.contextOf?.(each, this.outcomes) ?? new DeliveryContext(each),
+    );
     const payload = failures ? messages.map((message) => message.payload) : messages[0]!.payload;
     const context = failures ? new RunningBatch(messages, contexts, failures) : contexts[0]!;
     const invoke = (): unknown => this.handler.invoke(payload, context);

@@ -23,6 +23,11 @@ export type HandlerSettings = Omit<DurableHandlerOptions, 'codec'> &
     declares?: string;
   };
 
+/** Reports a value that a handler gave to be stored, and that cannot be. */
+export interface UnstoredReporter {
+  reportUnstored(what: string, error: unknown): void;
+}
+
 /** One way of reading a kind of queue. */
 export interface ReadMode<Options = object> {
   readonly kind: QueueKind;
@@ -35,8 +40,8 @@ export interface ReadMode<Options = object> {
   /** Whether the handler gets the dead letters of its queue, and not its messages. */
   readonly readsDeadLetters?: boolean;
   /** Set where a handler gets more than a `MessageContext`. */
-  contextOf?(message: InFlight): MessageContext;
-  /** Set where what a handler returns is kept. Throws an `UnrecoverableError` if it cannot be. */
+  contextOf?(message: InFlight, outcomes: UnstoredReporter): MessageContext;
+  /** Set where what a handler returns is kept. Throws if it cannot be. */
   encodeResult?(result: unknown, maxSize: number): string | undefined;
   /** Set where the decorator's first argument is no queue: gives the queue and the options that it stands for. */
   restate?(declaration: HandlerDeclaration): Pick<HandlerDeclaration, 'source' | 'options'>;

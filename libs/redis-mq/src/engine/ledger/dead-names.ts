@@ -12,7 +12,11 @@ export function idInToken(token: string): string {
   return token.slice(token.indexOf(' ') + 1);
 }
 
-/** The id of a dead letter that shares its sender's id with another. */
+export function serialInToken(token: string): string {
+  return token.split(' ', 1)[0]!;
+}
+
+/** Names one of the messages that have a sender's id. */
 export function qualifiedId(id: string, serial: string): string {
   return `${id}@${serial}`;
 }
@@ -29,7 +33,7 @@ export const deadNames: DeadNames = {
     const ids = tokens.map((token) => ledger.idOf(token));
     const withSameId = await find(ledger, ids, 2);
     return ids.map((id, at) =>
-      withSameId[at]!.length > 1 ? qualifiedId(id, tokens[at]!.split(' ', 1)[0]!) : id,
+      withSameId[at]!.length > 1 ? qualifiedId(id, serialInToken(tokens[at]!)) : id,
     );
   },
 

@@ -22,6 +22,13 @@ import { Settler } from './settler.js';
 /** A worker that holds no message has nothing to release, so its close waits less for Redis. */
 const IDLE_CLOSE_TIMEOUT = 2_000;
 
+/** Is told when a worker joins its queue, and when it leaves. */
+export interface Membership {
+  /** Called each time the worker registers, so that the catalog too recovers from a flush. */
+  joined(): void;
+  left?(): Promise<void> | undefined;
+}
+
 /** A source whose messages stay in Redis until they are settled. */
 export class DurableSource extends RedisSource implements Source {
   readonly scope: string;
@@ -40,16 +47,13 @@ export class DurableSource extends RedisSource implements Source {
   private isAnyDue = false;
   private notice: string | undefined;
 
-  /**
-   * @param worker The same for all the sources of one handler.
-   * @param onJoin Called each time the worker registers, so that the catalog too recovers from a flush.
-   */
+  /** @param worker The same for all the sources of one handler. */
   constructor(
     private readonly fetcher: Fetcher,
     private readonly subscription: Subscription,
     private readonly services: { presence: Presence; events: EventBus; scheduler: SendScheduler },
     worker: string,
-    onJoin: () => void,
+    private readonly membership: Membership,
   ) {
     const { ledger, isAtMostOnce, isExclusive = false, startsMessages } = fetcher;
     const { identity, settings } = subscription;
@@ -59,7 +63,7 @@ export class DurableSource extends RedisSource implements Source {
     // A closed connection does not show that a handler has stopped, so exclusive work waits for the lease.
     const presence = isExclusive ? undefined : services.presence;
     const listener = {
-      joined: () => (onJoin(), this.wake()),
+      joined: () => (membership.joined(), this.wake()),
       lost: (deliveries: ReadonlySet<LedgerDelivery>) => this.listener?.lost(deliveries),
       due: (dueIn: number) => this.expectDue(dueIn),
       beat: this.onBeat.bind(this),
@@ -130,7 +134,9 @@ export class DurableSource extends RedisSource implements Source {
     if (registration.hasJoined) {
       await within(
         timeout,
-        this.flush().then(() => this.fetcher.ledger.dismiss(registration.name)),
+        this.flush().then(() =>
+          Promise.all([this.fetcher.ledger.dismiss(registration.name), this.membership.left?.()]),
+        ),
       ).catch(() => {});
     }
     this.settler.close();

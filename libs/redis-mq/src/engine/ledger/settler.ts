@@ -1,5 +1,6 @@
 import { errorForStorage } from '../../message/error-text.js';
 import { type Bytes, sizeOf } from '../../message/message.js';
+import { unstored } from '../../message/unstored.js';
 import { whyWithheld } from '../../message/withheld.js';
 import { ConnectionError, isReplyError } from '../../redis/errors.js';
 import { pack } from '../../redis/packed-fields.js';
@@ -21,12 +22,13 @@ interface Pending {
   readonly resolve?: (settlement: Settlement) => void;
 }
 
-/** Keeps one script call short, within what Lua can unpack, and from taking Redis far over its maxmemory. */
-const LIMIT = { items: 4_000, bytes: 2 * 1024 * 1024 };
+/**
+ * Keeps one script call short, and from taking Redis far over its maxmemory. Lua can pass just under 8,000 values to a command,
+ * and a script passes two for each success.
+ */
+const LIMIT = { items: 2_000, bytes: 2 * 1024 * 1024 };
 /** What an outcome other than a success weighs besides its message and error, so that 500 fill a batch. */
 const WEIGHT = LIMIT.bytes / 500;
-/** The results of a batch are one argument, of which all but the last stay far below what any server takes. */
-const RESULT_WEIGHT = 16;
 /** In place of a body: the script is to copy it from the queue. */
 const FROM_QUEUE = '?';
 /** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
@@ -42,6 +44,7 @@ export class Settler {
   private given = 0;
   private stored = 0;
   private lastPending = 0;
+  private givenAtLastFetch = 0;
   /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
   private mayBeStored = false;
   private isClosed = false;
@@ -58,7 +61,7 @@ export class Settler {
       sizeOf: (item) =>
         'outcome' in item
           ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
-          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0) * RESULT_WEIGHT,
+          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0),
       defer: setImmediate,
       send: (batch) => this.send(batch),
       onFailure: (error) => {
@@ -108,11 +111,15 @@ export class Settler {
   }
 
   /**
-   * Waits while a fetch could overtake a message whose release or retry is not yet stored. Throws while outcomes cannot be
-   * stored, since a fetch would only pile up more.
+   * Waits while a fetch could overtake a message whose release or retry is not yet stored. It also waits for the outcomes that
+   * the last fetch left behind, so that they cannot pile up where they leave more slowly than messages arrive. Throws while
+   * outcomes cannot be stored.
    */
   async catchUp(withSuccesses: boolean): Promise<void> {
-    if (!this.failure) await this.waitFor(withSuccesses ? this.given : this.lastPending, true);
+    const isBehind = this.stored + this.sending < this.givenAtLastFetch;
+    const upTo = withSuccesses || isBehind ? this.given : this.lastPending;
+    this.givenAtLastFetch = this.given;
+    if (!this.failure) await this.waitFor(upTo, true);
     if (this.failure) throw this.failure;
   }
 
@@ -147,7 +154,9 @@ export class Settler {
   private send(batch: (LedgerDelivery | Pending)[]): Promise<void> {
     const { carrier, ledger, registration } = this;
     if (carrier && !batch.some((item) => 'outcome' in item))
-      return this.store(batch, ([successes]) => carrier(successes as string).then(() => [-1]));
+      return this.store(batch, ([successes, , ...results]) =>
+        carrier(successes as string, ...(results as string[])).then(() => [-1]),
+      );
     void carrier?.();
     return registration.act(() =>
       this.store(batch, (args) => ledger.run(lua.settle, args, registration.name)),
@@ -162,19 +171,27 @@ export class Settler {
     const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
     const ours: Pending[] = [];
     let bytes = 0;
-    let returned: Record<string, string> | undefined;
+    const withResults: LedgerDelivery[] = [];
     for (const item of batch) {
       if (!('outcome' in item)) {
         bytes += sizeOf(item.content);
-        if (item.result !== undefined) (returned ??= {})[item.token] = item.result;
+        if (item.result !== undefined) withResults.push(item);
         if (item.origin === 'unheld' || deliveries.has(item)) tokens[item.origin].push(item.token);
       } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
         ours.push(item);
     }
     // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
     const args = [
-      JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes, returned ?? false]),
+      JSON.stringify([
+        tokens.new,
+        tokens.again,
+        tokens.unheld.length,
+        bytes,
+        withResults.map(({ token }) => token),
+      ]),
+      ours.length,
       ...ours.flatMap((item) => item.args),
+      ...withResults.map(({ result }) => result!),
     ];
     const { limits } = this.ledger.queue.connection;
     // A character has three bytes at most.
@@ -182,11 +199,11 @@ export class Settler {
       (each): each is Bytes => typeof each !== 'number' && 3 * each.length > limits.request,
     );
     if (large.length > 0 && (await this.shrink(batch, large))) return this.store(batch, call);
-    const [dueIn, ...results] = await call(args);
+    const [dueIn, ...codes] = await call(args);
 
     const unknown = this.mayBeStored ? 'stored' : 'lost';
     ours.forEach(({ delivery, resolve }, at) => {
-      const settlement = ([unknown, 'stored', 'superseded', 'cancelled'] as const)[results[at]!]!;
+      const settlement = ([unknown, 'stored', 'superseded', 'cancelled'] as const)[codes[at]!]!;
       if (settlement === 'cancelled') deliveries.delete(delivery);
       resolve?.(settlement);
     });
@@ -211,13 +228,12 @@ export class Settler {
         (item): item is Pending => 'outcome' in item && item.args[5] === argument,
       );
       if (pending) return Boolean((pending.args[5] = FROM_QUEUE));
-      const sizes = batch.map((item) => ('outcome' in item ? 0 : (item.result?.length ?? 0)));
-      const at = sizes.indexOf(Math.max(...sizes));
-      const delivery = batch[at] as LedgerDelivery;
-      const error = new Error(`The result cannot be stored: ${refusal}`);
-      const outcome: Outcome = { type: 'dead-letter', attempts: delivery.attempt, error };
-      batch[at] = { delivery, outcome, args: argumentsOf(delivery, outcome) };
-      this.listener.failed(error);
+      const delivery = batch.find(
+        (item): item is LedgerDelivery => 'token' in item && item.result === argument,
+      );
+      if (!delivery) continue;
+      delivery.result = unstored(refusal);
+      this.listener.failed(new Error(`A result cannot be stored: ${refusal}`));
       return true;
     }
     return false;

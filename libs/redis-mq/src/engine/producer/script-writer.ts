@@ -6,7 +6,7 @@ import { pack } from '../../redis/packed-fields.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import { Script } from '../../redis/script.js';
 import type { Argument, SharedConnection } from '../../redis/shared-connection.js';
-import { wallTime } from '../../support/real-time.js';
+import type { ServerClock } from '../../support/clock.js';
 import * as lua from './lua.generated.js';
 import type { Addressed, BatchWriter, WriteResult } from './send-buffer.js';
 import type { SendScheduler } from './send-scheduler.js';
@@ -26,6 +26,7 @@ export interface Writable extends Pick<BatchWriter, 'check'> {
 export interface WriteServices {
   readonly sendConnection: SharedConnection;
   readonly scheduler: SendScheduler;
+  readonly serverClock: ServerClock;
   readonly settings: { readonly sendTimeout: number; readonly waitForReplicas: number };
 }
 
@@ -89,7 +90,7 @@ export class ScriptWriter implements BatchWriter {
       if (writable.command)
         services.scheduler.expect(
           queue,
-          'delay' in due ? due.delay + 1 : Math.max(due.at - wallTime(), 0),
+          'delay' in due ? due.delay + 1 : Math.max(due.at - services.serverClock.earliest(), 0),
         );
       return id!;
     });

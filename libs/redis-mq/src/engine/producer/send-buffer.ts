@@ -54,8 +54,6 @@ let lastSerial = 0;
 
 /** The sends waiting for one key, stored in order. Each is settled by its deadline, and never sent after that. */
 export class SendBuffer {
-  /** The last send added, which is settled after all the others. */
-  newest: Promise<string | null> | undefined;
   readonly batcher: Batcher<Send> = new Batcher({
     limit: () => ({ ...LIMIT, items: Math.min(this.overlap.share, LIMIT.items) }),
     sizeOf: (send) => send.message.size,
@@ -79,7 +77,7 @@ export class SendBuffer {
   add(destination: Destination, message: Outgoing): Promise<string | null> {
     const deadline = message.deadline ?? monotonicTime() + this.sendTimeout;
     let send!: Send;
-    this.newest = new Promise(
+    const result = new Promise<string | null>(
       (resolve, reject) => (send = new Send(destination, message, deadline, resolve, reject)),
     );
     this.batcher.add(send);
@@ -87,10 +85,10 @@ export class SendBuffer {
     if (this.unsettled++ === 0 && !this.deadlineTimer.isSet) nextTick(() => this.expire());
     // The timer goes by the oldest send, and this one may be due before it.
     if (message.deadline !== undefined) {
-      const settled = this.newest.catch(() => {});
+      const settled = result.catch(() => {});
       void within(deadline - monotonicTime(), settled).then(() => this.timeOut([send]));
     }
-    return this.newest;
+    return result;
   }
 
   /** Rejects everything that has not been confirmed. */
@@ -113,6 +111,7 @@ export class SendBuffer {
       if (batch.some(isWaiting)) {
         if (!connection.isUp) await connection.connect();
         if (!connection.isUp) throw connection.unreachable();
+        if (!written) for (const { message } of batch) message.restamp?.();
         if (writer.check && !written && batch.some((send) => send.destination.partOf))
           await this.check(batch);
         if (

@@ -43,11 +43,6 @@ export class SendBuffers implements Writer {
     return (this.byKind[kind]?.get(name) ?? this.create(destination)).add(destination, message);
   }
 
-  /** Resolves once the sends now waiting for a destination are settled, one way or the other. */
-  async flush({ kind, name }: Destination): Promise<void> {
-    await this.byKind[kind]?.get(name)?.newest?.catch(() => {});
-  }
-
   /** Gives waiting sends up to `limit` ms, and rejects those left. */
   async close(limit: number): Promise<void> {
     if (this.waitingBytes > 0)

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { type Clock, within } from '../../support/clock.js';
+import { type ServerClock, within } from '../../support/clock.js';
 import { type CodecOption, encode } from '../../message/codec.js';
 import { type Contract, orderingKey } from '../../message/contract.js';
 import { InvalidPayloadError, SendError } from '../../message/errors.js';
@@ -11,10 +11,11 @@ import {
   type Metadata,
   sizeOf,
 } from '../../message/message.js';
-import { monotonicTime, wallTime } from '../../support/real-time.js';
+import { wallTime } from '../../support/real-time.js';
 import { isThenable } from '../../message/schema.js';
 import { toItem } from '../../message/wire.js';
-import { LongSends } from './long-sends.js';
+import type { CallOrder } from './call-order.js';
+import { splitIntoParts, writeParts } from './long-sends.js';
 import { prepareChecked } from './schema-check.js';
 import type { Addressed } from './send-buffer.js';
 import type { Destination, Outgoing, Writer } from './writer.js';
@@ -23,10 +24,14 @@ import type { Destination, Outgoing, Writer } from './writer.js';
 export interface SendPlan extends Omit<Outgoing, 'content' | 'size'> {
   codec?: CodecOption;
   headers?: MessageHeaders;
+  /** The id by which other calls can name the message, where its sender chose one. */
+  subject?: string;
 }
 
 /** Where a kind of queue puts a message, and in what form. */
 export interface Format {
+  /** Set where a message needs no payload, so that `undefined` is no mistake. */
+  readonly takesVoid?: boolean;
   layOut(body: Body, metadata: Metadata | undefined): Bytes | Bytes[];
   destinationOf(contract: Contract, key: string | undefined): Destination;
 }
@@ -38,7 +43,8 @@ const ONE_VALUE: Format = {
 
 /** What the sender needs from the app. */
 export interface SenderDependencies {
-  readonly clock: Clock;
+  readonly serverClock: ServerClock;
+  readonly order: CallOrder;
   readonly aroundSends: Chain<SendCall>;
   readonly maxMessageSize: number;
   readonly sendTimeout: number;
@@ -46,16 +52,13 @@ export interface SenderDependencies {
 
 /** What all producers share: validate, encode, check the size, and write. */
 export class Sender {
-  readonly longSends: LongSends;
   private readonly idSuffix = randomBytes(6).toString('hex');
   private lastSerial = 0;
 
   constructor(
-    writer: Writer,
+    private readonly writer: Writer,
     private readonly dependencies: SenderDependencies,
-  ) {
-    this.longSends = new LongSends(writer);
-  }
+  ) {}
 
   send(
     contract: Contract,
@@ -63,11 +66,15 @@ export class Sender {
     plan: SendPlan,
     format: Format = ONE_VALUE,
   ): Promise<string | null> {
-    if (!contract.schema && this.dependencies.aroundSends.isEmpty) {
-      return this.longSends.writeOne(contract.name, this.prepare(contract, payload, plan, format));
+    const { aroundSends, order } = this.dependencies;
+    if (!contract.schema && aroundSends.isEmpty) {
+      const addressed = this.prepare(contract, payload, plan, format);
+      return order.send(contract.name, plan.subject, (deadline) =>
+        this.writeOne(addressed, deadline),
+      );
     }
-    return this.guarded(contract, [payload], false, plan, format, ([message]) =>
-      this.longSends.writeOne(contract.name, message!),
+    return this.guarded(contract, [payload], false, plan, format, ([part], deadline) =>
+      this.writeOne(part![0]!, deadline),
     );
   }
 
@@ -81,9 +88,17 @@ export class Sender {
     if (typeof payloads === 'string' || !(Symbol.iterator in Object(payloads))) {
       throw new InvalidPayloadError('Sending many messages takes an array of payloads');
     }
-    return this.guarded(contract, [...payloads], true, plan, format, (messages) =>
-      this.longSends.writeAll(contract.name, messages),
+    return this.guarded(contract, [...payloads], true, plan, format, (parts, deadline) =>
+      writeParts(this.writer, parts, deadline),
     );
+  }
+
+  private writeOne(
+    { destination, message }: Addressed,
+    deadline: number | undefined,
+  ): Promise<string | null> {
+    message.deadline = deadline;
+    return this.writer.write(destination, message);
   }
 
   /** Validates, and runs the middleware around a write. It stays synchronous, and so in order, if it can. */
@@ -93,10 +108,10 @@ export class Sender {
     isBatch: boolean,
     plan: SendPlan,
     format: Format,
-    write: (messages: Addressed[]) => Promise<Result>,
+    write: (parts: Addressed[][], deadline: number | undefined) => Promise<Result>,
   ): Promise<Result> {
     const { kind, name, partitions, codec } = contract;
-    const { aroundSends } = this.dependencies;
+    const { aroundSends, order } = this.dependencies;
     const call = {
       kind,
       name,
@@ -113,9 +128,16 @@ export class Sender {
           this.prepare(contract, payload, full, format),
         ),
       );
-      return write(
-        messages.some(isThenable) ? await this.inTime(name, messages) : (messages as Addressed[]),
-      );
+      if (messages.some(isThenable)) {
+        const ready = this.inTime(name, messages).then(splitIntoParts);
+        return order.send(name, plan.subject, async (deadline) => write(await ready, deadline), {
+          ready,
+        });
+      }
+      const parts = splitIntoParts(messages as Addressed[]);
+      return order.send(name, plan.subject, (deadline) => write(parts, deadline), {
+        isLong: parts.length > 1,
+      });
     });
   }
 
@@ -124,9 +146,7 @@ export class Sender {
     messages: (Addressed | Promise<Addressed>)[],
   ): Promise<Addressed[]> {
     const { sendTimeout } = this.dependencies;
-    const deadline = monotonicTime() + sendTimeout;
     const checked = await within(sendTimeout, Promise.all(messages.map(async (each) => each)));
-    for (const { message } of checked ?? []) message.deadline = deadline;
     if (checked) return checked;
     throw new SendError(
       `Sending to "${queue}" timed out after ${sendTimeout} ms: its schema did not answer.`,
@@ -135,12 +155,13 @@ export class Sender {
   }
 
   private prepare(contract: Contract, payload: unknown, plan: SendPlan, format: Format): Addressed {
+    const { maxMessageSize, serverClock } = this.dependencies;
     const key = plan.key ?? (contract.key && orderingKey(contract.key(payload)));
-    const body = encode(payload, plan.codec ?? contract.codec);
-    const metadata = this.metadataOf(plan, key);
-    const content = format.layOut(body, metadata);
+    const codec = plan.codec ?? contract.codec;
+    const isVoid = payload === undefined && format.takesVoid && (codec ?? 'json') === 'json';
+    const body = encode(isVoid ? null : payload, codec);
+    const content = format.layOut(body, this.metadataOf(plan, key, isVoid));
     const size = sizeOf(content);
-    const { maxMessageSize } = this.dependencies;
     if (size > maxMessageSize) {
       throw new InvalidPayloadError(
         `A message for "${contract.name}" has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
@@ -149,18 +170,28 @@ export class Sender {
     const message: Outgoing = { content, size, ...plan };
     if (key !== undefined) message.key = key;
     if (plan.due) message.id ??= this.nextId();
+    if (plan.ttl && !serverClock.isKnown)
+      message.restamp = () => {
+        message.content = format.layOut(body, this.metadataOf(plan, key, isVoid));
+      };
     return { destination: format.destinationOf(contract, key ?? plan.deduplicate?.id), message };
   }
 
   private metadataOf(
     { headers, ttl, due }: SendPlan,
     key: string | undefined,
+    isVoid: boolean | undefined,
   ): Metadata | undefined {
     const hasHeaders = headers !== undefined && Object.keys(headers).length > 0;
-    if (!hasHeaders && ttl === undefined && key === undefined) return undefined;
-    const now = this.dependencies.clock.now();
+    if (!hasHeaders && ttl === undefined && key === undefined && !isVoid) return undefined;
+    const now = this.dependencies.serverClock.latest();
     const dueAt = due && 'at' in due ? Math.max(due.at, now) : now + (due?.delay ?? 0);
-    return { headers: hasHeaders ? headers : undefined, key, expiresAt: ttl && dueAt + ttl };
+    return {
+      headers: hasHeaders ? headers : undefined,
+      key,
+      expiresAt: ttl && dueAt + ttl,
+      void: isVoid || undefined,
+    };
   }
 
   /** Sorts in the order of sending, which is how Redis orders members due at the same time. */

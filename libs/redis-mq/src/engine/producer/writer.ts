@@ -15,7 +15,7 @@ export type Due = { readonly delay: number } | { readonly at: number };
 
 /** An encoded message and how to store it. A kind of queue may add to it. */
 export interface Outgoing {
-  readonly content: Bytes | Bytes[];
+  content: Bytes | Bytes[];
   readonly size: number;
   /** The id that the caller gave, or that of a message with a due time. */
   id?: string;
@@ -24,6 +24,8 @@ export interface Outgoing {
   key?: string;
   /** By `monotonicTime`, where part of `sendTimeout` was spent before the write. */
   deadline?: number;
+  /** Set where `content` holds a time from before Redis's clock was known. Call it once connected. */
+  restamp?: () => void;
   deduplicate?: { readonly id: string; readonly window: number };
 }
 

@@ -1,4 +1,5 @@
 import { DurableDriver, type Services } from '../../engine/driver.js';
+import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
 import {
   type Fetcher,
@@ -7,10 +8,8 @@ import {
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
-import { toError } from '../../message/errors.js';
 import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/lookout.js';
 import { waitForEntry } from '../../redis/waiter.js';
-import { within } from '../../support/clock.js';
 import { cancel, inspector, structure, target } from './lua.generated.js';
 
 /** Another program's ZADD wakes nobody, so the set is looked at this often. */
@@ -34,18 +33,10 @@ export class DelayedDriver extends DurableDriver {
   }
 
   /** Gives whether the message was still waiting, for its time or to run again. */
-  async cancel(name: string, id: string): Promise<boolean> {
-    const { buffers, settings } = this.services;
-    // A cancel must not overtake the schedule that it is meant for.
-    const cancelling = buffers
-      .flush({ kind: 'delayed', name })
-      .then(() => this.ledger(name).run<number>(cancel, [id]));
-    const outcome = await within(settings.sendTimeout, cancelling).catch(toError);
-    if (typeof outcome === 'number') return outcome === 1;
-    const cause = outcome?.message ?? `no answer within ${settings.sendTimeout} ms`;
-    throw new Error(
-      `Cancelling in "${name}" was not confirmed: ${cause}. The handler may still run.`,
-    );
+  async cancel(name: string, id: string, timeLeft: number): Promise<boolean> {
+    // By the time of a second cancel, the id may be in new use.
+    const call = { verb: 'Cancelling in', timeLeft, isRepeatable: false };
+    return (await runConfirmed(this.ledger(name), cancel, [id], call)) === 1;
   }
 
   protected fetchers(_: unknown, name: string): Fetcher[] {

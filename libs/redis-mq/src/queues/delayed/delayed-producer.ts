@@ -8,6 +8,7 @@ import {
   type TimingOptions,
   timingRules,
 } from '../../engine/producer/send-options.js';
+import type { CallOrder } from '../../engine/producer/call-order.js';
 import type { Sender, SendPlan } from '../../engine/producer/sender.js';
 
 /** Options of `scheduleMany`: `delay` or `at`, and more. */
@@ -29,7 +30,10 @@ const oneRules: rule.Rules<AllOptions & { id?: string }> = { ...manyRules, id: r
 export class DelayedProducer {
   constructor(
     private readonly sender: Sender,
-    private readonly sets: { cancel(set: string, id: string): Promise<boolean> },
+    private readonly sets: {
+      readonly order: CallOrder;
+      cancel(set: string, id: string, timeLeft: number): Promise<boolean>;
+    },
   ) {}
 
   /** Schedules or reschedules a message, and gives its id once Redis has it. */
@@ -60,7 +64,9 @@ export class DelayedProducer {
   async cancel(set: QueueRef<'delayed'>, id: string | number | bigint): Promise<boolean> {
     const { name } = toContract('delayed', set);
     const member = rule.readValue<string>(`Cancelling in "${name}"`, 'id', id, rule.identifier);
-    return await this.sets.cancel(name, member);
+    return await this.sets.order.onId(name, member, 'write', (timeLeft) =>
+      this.sets.cancel(name, member, timeLeft),
+    );
   }
 }
 
@@ -69,5 +75,5 @@ function planOf(set: string, given: unknown, rules: rule.Rules<AllOptions>): Sen
   const { delay, at, ...plan } = rule.readOptions<AllOptions>(owner, given ?? {}, rules);
   const due = dueOf(owner, { delay, at });
   if (!due) throw new ConfigurationError(`${owner}: say when, with "delay" or "at".`);
-  return { ...(plan as SendPlan), due };
+  return { ...(plan as SendPlan), subject: (plan as SendPlan).id, due };
 }

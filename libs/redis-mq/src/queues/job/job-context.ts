@@ -1,6 +1,8 @@
 import { DeliveryContext, type InFlight } from '../../engine/consumer/in-flight.js';
 import type { Delivery } from '../../engine/consumer/source.js';
+import type { UnstoredReporter } from '../../engine/consumer/subscription.js';
 import { MessageContext } from '../../message/context.js';
+import type { Json } from '../../message/json-type.js';
 import { decodeValue, encodeValue } from './job-value.js';
 import type { Occurrence } from './job.js';
 import { ProgressWriter } from './progress-writer.js';
@@ -17,12 +19,12 @@ const LARGEST_PROGRESS = 64 * 1024;
 /** What a handler knows about its job. `signal` also aborts when it is cancelled, with a `JobCancelledError`. */
 export abstract class JobContext<Progress = unknown> extends MessageContext {
   /** The last progress that an earlier attempt stored, from which to resume. */
-  abstract readonly lastProgress: Progress | undefined;
+  abstract readonly lastProgress: Json<Progress> | undefined;
   /** For an occurrence of a schedule: which one, and the time that it was due. */
   abstract readonly schedule: { readonly id: string; readonly dueAt: Date } | undefined;
   /**
-   * Reports how far the job has come, in up to 64 KiB of JSON, and throws at once for any other value.
-   * The promise never rejects. It waits for Redis to store the value, unless Redis is slow or the calls
+   * Reports how far the job has come, in up to 64 KiB of JSON. Any other value is logged and left out.
+   * It never throws or rejects. The promise waits for Redis to store the value, unless Redis is slow or the calls
    * come faster than 20 a second; the newest value is then stored as soon as it can be, and always
    * before the outcome. A worker that has lost the job stores nothing.
    */
@@ -39,19 +41,26 @@ export class RunningJob extends DeliveryContext implements JobContext {
   readonly lastProgress: unknown;
   readonly schedule: JobContext['schedule'];
   readonly #message: InFlight;
+  readonly #outcomes: UnstoredReporter;
   #writer: ProgressWriter | undefined;
 
-  constructor(message: InFlight) {
+  constructor(message: InFlight, outcomes: UnstoredReporter) {
     super(message);
     const { progress, occurrence }: JobDelivery = message.delivery;
     this.lastProgress = decodeValue(progress);
     this.schedule = occurrence && { id: occurrence.schedule, dueAt: new Date(occurrence.dueAt) };
     this.#message = message;
+    this.#outcomes = outcomes;
   }
 
   /** An arrow, so that a handler can destructure its context. */
   readonly progress = (value: unknown): Promise<void> => {
-    const stored = encodeValue('The progress', value, LARGEST_PROGRESS);
+    let stored: string | undefined;
+    try {
+      stored = encodeValue('The progress', value, LARGEST_PROGRESS);
+    } catch (error) {
+      this.#outcomes.reportUnstored('progress', error);
+    }
     return (this.#writer ??= new ProgressWriter(this.#message)).report(stored);
   };
 }

@@ -15,12 +15,24 @@ import type { Bytes, Content } from '../../message/message.js';
 import { runInSteps } from '../../redis/queue-key.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { waitForEntry } from '../../redis/waiter.js';
+import { monotonicTime } from '../../support/real-time.js';
 import type { OutgoingJob } from './job-format.js';
 import type { JobHandlerOptions } from './job-options.js';
-import { inspector, structure, target, trim } from './lua.generated.js';
+import {
+  endStranded,
+  expireHistory,
+  inspector,
+  makeRoom,
+  structure,
+  target,
+  trim,
+} from './lua.generated.js';
 import { RedisJobStore } from './redis-job-store.js';
 
 type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, lastBellEntry?: Buffer];
+
+/** Workers of release 0.2.0 can strand jobs for as long as they run beside these. */
+const SEARCH_INTERVAL = 60_000;
 
 const jobStructure: Structure = {
   redisType: 'hash',
@@ -41,7 +53,7 @@ export class JobDriver extends DurableDriver {
   constructor(services: Services) {
     super(services, 'job', jobStructure, {
       command: commandOf,
-      ownSchedule: { idOf: ({ jobId }: OutgoingJob) => jobId },
+      ownSchedule: { idOf: ({ subject }: OutgoingJob) => subject },
       setting: (batch) =>
         settingOf(
           batch
@@ -49,7 +61,7 @@ export class JobDriver extends DurableDriver {
             .findLast(({ retention }) => retention !== undefined)?.retention,
         ),
     });
-    this.store = new RedisJobStore(services, (name) => this.ledger(name));
+    this.store = new RedisJobStore(services.settings.sendTimeout, (name) => this.ledger(name));
   }
 
   override rateLimiter(): undefined {
@@ -57,7 +69,14 @@ export class JobDriver extends DurableDriver {
   }
 
   override async dropHistory(name: string): Promise<Room> {
-    return (await runInSteps(() => this.ledger(name).run(trim))) > 0 ? 'made' : 'none';
+    return (await this.ledger(name).run(makeRoom)) === 1 ? 'made' : 'none';
+  }
+
+  override async expireHistory(name: string): Promise<number> {
+    for (;;) {
+      const delay = await this.ledger(name).run<number>(expireHistory);
+      if (delay !== 0) return delay < 0 ? Infinity : delay;
+    }
   }
 
   protected fetchers(
@@ -85,7 +104,12 @@ export class JobDriver extends DurableDriver {
       return { ...result, expired };
     }
 
+    let searchedAt = -Infinity;
     async function tidy(): Promise<number> {
+      if (monotonicTime() - searchedAt > SEARCH_INTERVAL) {
+        await ledger.scan(endStranded, []);
+        searchedAt = monotonicTime();
+      }
       await runInSteps(() => ledger.run(trim, [retention, JSON.stringify(perKey ?? {})]));
       return 0;
     }
@@ -98,7 +122,7 @@ function settingOf(retention: Retention | undefined): string {
 }
 
 function commandOf(job: OutgoingJob): Argument[] {
-  const { jobId: id, ifPending, priority, key, ttl, due, content } = job;
+  const { subject: id, ifPending, priority, key, ttl, due, content } = job;
   const isPlain = (id ?? priority ?? key ?? ttl ?? due) === undefined;
   const options = isPlain ? '{}' : JSON.stringify({ id, ifPending, priority, key, ttl, ...due });
   return ['JOB', options, content as Bytes];

@@ -13,6 +13,15 @@ export class JobFailedError extends Error {
   }
 }
 
+/** A job has completed, but what its handler returned could not be stored or read. */
+export class JobResultError extends Error {
+  override name: string = 'JobResultError';
+
+  constructor(jobName: string, id: string, reason: string) {
+    super(`The job "${id}" of "${jobName}" has completed, but its result is missing. ${reason}.`);
+  }
+}
+
 /** No job has this id: it was never added, has left the history, or was deleted. */
 export class JobNotFoundError extends Error {
   override name: string = 'JobNotFoundError';

@@ -9,7 +9,7 @@ import * as rule from '../../support/rules.js';
 /** What a job adds to a send. */
 export interface JobPlacement {
   /** The sender's own id. */
-  jobId?: string;
+  subject?: string;
   ifPending?: 'keep' | 'replace';
   priority?: number;
   retention?: Retention;
@@ -38,9 +38,10 @@ export const priorityRule: rule.Rule = rule.integer(-(2 ** 21), 2 ** 21);
 
 /** One value, as for a list. The key is not in it, since Redis keeps that with the job. */
 export const JOB: Format = {
-  layOut(body, { headers, expiresAt } = {}) {
-    const isBare = headers === undefined && expiresAt === undefined;
-    return toItem(body.data as Bytes, isBare ? undefined : { headers, expiresAt });
+  takesVoid: true,
+  layOut(body, { headers, expiresAt, void: isVoid } = {}) {
+    const isBare = (headers ?? expiresAt ?? isVoid) === undefined;
+    return toItem(body.data as Bytes, isBare ? undefined : { headers, expiresAt, void: isVoid });
   },
   destinationOf(contract, key) {
     if (key === undefined || isLabel(key)) return contract;

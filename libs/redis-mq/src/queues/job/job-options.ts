@@ -61,7 +61,7 @@ export const jobMode: ReadMode = {
     globalConcurrency: rule.integer(1),
     perKey: rule.shape({ concurrency: rule.integer(1), rateLimit: rateLimitRule }),
   } satisfies rule.Rules<JobHandlerOptions>,
-  contextOf: (message) => new RunningJob(message),
+  contextOf: (message, outcomes) => new RunningJob(message, outcomes),
   encodeResult: (result, maxSize) =>
     result === undefined ? undefined : encodeValue('The result', result, maxSize),
 };

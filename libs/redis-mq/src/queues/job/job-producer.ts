@@ -6,19 +6,23 @@ import {
   type TimingOptions,
   timingRules,
 } from '../../engine/producer/send-options.js';
+import type { CallOrder } from '../../engine/producer/call-order.js';
 import type { Sender } from '../../engine/producer/sender.js';
 import { type Contract, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
+import type { Json } from '../../message/json-type.js';
+import { whyUnstored } from '../../message/unstored.js';
 import type { Clock } from '../../support/clock.js';
 import { onAbort } from '../../support/on-abort.js';
 import * as rule from '../../support/rules.js';
-import { JobFailedError, JobNotFoundError, JobWaitError } from './job-errors.js';
+import { JobFailedError, JobNotFoundError, JobResultError, JobWaitError } from './job-errors.js';
 import { JOB, type JobPlan, labelRule, priorityRule } from './job-format.js';
 import type { JobRef } from './job-options.js';
 import { decodeValue } from './job-value.js';
 import {
   hasEnded,
   type Job,
+  type JobObserver,
   JOB_STATES,
   type JobState,
   type JobStore,
@@ -51,7 +55,7 @@ export interface AddJobOptions extends AddJobsOptions {
 /** What came of adding a job. */
 export interface AddedJob {
   id: string;
-  /** `false` if the id was unfinished and was kept. */
+  /** `false` if the id was unfinished, had not been cancelled, and was kept. */
   added: boolean;
 }
 
@@ -110,8 +114,7 @@ const CHANGING = ['token', 'state', 'progress', 'attempts', 'dueAt'] as const;
 export class JobProducer {
   constructor(
     private readonly sender: Sender,
-    private readonly store: JobStore,
-    private readonly clock: Clock,
+    private readonly broker: { jobs: JobStore; order: CallOrder; clock: Clock },
   ) {}
 
   /** Adds a job, and gives its id once Redis has it. */
@@ -123,7 +126,7 @@ export class JobProducer {
     const contract = toContract('job', job);
     const plan = planOf(contract, options, oneRules);
     const stored = await this.sender.send(contract, payload, plan, JOB);
-    return { id: plan.jobId ?? stored!, added: stored !== null };
+    return { id: plan.subject ?? stored!, added: stored !== null };
   }
 
   /** Adds jobs in order. If one payload is refused, none is added. */
@@ -144,7 +147,10 @@ export class JobProducer {
     id: JobId,
   ): Promise<Job<Payload, Result> | undefined> {
     const [contract, checked] = identify(job, id);
-    const stored = await this.store.get(contract.name, checked);
+    const { jobs, order } = this.broker;
+    const stored = await order.onId(contract.name, checked, 'read', (timeLeft) =>
+      jobs.get(contract.name, checked, timeLeft),
+    );
     return stored && presentJob(contract.codec, stored);
   }
 
@@ -157,7 +163,10 @@ export class JobProducer {
     const owner = `Listing "${contract.name}"`;
     const { state, limit = 100, cursor } = rule.readOptions(owner, options ?? {}, listRules);
     rule.readValue(owner, 'state', state, stateRule);
-    const page = await this.store.list(contract.name, state, limit, cursor);
+    const { jobs, order } = this.broker;
+    const page = await order.readAll(contract.name, (timeLeft) =>
+      jobs.list(contract.name, { state, limit, cursor }, timeLeft),
+    );
     return {
       jobs: page.jobs.map((stored) => presentJob(contract.codec, stored)),
       cursor: page.cursor,
@@ -166,13 +175,14 @@ export class JobProducer {
 
   /**
    * Waits for a job to end, and gives what its handler returned. Rejects with `JobFailedError` if it ends
-   * otherwise, `JobNotFoundError` if it is unknown, `JobWaitError`, or the reason of `signal`.
+   * otherwise, `JobResultError` if what it returned could not be stored, `JobNotFoundError` if it is unknown,
+   * `JobWaitError`, or the reason of `signal`.
    */
   async result<Result>(
     job: JobRef<unknown, Result>,
     id: JobId,
     options: ResultOptions = {},
-  ): Promise<Result> {
+  ): Promise<Json<Result>> {
     const [contract, checked] = identify(job, id);
     const { name } = contract;
     const { timeout, signal } = rule.readOptions(`Waiting on "${name}"`, options, resultRules);
@@ -186,14 +196,19 @@ export class JobProducer {
         else if (hasEnded(stored)) resolve(stored);
       };
       cleanUps.push(
-        this.store.watch(name, checked, { next, error: reject, closed: giveUp('shutdown') }),
+        this.follow(name, checked, {
+          wantsChanges: false,
+          next,
+          error: reject,
+          closed: giveUp('shutdown'),
+        }),
       );
-      if (timeout) cleanUps.push(this.clock.after(timeout, giveUp('timeout')));
+      if (timeout) cleanUps.push(this.broker.clock.after(timeout, giveUp('timeout')));
       if (signal) cleanUps.push(onAbort(signal, () => reject(signal.reason as Error)));
     }).finally(() => cleanUps.forEach((cleanUp) => cleanUp()));
-    if (ended.whyNoResult)
-      throw new Error(`The result of "${name}" cannot be read. ${ended.whyNoResult}.`);
-    if (ended.state === 'completed') return decodeValue(ended.result) as Result;
+    const reason = whyUnstored(ended.result);
+    if (reason !== undefined) throw new JobResultError(name, checked, reason);
+    if (ended.state === 'completed') return decodeValue(ended.result) as Json<Result>;
     throw new JobFailedError(name, presentJob(contract.codec, ended));
   }
 
@@ -207,7 +222,8 @@ export class JobProducer {
   ): Observable<Job<Payload, Result>> {
     const [contract, checked] = identify(job, id);
     return new Observable<StoredJob>((subscriber) =>
-      this.store.watch(contract.name, checked, {
+      this.follow(contract.name, checked, {
+        wantsChanges: true,
         next(stored) {
           if (!stored) return subscriber.error(new JobNotFoundError(contract.name, checked));
           subscriber.next(stored);
@@ -230,7 +246,26 @@ export class JobProducer {
    */
   async cancel(job: JobRef, id: JobId): Promise<boolean> {
     const [contract, checked] = identify(job, id);
-    return await this.store.cancel(contract.name, checked);
+    const { jobs, order } = this.broker;
+    return await order.onId(contract.name, checked, 'write', (timeLeft) =>
+      jobs.cancel(contract.name, checked, undefined, timeLeft),
+    );
+  }
+
+  /** Starts a watch in its turn, and returns the function that stops it. */
+  private follow(name: string, id: string, observer: Omit<JobObserver, 'started'>): () => void {
+    const { jobs, order } = this.broker;
+    let isStopped = false;
+    let stop: (() => void) | undefined;
+    const start = (started: () => void): void => {
+      if (isStopped) return started();
+      const stopWatch = jobs.watch(name, id, { ...observer, started });
+      stop = () => (stopWatch(), started());
+    };
+    order
+      .onId(name, id, 'read', () => new Promise<void>(start))
+      .catch((error: Error) => observer.error(error));
+    return () => ((isStopped = true), stop?.());
   }
 }
 
@@ -245,7 +280,7 @@ function planOf(
   if (plan.ifPending && id === undefined)
     throw new ConfigurationError(`${owner}: "ifPending" needs an "id".`);
   const due = dueOf(owner, { delay, at });
-  return { ...(plan as JobPlan), jobId: id as string | undefined, due, retention };
+  return { ...(plan as JobPlan), subject: id as string | undefined, due, retention };
 }
 
 function identify(job: unknown, id: unknown): [Contract, string] {

@@ -11,7 +11,9 @@ const BYTES = 'base64:';
  */
 export function encodeValue(subject: string, value: unknown, maxSize: number): string {
   const bytes = types.isUint8Array(value) ? value : undefined;
-  const json = bytes ? '' : writeJson(value, subject);
+  if (value === undefined) throw new InvalidPayloadError(`${subject} is undefined`);
+  // A handler often ends with `Promise.all` of calls that give nothing.
+  const json = bytes ? '' : writeJson(value, subject, true);
   const size = bytes?.length ?? Buffer.byteLength(json);
   if (size > maxSize)
     throw new InvalidPayloadError(`${subject} has ${size} bytes, and the limit is ${maxSize}`);

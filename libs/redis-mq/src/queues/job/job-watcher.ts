@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { idInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { isTransient } from '../../redis/errors.js';
 import { CHECK_INTERVAL } from '../../redis/lookout.js';
@@ -12,7 +13,7 @@ import { readSnapshot, type Snapshot } from './snapshot.js';
 
 /** Jobs that one call starts or stops following. */
 const STEP = 500;
-/** It outlives its last watch by this long, for the next. */
+/** The watcher outlives its last watch by this long, for the next. */
 const LINGER = 5_000;
 /** The timers of jobs that nobody watches wake a watcher no more often than this. */
 const SHORTEST_SLEEP = 50;
@@ -20,39 +21,42 @@ const SHORTEST_SLEEP = 50;
 interface Watch {
   readonly id: string;
   readonly observer: JobObserver;
-  /** As last seen. */
-  job?: StoredJob;
+  /** The job that it follows, once Redis has said which. */
+  token?: string;
+  /** Redis sends the payload once. */
+  content?: StoredJob['content'];
 }
 
 type Reply = [
   wasKnown: number,
-  followed: (Snapshot | null)[],
+  followed: (Buffer | null)[],
   changed: (Snapshot | [token: Buffer])[],
+  cursor: Buffer,
   askAgainIn: number,
   lastNews: Buffer,
 ];
 
 /**
- * Follows any number of the jobs of one name, with one call at a time.
+ * Follows any number of the jobs of one name, with one exchange at a time.
  *
- * Redis notes which of them have changed, and keeps one that has ended until this has read it. Whenever
- * a note may have been lost, all are read again. A watch is in one of `held`, `fresh`, `stale` and `followed`.
+ * Redis notes which of them have changed, and keeps one that has ended until this has read it. An exchange tells Redis of
+ * every new watch, however many, and reads the next page of changes. Whenever a note may have been lost, all are told again.
  */
 export class JobWatcher {
   private readonly name = randomBytes(8).toString('hex');
-  /** Behind an add of this process. */
-  private readonly held = new Set<Watch>();
-  private readonly fresh = new Set<Watch>();
-  private readonly stale = new Set<Watch>();
-  /** By token. */
-  private readonly followed = new Map<string, Set<Watch>>();
+  /** By id. */
+  private readonly watches = new Map<string, Set<Watch>>();
+  /** The watches that Redis is to be told of. */
+  private readonly unsent = new Set<Watch>();
   /** Tokens that Redis is yet to stop following for this process. */
   private readonly unwanted = new Set<string>();
   private readonly loop = new RetryLoop(() => inCleanContext(() => this.exchange()));
-  private readonly linger = new Timer(() => this.isIdle && this.dispose());
+  private readonly linger = new Timer(() => this.watches.size === 0 && this.dispose());
   private readonly waiter: Waiter;
+  /** Changes are read round-robin, so that jobs which keep changing starve no others. */
+  private cursor = '';
   private hasJoined = false;
-  /** Called when a call that began after it was set has left nothing to read. */
+  /** Called when an exchange that began after it was set has left nothing to read. */
   private onCaughtUp: (() => void) | undefined;
 
   constructor(
@@ -64,15 +68,12 @@ export class JobWatcher {
     );
   }
 
-  private get isIdle(): boolean {
-    return this.held.size + this.fresh.size + this.stale.size + this.followed.size === 0;
-  }
-
-  /** Starts once `ready` resolves. Returns the function that stops it. */
-  add(id: string, observer: JobObserver, ready: Promise<void>): () => void {
+  /** Returns the function that stops it. */
+  add(id: string, observer: JobObserver): () => void {
     const watch: Watch = { id, observer };
-    this.held.add(watch);
-    void ready.then(() => this.held.delete(watch) && (this.fresh.add(watch), this.loop.run()));
+    this.watches.set(id, (this.watches.get(id) ?? new Set<Watch>()).add(watch));
+    this.unsent.add(watch);
+    this.loop.run();
     return () => this.remove(watch) && this.loop.run();
   }
 
@@ -81,10 +82,14 @@ export class JobWatcher {
     this.onClosed();
     const catchUp = (): Promise<void> =>
       new Promise((resolve) => ((this.onCaughtUp = resolve), this.loop.run()));
-    if (!this.isIdle) await within(limit, catchUp());
+    if (this.watches.size > 0) await within(limit, catchUp());
     for (const { observer } of this.removeAll()) observer.closed();
     if (this.hasJoined && !this.loop.failure) await within(limit, catchUp());
     this.dispose();
+  }
+
+  private get all(): Watch[] {
+    return [...this.watches.values()].flatMap((watches) => [...watches]);
   }
 
   private dispose(): void {
@@ -95,35 +100,59 @@ export class JobWatcher {
   }
 
   private async exchange(): Promise<void> {
-    const { onCaughtUp, isIdle: leave } = this;
+    const { onCaughtUp } = this;
+    const leave = this.watches.size === 0;
     if (leave && !this.hasJoined) return this.rest(onCaughtUp);
-    // While some are stale, the news of a job that has replaced theirs would look unwanted.
-    const read = this.stale.size === 0;
-    const watches = firstOf(read ? this.fresh : this.stale);
-    const drop = read ? firstOf(this.unwanted) : [];
-    const follow = watches.map(({ id, job }) => [id, job?.token ?? '']);
-    const asked = JSON.stringify({ drop, follow, read, leave });
-    let reply: Reply;
+    const drop = this.droppable();
+    const groups = groupAlike(this.unsent);
+    let replies: Reply[];
     try {
       this.hasJoined = true;
-      reply = await this.ledger.run<Reply>(lua.watch, [asked], this.name);
+      replies = await Promise.all(this.call(groups, drop, leave));
     } catch (error) {
       return this.onError(error);
     }
 
-    const [wasKnown, followed, changed, askAgainIn, lastNews] = reply;
     for (const token of drop) this.unwanted.delete(token);
-    if (!wasKnown) this.markAllStale();
-    followed.forEach((snapshot, at) => this.onFollowed(watches[at]!, snapshot));
+    if (replies.some(([wasKnown]) => !wasKnown)) this.resendAll();
+    const tokens = replies.flatMap(([, followed]) => followed);
+    groups.forEach((group, at) => this.onFollowed(group, tokens[at]?.toString()));
+    const [, , changed, cursor, askAgainIn, lastNews] = replies.at(-1)!;
+    this.cursor = cursor.toString();
     for (const snapshot of changed) this.onChanged(snapshot);
-    if (askAgainIn === 0 || this.fresh.size + this.stale.size + this.unwanted.size > 0)
-      return this.loop.run();
+
+    if (askAgainIn === 0 || this.unsent.size + this.unwanted.size > 0) return this.loop.run();
     if (leave) this.hasJoined = false;
-    if (leave || this.isIdle) return this.loop.run();
-    if (this.held.size === 0) onCaughtUp?.();
+    if (leave || this.watches.size === 0) return this.loop.run();
+    onCaughtUp?.();
     this.waiter.wait(CHECK_INTERVAL.usual);
     if (askAgainIn > 0) this.waiter.wait(Math.max(askAgainIn, SHORTEST_SLEEP));
     this.waiter.wait(waitForEntry(this.ledger.keyOf('news'), lastNews));
+  }
+
+  /** The calls leave together, so that no job can end and leave the history while its watch waits for a turn. */
+  private call(groups: Watch[][], drop: string[], leave: boolean): Promise<Reply>[] {
+    const length = Math.max(Math.ceil(Math.max(groups.length, drop.length) / STEP), 1);
+    return Array.from({ length }, (_, at) => {
+      const part = <Item>(all: Item[]): Item[] => all.slice(at * STEP, (at + 1) * STEP);
+      const follow = part(groups).map((group) => [
+        group[0]!.id,
+        group[0]!.token ?? '',
+        group.some(({ observer }) => observer.wantsChanges),
+      ]);
+      const last = at === length - 1 && { readAfter: this.cursor, leave };
+      const asked = JSON.stringify({ follow, drop: part(drop), ...last });
+      return this.ledger.run<Reply>(lua.watch, [asked], this.name);
+    });
+  }
+
+  /** Leaves out the tokens that a watch follows, or may be about to. */
+  private droppable(): string[] {
+    return [...this.unwanted].filter((token) => {
+      const watches = this.watchesOf(token);
+      if (watches.some((watch) => watch.token === token)) this.unwanted.delete(token);
+      return this.unwanted.has(token) && !watches.some((watch) => this.unsent.has(watch));
+    });
   }
 
   private rest(onCaughtUp: (() => void) | undefined): void {
@@ -131,75 +160,75 @@ export class JobWatcher {
     if (!this.linger.isSet) this.linger.fireWithin(LINGER);
   }
 
-  /** Throws if the call is to be tried again. */
+  /** Throws if the exchange is to be tried again. */
   private async onError(error: unknown): Promise<void> {
-    this.markAllStale();
+    for (const { observer } of this.unsent) observer.started();
+    this.resendAll();
     if (isTransient(error)) throw error;
     const explained = await this.ledger.queue.explain(error);
     this.dispose();
     for (const { observer } of this.removeAll()) observer.error(explained);
   }
 
-  private onFollowed(watch: Watch, snapshot: Snapshot | null): void {
-    const job = snapshot ? readSnapshot(snapshot) : undefined;
-    const isWanted = this.fresh.delete(watch) || this.stale.delete(watch);
-    const { token } = watch.job ?? {};
-    if (token !== undefined && !this.followed.has(token)) this.unwanted.add(token);
-    if (job && !hasEnded(job)) {
-      if (isWanted) this.follow(watch, job.token);
-      else if (!this.followed.has(job.token)) this.unwanted.add(job.token);
+  private onFollowed(group: Watch[], token: string | undefined): void {
+    const wanted = group.filter((watch) => this.unsent.delete(watch));
+    if (token !== undefined && wanted.length === 0) this.unwanted.add(token);
+    for (const watch of wanted) {
+      if (watch.token !== token) watch.content = undefined;
+      watch.token = token;
+      watch.observer.started();
+      if (token === undefined && this.remove(watch)) watch.observer.next(undefined);
     }
-    if (isWanted) watch.observer.next((watch.job = job));
   }
 
   private onChanged(snapshot: Snapshot | [token: Buffer]): void {
     const token = snapshot[0].toString();
-    const watches = [...(this.followed.get(token) ?? [])];
-    if (watches.length === 0) return void this.unwanted.add(token);
-    if (snapshot.length === 1) return this.markStale(token);
-    const job = readSnapshot(snapshot, watches[0]!.job!.content);
-    for (const watch of watches) {
+    const ofId = this.watchesOf(token);
+    const watches = ofId.filter((watch) => watch.token === token);
+    if (snapshot.length === 1 || watches.length === 0) {
+      // The job is gone, or may have taken the place of one that is watched. Redis will say what each is to follow.
+      for (const watch of this.unwanted.has(token) ? watches : ofId) this.unsent.add(watch);
+      return void this.unwanted.add(token);
+    }
+    const job = readSnapshot(snapshot, watches.find(({ content }) => content)?.content);
+    // One that Redis has yet to be told of again may lack the payload, and will get this change then.
+    for (const watch of watches.filter((each) => !this.unsent.has(each))) {
+      watch.content = job.content;
       if (hasEnded(job)) this.remove(watch);
-      watch.observer.next((watch.job = job));
+      watch.observer.next(job);
     }
   }
 
-  private follow(watch: Watch, token: string): void {
-    this.unwanted.delete(token);
-    this.followed.set(token, (this.followed.get(token) ?? new Set<Watch>()).add(watch));
+  /** All the watches of the id that a token has. */
+  private watchesOf(token: string): Watch[] {
+    return [...(this.watches.get(idInToken(token)) ?? [])];
   }
 
-  /** Gives whether Redis has something to be told. */
+  /** Gives whether it was there. */
   private remove(watch: Watch): boolean {
-    if (this.held.delete(watch) || this.fresh.delete(watch)) return true;
-    const token = watch.job?.token ?? '';
-    const others = this.followed.get(token);
-    if (!this.stale.delete(watch) && !others?.delete(watch)) return false;
-    if (others?.size) return false;
-    this.followed.delete(token);
-    this.unwanted.add(token);
+    const others = this.watches.get(watch.id);
+    if (!others?.delete(watch)) return false;
+    if (others.size === 0) this.watches.delete(watch.id);
+    if (watch.token !== undefined) this.unwanted.add(watch.token);
+    this.unsent.delete(watch);
     return true;
   }
 
   private removeAll(): Watch[] {
-    this.markAllStale();
-    const all = [...this.held, ...this.fresh, ...this.stale];
-    for (const watch of all) this.remove(watch);
-    return all;
+    return this.all.filter((watch) => this.remove(watch));
   }
 
-  private markStale(token: string): void {
-    for (const watch of this.followed.get(token)!) this.stale.add(watch);
-    this.followed.delete(token);
-  }
-
-  private markAllStale(): void {
-    for (const token of this.followed.keys()) this.markStale(token);
+  private resendAll(): void {
+    for (const watch of this.all) this.unsent.add(watch);
   }
 }
 
-function firstOf<Item>(items: ReadonlySet<Item>): Item[] {
-  const first: Item[] = [];
-  for (const item of items) if (first.push(item) === STEP) break;
-  return first;
+/** Watches of one job share a request. */
+function groupAlike(watches: Iterable<Watch>): Watch[][] {
+  const groups = new Map<string, Watch[]>();
+  for (const watch of watches) {
+    const key = `${watch.token ?? ''}\n${watch.id}`;
+    if (!groups.get(key)?.push(watch)) groups.set(key, [watch]);
+  }
+  return [...groups.values()];
 }

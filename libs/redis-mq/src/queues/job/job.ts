@@ -1,5 +1,7 @@
 import { type CodecOption, decodeOrRaw } from '../../message/codec.js';
+import type { Json } from '../../message/json-type.js';
 import type { Content } from '../../message/message.js';
+import { whyUnstored } from '../../message/unstored.js';
 import { open } from '../../message/wire.js';
 import { decodeValue } from './job-value.js';
 
@@ -21,12 +23,15 @@ export type JobState = (typeof JOB_STATES)[number];
 export interface Job<Payload = unknown, Result = unknown> {
   id: string;
   state: JobState;
-  /** As it is stored, before any schema. Its bytes where it does not decode. */
+  /**
+   * As it is stored, before any schema. Its bytes where it does not decode. A history that is short of room drops
+   * payloads of 1 KiB or more to keep more results, so it can be `undefined` for a job that is not dead and has ended.
+   */
   payload: Payload;
   /** The last value that its handler gave to `ctx.progress`. */
   progress: unknown;
-  /** What its handler returned, once it is `completed`. */
-  result: Result | undefined;
+  /** What its handler returned, once it is `completed`. If that could not be stored, `error` says why. */
+  result: Json<Result> | undefined;
   /** Why its last attempt failed, until it ends in another way than `dead`. */
   error: string | undefined;
   /** Its runs so far, as `ctx.attempt` counts them. */
@@ -55,11 +60,10 @@ export interface StoredJob {
   readonly token: string;
   readonly id: string;
   readonly state: JobState;
-  readonly content: Content;
+  /** Unset where it was not asked for, or the history has dropped it. */
+  readonly content: Content | undefined;
   readonly progress?: string;
   readonly result?: string;
-  /** Set where it has one that cannot be read. */
-  readonly whyNoResult?: string;
   readonly error?: string;
   readonly attempts: number;
   readonly key?: string;
@@ -71,8 +75,12 @@ export interface StoredJob {
   readonly endedAt?: number;
 }
 
-/** Is told of a job now and at its changes. It gets nothing after an end, a `next(undefined)` or another call. */
+/** Is told of a job's changes. It gets nothing after an end, a `next(undefined)`, an error or the close. */
 export interface JobObserver {
+  /** Whether it needs the job as it is now, with its payload. Otherwise it may be told of nothing but the end. */
+  readonly wantsChanges: boolean;
+  /** The store knows which job is meant, or cannot be reached for now. It may be called again. */
+  started(): void;
   /** With `undefined` if the job is unknown. */
   next(job: StoredJob | undefined): void;
   error(error: Error): void;
@@ -80,16 +88,16 @@ export interface JobObserver {
   closed(): void;
 }
 
-/** The jobs of every name, on Redis or in the testing kit. */
+/** The jobs of every name, on Redis or in the testing kit. A call waits out an outage for `timeLeft` ms. */
 export interface JobStore {
-  get(name: string, id: string): Promise<StoredJob | undefined>;
+  get(name: string, id: string, timeLeft: number): Promise<StoredJob | undefined>;
   list(
     name: string,
-    state: JobState,
-    limit: number,
-    cursor: string | undefined,
+    page: { state: JobState; limit: number; cursor: string | undefined },
+    timeLeft: number,
   ): Promise<{ jobs: StoredJob[]; cursor: string | undefined }>;
-  cancel(name: string, id: string): Promise<boolean>;
+  /** Cancels the unfinished jobs of an id or, given a serial, only that one. */
+  cancel(name: string, id: string, serial: string | undefined, timeLeft: number): Promise<boolean>;
   /** How many jobs of each key are due and have no worker. */
   countByKey(name: string): Promise<Map<string, number>>;
   /** Returns the function that stops it. */
@@ -111,10 +119,10 @@ export function presentJob<Payload, Result>(
   return {
     id: stored.id,
     state: stored.state,
-    payload: decodeOrRaw(open(stored.content).body, codec) as Payload,
+    payload: (stored.content && decodeOrRaw(open(stored.content).body, codec)) as Payload,
     progress: decodeValue(stored.progress),
-    result: decodeValue(stored.result) as Result | undefined,
-    error: stored.error,
+    result: decodeValue(stored.result) as Json<Result> | undefined,
+    error: whyUnstored(stored.result) ?? stored.error,
     attempts: stored.attempts,
     key: stored.key,
     priority: stored.priority ?? 0,

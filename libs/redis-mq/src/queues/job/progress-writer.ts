@@ -23,8 +23,9 @@ export class ProgressWriter {
     message.beforeSettling = () => void this.write();
   }
 
-  report(value: string): Promise<void> {
-    this.unwritten = value;
+  /** With no value, it only gives the event loop its turn. */
+  report(value: string | undefined): Promise<void> {
+    this.unwritten = value ?? this.unwritten;
     const now = monotonicTime();
     const writing = this.writeIfAllowed(now);
     if (!writing && now - this.yieldedAt < INTERVAL) return DONE;

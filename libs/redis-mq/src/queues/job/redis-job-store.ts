@@ -1,51 +1,44 @@
-import type { Services } from '../../engine/driver.js';
 import { cursorOf, placeOf, readPage, type Walk } from '../../engine/ledger/browse.js';
+import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
+import { serialInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { browse } from '../../engine/ledger/lua.generated.js';
 import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import { runConfirmed } from './confirmed-run.js';
 import { JobWatcher } from './job-watcher.js';
-import {
-  JOB_STATES,
-  type JobObserver,
-  type JobState,
-  type JobStore,
-  type StoredJob,
-} from './job.js';
+import { JOB_STATES, type JobObserver, type JobStore, type StoredJob } from './job.js';
 import * as lua from './lua.generated.js';
 import { readSnapshot, type Snapshot } from './snapshot.js';
 
 /** How long a closing app waits for Redis to say which of the watched jobs have ended. */
 const LAST_LOOK = 1_000;
 
-/** Reads, watches and cancels jobs in Redis. Each call comes after the adds that this process has made. */
+/** Reads, watches and cancels jobs in Redis. */
 export class RedisJobStore implements JobStore {
   private readonly watchers = new Map<string, JobWatcher>();
   private isClosing = false;
 
   constructor(
-    private readonly services: Services,
+    private readonly timeout: number,
     private readonly ledgerOf: (name: string) => Ledger,
   ) {}
 
-  async get(name: string, id: string): Promise<StoredJob | undefined> {
-    const snapshot = await this.run<Snapshot | null>('Reading', name, lua.get, [id]);
+  async get(name: string, id: string, timeLeft?: number): Promise<StoredJob | undefined> {
+    const snapshot = await this.run<Snapshot | null>('Reading', name, lua.get, [id], timeLeft);
     return snapshot ? readSnapshot(snapshot) : undefined;
   }
 
   async list(
     name: string,
-    state: JobState,
-    limit: number,
-    cursor: string | undefined,
+    { state, limit, cursor }: Parameters<JobStore['list']>[1],
+    timeLeft?: number,
   ): ReturnType<JobStore['list']> {
     const complaint = `Listing "${name}": "cursor" is not from a page of ${state} jobs.`;
     const how: Walk = {
       state,
       from: cursor === undefined ? undefined : placeOf(cursor, [state], complaint),
       isReverse: JOB_STATES.indexOf(state) >= JOB_STATES.indexOf('completed'),
-      run: (_, args) => this.run('Listing', name, browse, args),
+      run: (_, args) => this.run('Listing', name, browse, args, timeLeft),
     };
     const { rows, next } = await readPage([this.ledgerOf(name)], how, limit);
     return {
@@ -54,8 +47,19 @@ export class RedisJobStore implements JobStore {
     };
   }
 
-  async cancel(name: string, id: string): Promise<boolean> {
-    return (await this.run<number>('Cancelling in', name, lua.cancel, [id])) === 1;
+  async cancel(
+    name: string,
+    id: string,
+    serial: string | undefined,
+    timeLeft: number,
+  ): Promise<boolean> {
+    return (await this.run('Cancelling in', name, lua.cancel, [id, serial ?? ''], timeLeft)) === 1;
+  }
+
+  /** The serials of the unfinished jobs of an id. */
+  async unfinished(name: string, id: string): Promise<string[]> {
+    const tokens = await this.run<Buffer[]>('Reading', name, lua.unfinished, [id]);
+    return tokens.map((token) => serialInToken(token.toString()));
   }
 
   async countByKey(name: string): Promise<Map<string, number>> {
@@ -83,7 +87,7 @@ export class RedisJobStore implements JobStore {
         this.watchers.get(name) === watcher && this.watchers.delete(name);
       this.watchers.set(name, (watcher = new JobWatcher(this.ledgerOf(name), forget)));
     }
-    const stop = watcher.add(id, observer, this.flush(name));
+    const stop = watcher.add(id, observer);
     if (this.isClosing) void watcher.close(LAST_LOOK);
     return stop;
   }
@@ -94,15 +98,16 @@ export class RedisJobStore implements JobStore {
     await Promise.all(watchers.map((watcher) => watcher.close(Math.min(limit, LAST_LOOK))));
   }
 
-  private flush(name: string): Promise<void> {
-    return this.services.buffers.flush({ kind: 'job', name });
-  }
-
-  private run<Reply>(verb: string, name: string, script: Lua, args: Argument[]): Promise<Reply> {
+  private run<Reply>(
+    verb: string,
+    name: string,
+    script: Lua,
+    args: Argument[],
+    timeLeft: number = this.timeout,
+  ): Promise<Reply> {
     return runConfirmed(this.ledgerOf(name), script, args, {
       verb,
-      timeout: this.services.settings.sendTimeout,
-      after: this.flush(name),
+      timeLeft,
       // By the time of a second cancel, the id may be in new use.
       isRepeatable: script !== lua.cancel,
     });

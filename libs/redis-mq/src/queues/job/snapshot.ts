@@ -1,4 +1,5 @@
 import { idInToken } from '../../engine/ledger/dead-names.js';
+import { unstored } from '../../message/unstored.js';
 import { whyWithheld } from '../../message/withheld.js';
 import type { StoredJob } from './job.js';
 
@@ -14,17 +15,20 @@ export type Snapshot = [
 /** @param known The payload, for a snapshot that has none. */
 export function readSnapshot(
   [rawToken, facts, progress, result, payload]: Snapshot,
-  known: StoredJob['content'] = Buffer.alloc(0),
+  known?: StoredJob['content'],
 ): StoredJob {
   const token = rawToken.toString();
+  const { payloadDropped, ...job } = JSON.parse(facts.toString()) as StoredJob & {
+    payloadDropped?: true;
+  };
+  const tooLarge = result && whyWithheld(result);
   return {
-    ...(JSON.parse(facts.toString()) as StoredJob),
+    ...job,
     token,
     id: idInToken(token),
-    content: payload ?? known,
+    content: payloadDropped ? undefined : (payload ?? known),
     progress: progress?.toString(),
-    result: result?.toString(),
-    whyNoResult: result ? whyWithheld(result) : undefined,
+    result: tooLarge ? unstored(tooLarge) : result?.toString(),
     addedAt: Math.floor(Number.parseInt(token) / 1_000),
   };
 }

@@ -16,15 +16,11 @@ import {
   type ListSchedulesOptions,
   listRules,
   listSchedules,
-  refuseUnknown,
+  type Schedules,
+  subjectOf,
+  triggerSchedule,
 } from './schedule-queries.js';
-import {
-  type OutgoingSchedule,
-  present,
-  type Schedule,
-  type SchedulePage,
-  type ScheduleStore,
-} from './schedule.js';
+import { type OutgoingSchedule, present, type Schedule, type SchedulePage } from './schedule.js';
 
 /** A schedule to set. Its payload, key, priority and headers go into each of its jobs. */
 export type ScheduleDefinition<Payload = unknown> = ScheduleTiming &
@@ -59,14 +55,14 @@ export class JobScheduler {
   private busyFor = 0;
 
   constructor(
-    private readonly store: ScheduleStore,
-    { clock, maxMessageSize, sendTimeout }: SenderDependencies,
+    private readonly broker: Schedules,
+    { serverClock, order, maxMessageSize, sendTimeout }: SenderDependencies,
   ) {
     // With no middleware, or every occurrence for years would join the trace of this call.
     const aroundSends: SenderDependencies['aroundSends'] = new Chain();
     this.sender = new Sender(
       { write: this.write.bind(this) },
-      { clock, maxMessageSize, sendTimeout, aroundSends },
+      { serverClock, order, maxMessageSize, sendTimeout, aroundSends },
     );
   }
 
@@ -83,7 +79,13 @@ export class JobScheduler {
     const owner = `The schedule "${checked}" of "${contract.name}"`;
     const options: ScheduleDefinition = rule.readOptions(owner, schedule, definitionRules);
     const { key, codec, headers } = options;
-    const plan = { key, codec, headers, request: { owner, id: checked, options } } as SendPlan;
+    const plan = {
+      key,
+      codec,
+      headers,
+      subject: subjectOf(checked),
+      request: { owner, id: checked, options },
+    } as SendPlan;
     const { payload = contract.schema ? undefined : null } = schedule as ScheduleDefinition;
     await this.sender.send(contract, payload, plan, JOB);
   }
@@ -91,7 +93,12 @@ export class JobScheduler {
   /** One schedule, or `undefined` if there is none. A declared one needs only its name. */
   async get<Payload>(job: JobRef<Payload>, id?: JobId): Promise<Schedule<Payload> | undefined> {
     const [contract, checked] = identify(job, id ?? toContract('job', job).name);
-    const { now, schedules } = await (await this.afterSets()).list(contract.name, checked, 1);
+    const { now, schedules } = await this.broker.order.onId(
+      contract.name,
+      subjectOf(checked),
+      'read',
+      (timeLeft) => this.broker.schedules.list(contract.name, checked, 1, timeLeft),
+    );
     return schedules[0]?.id === checked ? present(contract, schedules[0], now) : undefined;
   }
 
@@ -101,13 +108,15 @@ export class JobScheduler {
     options: ListSchedulesOptions = {},
   ): Promise<SchedulePage<Payload>> {
     const page = rule.readOptions('Listing schedules', options, listRules);
-    return await listSchedules(await this.afterSets(), job, page);
+    return await listSchedules(this.broker, job, page);
   }
 
   /** Ends a schedule, and gives whether it existed. Jobs that it has made stay. */
   async remove(job: JobRef, id: JobId): Promise<boolean> {
     const [{ name }, checked] = identify(job, id);
-    return await (await this.afterSets()).remove(name, checked);
+    return await this.broker.order.onId(name, subjectOf(checked), 'write', (timeLeft) =>
+      this.broker.schedules.remove(name, checked, timeLeft),
+    );
   }
 
   /**
@@ -115,12 +124,7 @@ export class JobScheduler {
    * unfinished job with `added: false`. A declared schedule needs only its name.
    */
   async trigger(job: JobRef, id?: JobId): Promise<AddedJob> {
-    const [{ name }, checked] = identify(job, id ?? toContract('job', job).name);
-    return (await (await this.afterSets()).trigger(name, checked)) ?? refuseUnknown(name, checked);
-  }
-
-  private afterSets(): Promise<ScheduleStore> {
-    return this.mutex.run(async () => this.store);
+    return await triggerSchedule(this.broker, job, id ?? toContract('job', job).name);
   }
 
   /** Reading an expression is slow enough that many, all at once, would stall the event loop and their own sends. */
@@ -134,7 +138,7 @@ export class JobScheduler {
       const schedule = { id, timing: calendar.text, missed, overlap, priority };
       const outgoing: OutgoingSchedule = { ...message, schedule, guess: calendar.guessFirst() };
       this.busyFor += monotonicTime() - startedAt;
-      return [this.store.write(destination, outgoing)] as const;
+      return [this.broker.schedules.write(destination, outgoing)] as const;
     });
     return writing;
   }

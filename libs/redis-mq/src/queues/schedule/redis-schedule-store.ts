@@ -1,4 +1,5 @@
 import type { Services } from '../../engine/driver.js';
+import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { ScriptWriter } from '../../engine/producer/script-writer.js';
 import type { Room } from '../../engine/producer/send-buffer.js';
@@ -9,7 +10,6 @@ import { QueueKey } from '../../redis/queue-key.js';
 import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
-import { runConfirmed } from '../job/confirmed-run.js';
 import type { AddedJob } from '../job/job-producer.js';
 import * as lua from './lua.generated.js';
 import {
@@ -33,7 +33,7 @@ const LONGEST_SLEEP = 60_000;
 
 const layout = { redisType: 'hash', parts: { target: lua.target } };
 
-/** Schedules in Redis, beside the queue of their job. Each call comes after the `set`s that this process has made. */
+/** Schedules in Redis, beside the queue of their job. */
 export class RedisScheduleStore implements ScheduleStore {
   readonly buffers: SendBuffers;
 
@@ -42,9 +42,9 @@ export class RedisScheduleStore implements ScheduleStore {
     private readonly ledgerOf: (job: string) => Ledger,
     makeRoom: (destination: Destination) => Promise<Room>,
   ) {
-    const { sendConnection, scheduler, settings, catalog } = services;
+    const { sendConnection, scheduler, serverClock, settings, catalog } = services;
     // As a producer of its own, since its batches and those of the jobs cannot share a receipt.
-    const producer = { sendConnection, scheduler, settings };
+    const producer = { sendConnection, scheduler, serverClock, settings };
     const writerOf = ({ name }: Destination): ScriptWriter =>
       new ScriptWriter(
         new QueueKey(services, layout, name),
@@ -90,12 +90,18 @@ export class RedisScheduleStore implements ScheduleStore {
     return queues.filter(({ kind }) => kind === 'job').map(({ name }) => name);
   }
 
-  async list(job: string, start: string, limit: number): ReturnType<ScheduleStore['list']> {
+  async list(
+    job: string,
+    start: string,
+    limit: number,
+    timeLeft?: number,
+  ): ReturnType<ScheduleStore['list']> {
     const [now, rows, next] = await this.run<[number, [Buffer, Buffer?][], Buffer?]>(
       'Listing the schedules of',
       job,
       lua.list,
       [start, limit],
+      timeLeft,
     );
     const schedules = rows.map(([json, content]) => ({ ...readSchedule(json), content }));
     return { now, schedules, next: next?.toString() };
@@ -107,12 +113,18 @@ export class RedisScheduleStore implements ScheduleStore {
     return count > 0 ? { count, overdueBy: Math.max(0, ...delays) } : undefined;
   }
 
-  async remove(job: string, id: string): Promise<boolean> {
-    return (await this.run('Removing a schedule of', job, lua.remove, [id])) === 1;
+  async remove(job: string, id: string, timeLeft?: number): Promise<boolean> {
+    return (await this.run('Removing a schedule of', job, lua.remove, [id], timeLeft)) === 1;
   }
 
-  async trigger(job: string, id: string): Promise<AddedJob | undefined> {
-    const reply = await this.run<[Buffer, number] | null>('Triggering', job, lua.trigger, [id]);
+  async trigger(job: string, id: string, timeLeft: number): Promise<AddedJob | undefined> {
+    const reply = await this.run<[Buffer, number] | null>(
+      'Triggering',
+      job,
+      lua.trigger,
+      [id],
+      timeLeft,
+    );
     return reply ? { id: reply[0].toString(), added: reply[1] === 1 } : undefined;
   }
 
@@ -125,11 +137,16 @@ export class RedisScheduleStore implements ScheduleStore {
     await this.ledgerOf(job).run(lua.disable, [job]);
   }
 
-  private run<Reply>(verb: string, job: string, script: Lua, args: Argument[]): Promise<Reply> {
+  private run<Reply>(
+    verb: string,
+    job: string,
+    script: Lua,
+    args: Argument[],
+    timeLeft: number = this.services.settings.sendTimeout,
+  ): Promise<Reply> {
     return runConfirmed(this.ledgerOf(job), script, args, {
       verb,
-      timeout: this.services.settings.sendTimeout,
-      after: this.buffers.flush({ kind: 'job', name: job }),
+      timeLeft,
       isRepeatable: script !== lua.trigger && script !== lua.remove,
     });
   }

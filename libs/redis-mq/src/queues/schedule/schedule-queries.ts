@@ -1,8 +1,10 @@
+import type { CallOrder } from '../../engine/producer/call-order.js';
 import { type Contract, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { readJson } from '../../message/json.js';
 import * as rule from '../../support/rules.js';
 import { labelRule } from '../job/job-format.js';
+import type { AddedJob } from '../job/job-producer.js';
 import { present, type Schedule, type SchedulePage, type ScheduleStore } from './schedule.js';
 
 // What the scheduler and the admin share.
@@ -30,13 +32,39 @@ export function refuseUnknown(job: string, id: string): never {
   throw new ConfigurationError(`There is no schedule ${subject}.`);
 }
 
+/** The schedules of a broker, and the order of the calls on them. */
+export interface Schedules {
+  readonly schedules: ScheduleStore;
+  readonly order: CallOrder;
+}
+
+/** Keeps the calls on a schedule apart from those on a job of the same id. */
+export function subjectOf(id: string): string {
+  return `schedule ${id}`;
+}
+
+export async function triggerSchedule(
+  { schedules, order }: Schedules,
+  job: unknown,
+  id: unknown,
+): Promise<AddedJob> {
+  const [{ name }, checked] = identify(job, id);
+  const added = await order.onId(name, subjectOf(checked), 'write', (timeLeft) =>
+    schedules.trigger(name, checked, timeLeft),
+  );
+  return added ?? refuseUnknown(name, checked);
+}
+
 /** @param job Unset for the schedules of all jobs. */
 export async function listSchedules<Payload>(
-  store: ScheduleStore,
+  { schedules: store, order }: Schedules,
   job: unknown,
   { limit = 100, cursor }: ListSchedulesOptions,
 ): Promise<SchedulePage<Payload>> {
   const [firstJob, firstId] = cursor === undefined ? ['', ''] : readCursor(cursor);
+  await (job === undefined
+    ? order.settled()
+    : order.readAll(toContract('job', job).name, async () => {}));
   const jobs = job === undefined ? (await store.jobs()).sort() : [job];
   const schedules: Schedule<Payload>[] = [];
   for (const contract of jobs.map((each) => toContract('job', each))) {

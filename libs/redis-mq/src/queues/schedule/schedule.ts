@@ -118,10 +118,11 @@ export interface ScheduleStore extends Writer {
     job: string,
     start: string,
     limit: number,
+    timeLeft?: number,
   ): Promise<{ now: number; schedules: StoredSchedule[]; next: string | undefined }>;
-  remove(job: string, id: string): Promise<boolean>;
+  remove(job: string, id: string, timeLeft: number): Promise<boolean>;
   /** Like `setPaused`, gives nothing if there is no such schedule. */
-  trigger(job: string, id: string): Promise<AddedJob | undefined>;
+  trigger(job: string, id: string, timeLeft: number): Promise<AddedJob | undefined>;
   setPaused(job: string, id: string, paused: boolean): Promise<true | undefined>;
   /** Notes that the schedule declared with this name is disabled, so that enabling it catches up on nothing. */
   disable(job: string): Promise<void>;

@@ -2,7 +2,7 @@ import type { Companion } from '../../engine/consumer/dependencies.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import { toError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
-import { type Clock, Timer } from '../../support/clock.js';
+import { type Clock, type ServerClock, Timer } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { RetryLoop } from '../../support/retry-loop.js';
 import { Calendar } from './calendar.js';
@@ -39,7 +39,8 @@ export class Ticker implements Companion {
   constructor(
     private readonly subscription: Subscription<SchedulePolicy & ScheduleTiming>,
     store: ScheduleStore,
-    private readonly clock: Clock,
+    clock: Clock,
+    private readonly serverClock: ServerClock,
     private readonly events: EventBus,
   ) {
     const wake = (): unknown => this.state === 'running' && this.loop.run();
@@ -55,7 +56,7 @@ export class Ticker implements Companion {
     const { timing } = calendar;
     const when =
       'every' in timing ? `every ${timing.every} ms` : `at "${timing.cron}" in ${timing.timeZone}`;
-    const next = new Date(calendar.firstFrom(this.declaredAt ?? this.clock.now()));
+    const next = new Date(calendar.firstFrom(this.declaredAt ?? this.serverClock.earliest()));
     return `runs ${when}, next at ${next.toISOString()}`;
   }
 

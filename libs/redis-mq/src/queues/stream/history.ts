@@ -19,6 +19,16 @@ export class History {
     await runInSteps(() => stream.run(lua.trim, [this.asked(named, partitions)]));
   }
 
+  /** Trims a stream, and gives the ms until more will be past its age, or `Infinity`. */
+  async expire(stream: QueueKey, partitions: number): Promise<number> {
+    for (;;) {
+      const [, isDone, , dueIn] = await stream.run<number[]>(lua.trim, [
+        this.asked(undefined, partitions),
+      ]);
+      if (isDone) return dueIn! < 0 ? Infinity : dueIn!;
+    }
+  }
+
   /** Has Redis remember a retention, and trims no more than one step. */
   async note(stream: QueueKey, named: Retention | undefined): Promise<void> {
     await stream.run(lua.trim, [this.asked(named)]);

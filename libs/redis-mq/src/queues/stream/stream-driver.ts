@@ -96,6 +96,14 @@ export class StreamDriver extends DurableDriver {
     return this.history.dropDefault(new QueueKey(this.services, stream, name));
   }
 
+  override async expireHistory(name: string): Promise<number> {
+    const parts = await this.partitions.find(name);
+    const delays = parts.map((part) =>
+      this.history.expire(new QueueKey(this.services, stream, part), parts.length),
+    );
+    return Math.min(...(await Promise.all(delays)));
+  }
+
   protected fetchers(subscription: Subscription): Fetcher[] {
     const { contracts, identity } = subscription;
     const [{ name, partitions }] = contracts;

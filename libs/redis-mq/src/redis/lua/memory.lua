@@ -30,4 +30,12 @@ function memory.shortfall(isRefused)
   return room and -room or (isRefused or memory.isFull) and math.huge or 0
 end
 
+-- The bytes by which Redis is over its maxmemory.
+function memory.excess()
+  if not memory.isFull then
+    return 0
+  end
+  return math.max(-(memory.roomBelow(1) or -math.huge), 0)
+end
+
 return memory

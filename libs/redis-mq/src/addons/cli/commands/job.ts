@@ -1,6 +1,15 @@
-import { JobProducer } from '../../../queues/job/job-producer.js';
-import { type Job, JOB_STATES } from '../../../queues/job/job.js';
+import { serialInToken } from '../../../engine/ledger/dead-names.js';
+import { labelRule } from '../../../queues/job/job-format.js';
+import {
+  hasEnded,
+  type Job,
+  JOB_STATES,
+  presentJob,
+  type StoredJob,
+} from '../../../queues/job/job.js';
+import type { RedisJobStore } from '../../../queues/job/redis-job-store.js';
 import { formatNumber } from '../../../support/format.js';
+import { readValue } from '../../../support/rules.js';
 import { fractionOf } from '../../dashboard/message-view.js';
 import type { Client } from '../client.js';
 import { command, type CommandGroup } from '../command.js';
@@ -13,8 +22,15 @@ import { formatTime } from '../times.js';
 
 const BAR_WIDTH = 10;
 
-const COLUMNS: Column<Job>[] = [
+/** The serial tells apart the jobs of an id that a sender chose. */
+type ShownJob = Job & { serial: string };
+
+const COLUMNS: Column<ShownJob>[] = [
   { title: 'ID', cell: ({ id }) => id },
+  {
+    title: 'SERIAL',
+    cell: (job) => (job.serial === job.id || hasEnded(job) ? undefined : job.serial),
+  },
   { title: 'KEY', cell: ({ key }) => key },
   { title: 'SINCE', cell: (job) => formatTime(job.endedAt ?? job.startedAt ?? job.addedAt) },
   { title: 'ATTEMPTS', cell: ({ attempts }) => attempts || undefined },
@@ -38,10 +54,9 @@ const list = command({
   },
   async run({ client, terminal, report }, { state = 'waiting', limit = 20, cursor }, name) {
     const page = await (await jobsOf(client, name)).list(name, { state, limit, cursor });
-    await report(page.jobs, () =>
-      page.jobs.length > 0
-        ? table(page.jobs, COLUMNS, terminal.width)
-        : [`No job of ${name} is ${state}.`],
+    const jobs = page.jobs.map(present);
+    await report(jobs, () =>
+      jobs.length > 0 ? table(jobs, COLUMNS, terminal.width) : [`No job of ${name} is ${state}.`],
     );
     if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
   },
@@ -59,6 +74,7 @@ const show = command({
     await report(job, () =>
       pairs([
         ['Id', job.id],
+        ['Serial', job.serial === job.id ? undefined : job.serial],
         ['State', job.state],
         ['Key', job.key],
         ['Priority', job.priority || undefined],
@@ -82,10 +98,17 @@ const cancel = command({
   operands: '<job> <id>',
   summary: 'Cancel a job. One that runs has its signal aborted',
   examples: ['redis-mq job cancel export-csv report-7'],
-  options: {},
-  async run({ client, report }, _, name, id) {
-    if (!(await client.admin.cancel({ job: name }, id)))
-      throw new Failure(`The job "${id}" is ${(await find(client, name, id)).state} already.`);
+  options: { serial: value('serial', 'Only the job that was shown with this serial', text) },
+  async run({ client, report }, { serial: given }, name, id) {
+    const serial = given ?? (await onlyUnfinished(client, name, id));
+    if (!(await client.admin.cancel({ job: name }, id, { serial }))) {
+      const job = await find(client, name, id);
+      const state =
+        job.serial === serial
+          ? `is ${job.state} already`
+          : `with the serial ${serial} has ended or gone`;
+      throw new Failure(`The job "${id}" ${state}.`);
+    }
     await report({ job: name, id, cancelled: true }, () => [`Cancelled ${id}.`]);
   },
 });
@@ -131,17 +154,29 @@ export const job: CommandGroup = {
 };
 
 /** Fails for a name that is no job's, which would otherwise look like one with none. */
-async function jobsOf(client: Client, name: string): Promise<JobProducer> {
+async function jobsOf(client: Client, name: string): Promise<RedisJobStore> {
   const { kind } = await locate(client, name, undefined, 'Check the name.');
   if (kind !== 'job') throw new Failure(`"${name}" is no job.`);
-  const { sender, broker, clock } = client.runtime;
-  return new JobProducer(sender, broker.jobs, clock);
+  return client.redis.drivers.job.store;
 }
 
-async function find(client: Client, name: string, id: string): Promise<Job> {
-  const found = await (await jobsOf(client, name)).get(name, id);
-  if (found) return found;
+async function find(client: Client, name: string, id: string): Promise<ShownJob> {
+  const found = await (await jobsOf(client, name)).get(name, readValue(name, 'id', id, labelRule));
+  if (found) return present(found);
   throw new Failure(`${name} has no job "${id}".`);
+}
+
+/** The serial of the job that an id can only mean. */
+async function onlyUnfinished(client: Client, name: string, id: string): Promise<string> {
+  const serials = await (await jobsOf(client, name)).unfinished(name, id);
+  if (serials.length <= 1) return serials[0] ?? (await find(client, name, id)).serial;
+  throw new Failure(
+    `${serials.length} unfinished jobs have the id "${id}". Say which with --serial, oldest first: ${serials.sort().join(', ')}.`,
+  );
+}
+
+function present(stored: StoredJob): ShownJob {
+  return { ...presentJob(undefined, stored), serial: serialInToken(stored.token) };
 }
 
 function progressText({ progress }: Job): string | undefined {

@@ -111,13 +111,13 @@ async function addAndWait(
   payloads: unknown[],
   values: Values<typeof options>,
 ): Promise<void> {
-  const { sender, broker, clock } = client.runtime;
+  const { sender, broker } = client.runtime;
   const [id] = (await senderTo(name, { kind: 'job' }, client.runtime, values)(payloads)) as [
     string,
   ];
   terminal.note(`Waiting for the job ${id}.`);
   const signal = terminal.interruption();
-  const result = await new JobProducer(sender, broker.jobs, clock)
+  const result = await new JobProducer(sender, broker)
     .result(name, id, { timeout: values.timeout, signal })
     .catch((error: unknown) => {
       throw signal.aborted ? new Failure('Interrupted. The job goes on.', EXIT.interrupted) : error;
@@ -145,7 +145,7 @@ function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
 function senderTo(
   name: string,
   { kind, partitions }: Destination,
-  { sender, broker, clock }: Runtime,
+  { sender, broker }: Runtime,
   values: Values<typeof options>,
 ): Send {
   const { codec = 'json', header, ttl, delay, at, key, id, pushTo } = values;
@@ -164,7 +164,7 @@ function senderTo(
       return (all) => Promise.all(all.map((payload) => producer.schedule(name, payload, plan)));
     }
     case 'job': {
-      const producer = new JobProducer(sender, broker.jobs, clock);
+      const producer = new JobProducer(sender, broker);
       const plan = { ...timed, key, id, ifPending: id === undefined ? id : ('replace' as const) };
       return (all) =>
         Promise.all(all.map(async (each) => (await producer.add(name, each, plan)).id));

@@ -1,5 +1,6 @@
 -- Ends messages that have succeeded, and passes over any that the caller no longer holds. It takes JSON: the tokens
--- of new messages, those of messages from the ledger, how many were never held, the bytes of all, and any results by token.
+-- of new messages, those of messages from the ledger, how many were never held, the bytes of all, and the tokens of those
+-- that have a result. The results are the last arguments of the script.
 
 local keys = require('keys')
 local caller = require('caller')
@@ -8,7 +9,11 @@ local records = require('records')
 local structure = require('$structure')
 
 return function(successes)
-  local new, again, handled, bytes, results = unpack(cjson.decode(successes))
+  local new, again, handled, bytes, withResults = unpack(cjson.decode(successes))
+  local results, before = {}, #ARGV - #withResults
+  for i = 1, #withResults do
+    results[withResults[i]] = ARGV[before + i]
+  end
   if #new > 0 then
     local count, freed = structure.acknowledge(new, results, bytes)
     handled, bytes = handled + count, freed or bytes

@@ -1,7 +1,7 @@
 #!lua
 -- Hands a worker up to `count` messages, or a budget's worth: those that are ready, then new ones.
 -- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
--- ARGV: count, an argument for the structure, and any successes to store first
+-- ARGV: count, an argument for the structure, and any successes to store first, with their results
 -- Gives 'paused', 'full', 'more' if it stopped at a limit, or ''; the ms until the next is due again or
 --   -1; how many had been trimmed away; a flat list of (token, record or nothing, message); and what the
 --   structure fetched.

@@ -121,11 +121,12 @@ local outcomes = {}
 -- Stores either the reports of progress or the other outcomes, and puts the code of each in `codes`.
 function outcomes.apply(codes, isProgress)
   local failed = 0
-  for at = 4, #ARGV, 6 do
+  for i = 1, tonumber(ARGV[4]) do
+    local at = 6 * i - 1
     if (ARGV[at] == 'progress') == isProgress then
       local verb = verbs[ARGV[at]]
       local code = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))] or 0
-      codes[(at + 8) / 6] = code
+      codes[i + 1] = code
       failed = failed + (FAILURES[ARGV[at]] and code == 1 and 1 or 0)
     end
   end

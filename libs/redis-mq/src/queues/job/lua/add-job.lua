@@ -72,6 +72,13 @@ elseif options.ifPending and not options.id then
   return redis.error_reply('ERR ifPending needs an id')
 end
 
+-- Only one key is declared. While its slot migrates, Redis would stop this script at the first other key that is missing, even
+-- after a write. So it asks for one that never exists before it writes.
+local probe = redis.pcall('EXISTS', keys.queue, keys.absent)
+if type(probe) == 'table' then
+  local isMigrating = string.find(probe.err, 'non local key') or string.find(probe.err, 'rehashing')
+  return isMigrating and redis.error_reply('TRYAGAIN The slot of this job is migrating, and nothing was stored') or probe
+end
 redis.call('HLEN', keys.queue)
 local token = add(options, { ARGV[1] })[1]
 return { options.id or token, token and 1 or 0 }

@@ -55,6 +55,17 @@ local function supersede(token, job, id)
   end
 end
 
+-- Whether the job that an id means stands in the way of a new one.
+local function isKept(job, options)
+  if facts.hasEnded(job) then
+    return false
+  elseif job.schedule and options.id then
+    -- An occurrence may be admitted under the id of its schedule, so its end would not let a job of this id follow.
+    return true
+  end
+  return not job.cancel and options.ifPending ~= 'replace'
+end
+
 -- Takes { id, ifPending, priority, key, delay, at, ttl }, each optional, and the payloads: one, if there is an id.
 -- A schedule gives `occurrence`, the facts { schedule, dueAt, exclusive }, in place of an id and a time.
 -- Gives their tokens, or none if the id is pending and is to be kept.
@@ -63,7 +74,7 @@ return function(options, payloads)
   local id = options.id or facts.sharedId('', job)
   local older = id and facts.tokenOf(id)
   local olderJob = older and facts.read(older)
-  if older and not facts.hasEnded(olderJob) and (options.ifPending ~= 'replace' or olderJob.schedule) then
+  if older and isKept(olderJob, options) then
     return {}
   end
 

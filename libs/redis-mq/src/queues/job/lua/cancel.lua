@@ -1,16 +1,15 @@
 #!lua flags=allow-oom
 -- Cancels the unfinished jobs of an id. One that is active is marked, and its worker learns of that by its heartbeat.
--- ARGV: id
+-- ARGV: id, and the serial of the only job to cancel or ''
 -- Gives 1 if there was any.
 
 local keys = require('keys')
 local facts = require('facts')
 local history = require('history')
-local lines = require('lines')
 local refresh = require('refresh')
 local states = require('states')
 
-local id, found = ARGV[3], 0
+local id, serial, found = ARGV[3], ARGV[4], 0
 
 local function holderOf(token)
   for _, worker in ipairs(redis.call('HKEYS', keys.workers)) do
@@ -22,11 +21,7 @@ local function holderOf(token)
 end
 
 local function cancel(token)
-  local job = token and token ~= '' and facts.read(token)
-  if not job or facts.hasEnded(job) then
-    return
-  end
-  found = 1
+  local job = facts.read(token)
   if job.state == 'active' then
     job.cancel = true
     facts.writeQuietly(token, job)
@@ -37,12 +32,12 @@ local function cancel(token)
 end
 
 refresh()
-for token in lines.firstBlocked, id do
-  lines.leave(token, {}, id)
-  cancel(token)
+for _, token in ipairs(states.unfinishedOf(id)) do
+  if serial == '' or serial == string.match(token, '%S+') then
+    found = 1
+    cancel(token)
+  end
 end
-cancel(facts.tokenOf(id))
-cancel(redis.call('HGET', keys.admitted, id))
 -- There may be no worker to do it.
-history.trim(0)
+history.trim()
 return found

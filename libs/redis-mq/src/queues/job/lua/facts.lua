@@ -36,6 +36,11 @@ function facts.hasEnded(job)
   return job.endedAt ~= nil
 end
 
+-- When it was added, in microseconds.
+function facts.timeOf(token)
+  return tonumber(string.match(token, '%d+'))
+end
+
 -- Occurrences that must not overlap have this id in common, besides their own.
 function facts.idOfSchedule(schedule)
   return 'mq1:schedule ' .. schedule
@@ -90,12 +95,24 @@ function facts.write(token, job)
   facts.writeAll({ token }, { job })
 end
 
+-- The job that an id means is being deleted. If an older job of the id is unfinished, the id means that again.
+local function passOnId(id, token)
+  local older = redis.call('HGET', keys.admitted, id) or ''
+  if older == '' or older == token then
+    return redis.call('HDEL', keys.ids, id)
+  end
+  local job = facts.read(older)
+  job.superseded = nil
+  facts.writeQuietly(older, job)
+  redis.call('HSET', keys.ids, id, older)
+end
+
 -- Deletes jobs that are in no state any more.
 function facts.deleteAll(tokens, jobs)
   for i = 1, #tokens do
     local id = facts.sharedId(tokens[i], jobs[i])
     if id and redis.call('HGET', keys.ids, id) == tokens[i] then
-      redis.call('HDEL', keys.ids, id)
+      passOnId(id, tokens[i])
     end
     if jobs[i].watchers then
       facts.announce(tokens[i], jobs[i])

@@ -1,17 +1,20 @@
 -- Jobs that are completed, cancelled or expired, in a sorted set each by the time of their end.
 -- In `history`: `bytes`, what they weigh together, and `retention`, the last that a contract named.
+-- `large` has those of them whose payload may be worth dropping by itself, also by the time of their end.
 
 local keys = require('keys')
 local clock = require('redis/clock')
 local facts = require('facts')
 
 local DEFAULT = { maxLength = 10000, maxAge = 24 * 60 * 60 * 1000, maxBytes = 64 * 1024 * 1024 }
--- A job is kept this long whatever the count and age allowed, so that its sender can still ask for its result.
+-- A job is fresh for this long, so that its sender can still ask for its result.
 local GRACE = 5000
 -- This much of the default history gives way only once Redis is quite full.
 local LEAST_BYTES = 1024 * 1024
 -- About what Redis keeps for a finished job besides its texts.
 local OVERHEAD = 400
+-- Dropping a smaller payload would save too little to keep its job for.
+local LARGE_PAYLOAD = 1024
 -- Jobs that one call drops, and that one read brings.
 local STEP, PAGE = 1000, 250
 
@@ -21,7 +24,12 @@ local function weightOf(token, job)
   return OVERHEAD + 3 * #token + job.size + (job.progressSize or 0)
 end
 
--- The set whose first job ended first, and when the first of any other did.
+local function read()
+  local named, bytes = unpack(redis.call('HMGET', keys.history, 'retention', 'bytes'))
+  return named and (cjson.decode(named) or {}) or DEFAULT, tonumber(bytes) or 0
+end
+
+-- The set whose first job ended first, when that was, and when the first of any other did.
 local function oldestSet()
   local oldest, since, othersSince = nil, math.huge, math.huge
   for _, set in pairs(history.sets) do
@@ -31,11 +39,32 @@ local function oldestSet()
       oldest, since = set, endedAt
     end
   end
-  return oldest, othersSince
+  return oldest, since, othersSince
+end
+
+-- Drops large payloads, oldest first, until `bytes` have gone. Gives how many jobs it looked at, and the bytes.
+local function dropPayloads(bytes)
+  local count, freed = 0, 0
+  for _, token in ipairs(redis.call('ZRANGE', keys.large, 0, STEP - 1)) do
+    if freed >= bytes then
+      break
+    end
+    local job, size = facts.read(token), redis.call('HSTRLEN', keys.queue, token)
+    if job.size and not job.trimmed and size >= LARGE_PAYLOAD then
+      job.size, job.payloadDropped, freed = job.size - size, true, freed + size
+      facts.writeQuietly(token, job)
+      redis.call('HSET', keys.queue, token, '')
+    end
+    count = count + 1
+  end
+  if count > 0 then
+    redis.call('ZREMRANGEBYRANK', keys.large, 0, count - 1)
+  end
+  return count, freed
 end
 
 -- Drops tokens from the first on, until `bytes` have gone. Gives how many, their weight, and that of those deleted.
-local function drop(set, tokens, bytes)
+local function dropJobs(set, tokens, bytes)
   local jobs, gone, goneJobs, count, weight, kept = facts.readAll(tokens), {}, {}, 0, 0, 0
   while count < #tokens and weight < bytes do
     count = count + 1
@@ -53,13 +82,13 @@ local function drop(set, tokens, bytes)
     end
   end
   redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
+  redis.call('ZREM', keys.large, unpack(tokens, 1, count))
   facts.deleteAll(gone, goneJobs)
   return count, weight, weight - kept
 end
 
-local function read()
-  local named, bytes = unpack(redis.call('HMGET', keys.history, 'retention', 'bytes'))
-  return named and (cjson.decode(named) or {}) or DEFAULT, tonumber(bytes) or 0
+function history.count()
+  return redis.call('ZCARD', keys.completed) + redis.call('ZCARD', keys.cancelled) + redis.call('ZCARD', keys.expired)
 end
 
 function history.setRetention(json)
@@ -68,50 +97,72 @@ function history.setRetention(json)
   end
 end
 
--- One step of applying the retention. The default one also gives up `shortfall` bytes.
--- Gives how many jobs went, whether more will, and the bytes that this freed.
-function history.trim(shortfall)
+-- One step of applying the retention. The default one also gives up `wished` bytes, or `needed` even of fresh jobs.
+-- Bytes come first from large payloads, then from old jobs, and last from fresh ones.
+-- Gives how many jobs it changed, whether more will be, and the bytes that this freed.
+function history.trim(wished, needed)
   local retention, bytes = read()
-  local count = redis.call('ZCARD', keys.completed) + redis.call('ZCARD', keys.cancelled) + redis.call('ZCARD', keys.expired)
-  shortfall = shortfall < math.huge and math.min(shortfall, bytes - LEAST_BYTES) or shortfall
-  local excess = math.max(bytes - (retention.maxBytes or math.huge), retention == DEFAULT and shortfall or 0)
-  local dropped, left, freed = 0, 0, 0
-  while dropped < math.min(count, STEP) do
-    local set, othersSince = oldestSet()
-    local tooMany, tooLarge = count - dropped - (retention.maxLength or math.huge), excess - left
-    local limit, age = PAGE, math.max(retention.maxAge or math.huge, GRACE)
-    if tooLarge > 0 then
-      limit, age = math.ceil(tooLarge / OVERHEAD), -math.huge
+  local isDefault, count = retention == DEFAULT, history.count()
+  needed = math.max(bytes - (retention.maxBytes or math.huge), isDefault and needed or 0)
+  wished = math.max(needed, isDefault and math.min(wished or 0, bytes - LEAST_BYTES) or 0)
+  local looked, left, dropped = 0, 0, 0
+  if wished > 0 then
+    looked, left = dropPayloads(wished)
+  end
+  local freed = left
+  while dropped < count and looked + dropped < STEP do
+    local set, _, othersSince = oldestSet()
+    local tooMany = count - dropped - (retention.maxLength or math.huge)
+    local limit, age, enough = PAGE, math.max(retention.maxAge or math.huge, GRACE), math.huge
+    if needed > left then
+      age, enough = -math.huge, needed - left
+    elseif wished > left then
+      age, enough = GRACE, wished - left
     elseif tooMany > 0 then
-      limit, age = tooMany, GRACE
+      age, limit = GRACE, math.min(tooMany, PAGE)
     end
     local last = math.min(clock.now - age, othersSince)
-    local tokens = redis.call('ZRANGE', set, '-inf', last, 'BYSCORE', 'LIMIT', 0, math.min(limit, PAGE))
+    local tokens = redis.call('ZRANGE', set, '-inf', last, 'BYSCORE', 'LIMIT', 0, math.min(limit, math.ceil(enough / OVERHEAD)))
     if #tokens == 0 then
       break
     end
-    local some, weight, deleted = drop(set, tokens, tooLarge > 0 and tooLarge or math.huge)
+    local some, weight, deleted = dropJobs(set, tokens, enough)
     dropped, left, freed = dropped + some, left + weight, freed + deleted
   end
   if dropped == count then
     redis.call('HDEL', keys.history, 'bytes')
-  elseif left > 0 then
+    redis.call('UNLINK', keys.large)
+  elseif left ~= 0 then
     redis.call('HINCRBY', keys.history, 'bytes', -left)
   end
-  return dropped, dropped >= STEP, freed
+  return looked + dropped, looked + dropped >= STEP, freed
 end
 
--- Bytes are kept in bounds here; count and age can wait for housekeeping. Gives the bytes that it freed.
-function history.add(state, tokens, jobs, isFull)
+-- Milliseconds until time alone lets the retention drop a job, or -1. A little late, so that one call drops many.
+function history.dueIn()
+  local retention, _, since = read(), oldestSet()
+  local age = history.count() > (retention.maxLength or math.huge) and 0 or retention.maxAge or math.huge
+  local dueAt = since + math.max(age * 1.1, GRACE)
+  return dueAt < math.huge and math.max(dueAt - clock.now, 1) or -1
+end
+
+-- Takes the average size of the payloads, and the bytes by which Redis is over its maxmemory. Bytes are kept in bounds
+-- here; count and age can wait for housekeeping. Gives the bytes that it freed.
+function history.add(state, tokens, jobs, payloadSize, excess)
   local members, now, weight = {}, clock.digits(clock.now), 0
   for i = 1, #tokens do
     members[2 * i - 1], members[2 * i], weight = now, tokens[i], weight + weightOf(tokens[i], jobs[i])
   end
   redis.call('ZADD', history.sets[state], unpack(members))
+  if payloadSize >= LARGE_PAYLOAD then
+    redis.call('ZADD', keys.large, unpack(members))
+  end
   redis.call('HINCRBY', keys.history, 'bytes', weight)
   local retention, bytes = read()
-  local isOver = isFull or bytes > (retention.maxBytes or math.huge)
-  return isOver and select(3, history.trim(isFull and math.huge or 0)) or 0
+  if excess > 0 or bytes > (retention.maxBytes or math.huge) then
+    return select(3, history.trim(0, excess))
+  end
+  return 0
 end
 
 return history

@@ -6,6 +6,7 @@
 local keys = require('keys')
 local bell = require('redis/bell')
 local clock = require('redis/clock')
+local toMap = require('redis/to-map')
 local facts = require('facts')
 local lines = require('lines')
 local nextSerial = require('serial')
@@ -13,9 +14,12 @@ local nextSerial = require('serial')
 -- Above the starts of one fetch, so that old grants go faster than new ones come.
 local STEP = 1500
 local WAKE_STEP = 500
+-- Workers with different limits undo each other's work no more often than this.
+local RAISE_INTERVAL = 1000
+local NO_LIMIT = 2 ^ 53
 
 local limits = {}
-local concurrency, rateLimit
+local concurrency, rateLimit, isParkingNoted
 
 -- Takes { concurrency, rateLimit }, each optional.
 function limits.setPerKey(perKey)
@@ -65,7 +69,27 @@ function limits.admit(key, count)
   if concurrency and count > 0 then
     redis.call('HINCRBY', keys.running, key, count)
   end
+  if count >= room and not isParkingNoted then
+    isParkingNoted = true
+    redis.call('HSET', keys.state, 'parkedAt', math.min(concurrency, redis.call('HGET', keys.state, 'parkedAt') or 0))
+  end
   return count, count >= room or wakeAt, wakeAt
+end
+
+-- Wakes the keys that have room under the caller's concurrency, if a lower one may have parked them. `parkedAt` is the
+-- lowest that has since the last time. A fetch does this, so that the caller gets their jobs before they are parked again.
+function limits.wakeIfRaised()
+  local own = concurrency or NO_LIMIT
+  local lowest, raisedAt = unpack(redis.call('HMGET', keys.state, 'parkedAt', 'raisedAt'))
+  if (tonumber(lowest) or 0) >= own or math.abs(clock.now - (raisedAt or 0)) < RAISE_INTERVAL then
+    return
+  end
+  redis.call('HSET', keys.state, 'parkedAt', own, 'raisedAt', clock.now)
+  for key, count in pairs(toMap(redis.call('HGETALL', keys.running))) do
+    if tonumber(count) < own then
+      lines.unpark(key)
+    end
+  end
 end
 
 -- One step of waking the keys that wait under another rate limit than the caller's. Gives whether more is left.

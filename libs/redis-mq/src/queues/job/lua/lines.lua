@@ -79,10 +79,13 @@ function lines.block(token, id)
   redis.call('ZADD', keys.waiting, 0, blockedLine(id) .. token)
 end
 
--- The first job that waits for another of its id.
-function lines.firstBlocked(id)
-  local member = first(blockedLine(id), 1)[1]
-  return member and lines.tokenOf(member)
+-- The first `count` jobs that wait for another of their id, or all for -1.
+function lines.blocked(id, count)
+  local tokens = first(blockedLine(id), count)
+  for i = 1, #tokens do
+    tokens[i] = lines.tokenOf(tokens[i])
+  end
+  return tokens
 end
 
 -- Gives the most urgent parked line of a key its turns again. Each that empties passes this on to the next.

@@ -30,6 +30,7 @@ return function(token, job, withPayload)
     dueAt = dueAt,
     startedAt = job.startedAt,
     endedAt = job.endedAt,
+    payloadDropped = job.payloadDropped,
   })
   local progress = job.progressSize and redis.call('HGET', keys.progress, token) or false
   local result = state == 'completed' and redis.call('HGET', keys.results, token) or false

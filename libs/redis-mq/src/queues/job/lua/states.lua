@@ -49,10 +49,24 @@ function states.claimId(token, job)
   end
 end
 
+-- Those that are blocked come first, so that ending each in turn lets none of them run.
+function states.unfinishedOf(id)
+  local tokens, isListed = {}, { [''] = true }
+  local candidates = lines.blocked(id, -1)
+  candidates[#candidates + 1] = facts.tokenOf(id)
+  candidates[#candidates + 1] = redis.call('HGET', keys.admitted, id) or nil
+  for _, token in ipairs(candidates) do
+    if not isListed[token] and not facts.hasEnded(facts.read(token)) then
+      tokens[#tokens + 1], isListed[token] = token, true
+    end
+  end
+  return tokens
+end
+
 -- Lets the next job of an id run.
 function states.freeId(id)
   redis.call('HDEL', keys.admitted, id)
-  local follower = lines.firstBlocked(id)
+  local follower = lines.blocked(id, 1)[1]
   if follower then
     local its = facts.read(follower)
     lines.leave(follower, its, id)
@@ -101,7 +115,7 @@ function states.unqueue(token, job)
 end
 
 -- Ends jobs that have left their last state. `ending` has the `state` and `attempts` of all, and may have
--- their `results` by token, the `bytes` of their payloads and whether Redis `isFull`.
+-- their `results` by token, the `bytes` of their payloads and the `excess` of Redis over its maxmemory.
 -- Gives the bytes that this freed: those of the history that made way, less what it stored.
 function states.finishAll(tokens, jobs, ending)
   local results, stored, resultBytes = ending.results or {}, {}, 0
@@ -116,7 +130,8 @@ function states.finishAll(tokens, jobs, ending)
     redis.call('HSET', keys.results, unpack(stored))
   end
   -- The jobs of a batch leave the history together, so their average size will do.
-  local size = math.ceil(((ending.bytes or redis.call('HSTRLEN', keys.queue, tokens[1])) + resultBytes) / #tokens)
+  local payloadSize = (ending.bytes or redis.call('HSTRLEN', keys.queue, tokens[1])) / #tokens
+  local size = math.ceil(payloadSize + resultBytes / #tokens)
   for _, job in ipairs(jobs) do
     job.state, job.endedAt, job.attempts, job.size = ending.state, clock.now, ending.attempts, size
     job.expiresAt, job.cancel, job.superseded, job.counted = nil, nil, nil, nil
@@ -128,7 +143,7 @@ function states.finishAll(tokens, jobs, ending)
       noteLastRun(token, jobs[i])
     end
   end
-  local freed = ending.state ~= 'dead' and history.add(ending.state, tokens, jobs, ending.isFull) or 0
+  local freed = ending.state ~= 'dead' and history.add(ending.state, tokens, jobs, payloadSize, ending.excess or 0) or 0
   return freed - resultBytes - #tokens * END_WEIGHT
 end
 
@@ -140,14 +155,14 @@ function states.finishUnheld(token, job, state)
   records.delete(token)
 end
 
--- Deletes a job that has left its last state and will have no end. Its watchers pass to the newest of its id.
+-- Deletes a job that has left its last state and will have no end. Its watchers pass to a newer job of its id.
 function states.discard(token, job)
   dropTimerAndMark(token, job)
   limits.release({ token }, { job })
   records.delete(token)
   facts.deleteAll({ token }, { job })
   local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)
-  if newest then
+  if newest and facts.timeOf(newest) > facts.timeOf(token) then
     local its = facts.read(newest)
     its.watchers = its.watchers or {}
     for watcher in pairs(job.watchers) do

@@ -19,6 +19,8 @@ local lines = require('lines')
 local states = require('states')
 local timers = require('timers')
 
+local SMALL_PROGRESS = 250
+
 local jobs = setmetatable({}, { __index = base })
 jobs.contents, jobs.leftovers = { keys.recurrences, keys.holds }, { keys.history, keys.admitted }
 local rateLimit
@@ -38,7 +40,7 @@ end
 
 function jobs.trim()
   timers.run()
-  return history.trim(0)
+  history.trim()
 end
 
 -- A fetch is the start of a job, so the limits are kept here.
@@ -115,6 +117,9 @@ end
 function jobs.fetch(wanted)
   timers.run()
   readmitRetries()
+  if redis.call('EXISTS', keys.parked) == 1 then
+    limits.wakeIfRaised()
+  end
   local found, tokens, payloads = {}, take(wanted)
   if #tokens > 0 then
     local messages, held = start(tokens, facts.readAll(tokens), payloads), {}
@@ -159,6 +164,10 @@ end
 
 function jobs.progress(token, value)
   local job = facts.read(token)
+  -- A full Redis keeps the last value, since the room beyond maxmemory is for outcomes.
+  if memory.isFull and #value > math.max(job.progressSize or 0, SMALL_PROGRESS) then
+    return true
+  end
   job.progressSize = #value
   redis.call('HSET', keys.progress, token, value)
   facts.write(token, job)
@@ -170,7 +179,7 @@ function jobs.acknowledge(tokens, results, bytes)
   for _, token in ipairs(tokens) do
     ours[#ours + 1] = redis.call('HDEL', keys.held, heldField(token)) == 1 and token or nil
   end
-  local ending = { state = 'completed', attempts = 1, results = results, bytes = bytes, isFull = memory.isFull }
+  local ending = { state = 'completed', attempts = 1, results = results, bytes = bytes, excess = memory.excess() }
   return #ours, #ours > 0 and states.finishAll(ours, facts.readAll(ours), ending) or 0
 end
 
@@ -180,7 +189,7 @@ function jobs.finish(token, cause, results)
     return states.discard(token, job)
   end
   local attempts = records.read(token).attempts + (cause == 'completed' and 1 or 0)
-  states.finishAll({ token }, { job }, { state = cause, attempts = attempts, results = results, isFull = memory.isFull })
+  states.finishAll({ token }, { job }, { state = cause, attempts = attempts, results = results, excess = memory.excess() })
 end
 
 function jobs.bury(token, record)

@@ -1,10 +1,10 @@
 #!lua flags=allow-oom
--- One exchange with a process that waits on jobs, whose name is in the place of a worker's.
--- ARGV: JSON: `drop`, tokens that it lets go of; `follow`, jobs to watch, each as [id, token or ''];
---   `read`, whether it wants what has changed; and `leave`, whether it watches nothing more.
--- Gives 1 if it was known; a snapshot or nothing for each job to follow, stopping early once the reply is
---   large; a snapshot, or just the token if it is gone, for each that has changed; the ms until it is to
---   ask again or -1; and the last entry of `news`.
+-- One call of a process that waits on jobs, whose name is in the place of a worker's.
+-- ARGV: JSON: `follow`, jobs to watch, each as [id, token or '', whether it wants the job as it is now]; `drop`, tokens
+--   that it lets go of; `readAfter`, the cursor from which it wants changes, if it does; and `leave`, whether it watches
+--   nothing more.
+-- Gives 1 if it was known; a token or nothing for each job to follow; a snapshot, or just the token if it is gone, for each
+--   that has changed; the next cursor; the ms until it is to ask again or -1; and the last entry of `news`.
 
 local keys = require('keys')
 local bell = require('redis/bell')
@@ -23,42 +23,58 @@ local function exists(token)
   return redis.call('HEXISTS', keys.queue, token) == 1
 end
 
-local function follow(id, token)
-  token = exists(token) and token or facts.tokenOf(id)
-  if not token then
-    return false
+-- A watch passes from a job that is gone only to a newer one, which has replaced it.
+local function successorOf(id, token)
+  local newest = facts.tokenOf(id)
+  if newest and (token == '' or facts.timeOf(newest) > facts.timeOf(token)) then
+    return newest
   end
-  local job = facts.read(token)
-  if not facts.hasEnded(job) then
-    watchers.add(name, token, job)
-  end
-  return snapshot(token, job, true)
+  return false
 end
 
-local function readChanges()
-  local tokens, hasMore = watchers.changed(name)
+local function follow(id, token, wantsNow)
+  token = exists(token) and token or successorOf(id, token)
+  if token then
+    watchers.add(name, token, wantsNow)
+  end
+  return token
+end
+
+local function read(token)
+  local job = facts.read(token)
+  local wantsPayload = watchers.markRead(name, token, job)
+  if not exists(token) then
+    return { token }
+  end
+  -- The error of a job that has ended badly shows its payload.
+  local hasFailed = facts.hasEnded(job) and job.state ~= 'completed'
+  return snapshot(token, job, wantsPayload or hasFailed)
+end
+
+-- Gives the cursor from which to go on, or nothing if all are read.
+local function readChanges(after)
+  local tokens, hasMore = watchers.changed(name, after)
   for i, token in ipairs(tokens) do
-    if i > 1 and budget.isSpent() then
-      return true
-    end
-    local job = facts.read(token)
-    changed[i] = exists(token) and snapshot(token, job, false) or { token }
-    if not facts.hasEnded(job) then
-      watchers.markRead(name, token)
+    changed[i] = read(token)
+    if budget.isSpent() then
+      return token
     end
   end
-  return hasMore
+  if hasMore then
+    return tokens[#tokens]
+  end
+  return after ~= '' and ''
 end
 
 local hasJobs = refresh()
 watchers.remove(name, asked.drop)
 if asked.leave then
-  return { 1, followed, changed, watchers.dismiss(name) and 0 or -1, '' }
+  return { 1, followed, changed, '', watchers.dismiss(name) and 0 or -1, '' }
 end
 
 local wasKnown = watchers.renew(name) and hasJobs
-while asked.follow[#followed + 1] and not budget.isSpent() do
-  followed[#followed + 1] = follow(unpack(asked.follow[#followed + 1]))
+for i, request in ipairs(asked.follow) do
+  followed[i] = follow(unpack(request))
 end
-local hasMore = not asked.read or readChanges()
-return { wasKnown and 1 or 0, followed, changed, hasMore and 0 or timers.dueIn(), bell.last(keys.news) }
+local cursor = asked.readAfter and readChanges(asked.readAfter)
+return { wasKnown and 1 or 0, followed, changed, cursor or '', cursor and 0 or timers.dueIn(), bell.last(keys.news) }

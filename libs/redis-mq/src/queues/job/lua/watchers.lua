@@ -21,29 +21,42 @@ function watchers.renew(name)
   return earlier and string.match(earlier, ' (.*)') == liveness.server
 end
 
-function watchers.add(name, token, job)
+-- A job that has ended counts as changed, and so does one that is wanted as it is now. That one is read with its payload.
+function watchers.add(name, token, wantsNow)
+  local job = facts.read(token)
   job.watchers = job.watchers or {}
-  if not job.watchers[name] then
-    job.watchers[name] = true
-    facts.writeQuietly(token, job)
+  job.watchers[name] = wantsNow and 'payload' or job.watchers[name] or true
+  facts.writeQuietly(token, job)
+  if wantsNow or facts.hasEnded(job) then
+    redis.call('ZADD', keys.changed, 0, name .. token)
   end
 end
 
-function watchers.changed(name)
-  local tokens = redis.call('ZRANGE', keys.changed, '[' .. name, '(' .. name .. '\255', 'BYLEX', 'LIMIT', 0, STEP)
+-- Some of the tokens that follow `after`, and whether there may be more.
+function watchers.changed(name, after)
+  local tokens = redis.call('ZRANGE', keys.changed, '(' .. name .. after, '(' .. name .. '\255', 'BYLEX', 'LIMIT', 0, STEP)
   for i = 1, #tokens do
     tokens[i] = string.sub(tokens[i], #name + 1)
   end
   return tokens, #tokens == STEP
 end
 
-function watchers.markRead(name, token)
-  redis.call('ZREM', keys.changed, name .. token)
+-- Gives whether the watcher has asked for the payload.
+function watchers.markRead(name, token, job)
+  if not facts.hasEnded(job) then
+    redis.call('ZREM', keys.changed, name .. token)
+  end
+  local wantsPayload = job.watchers and job.watchers[name] == 'payload'
+  if wantsPayload then
+    job.watchers[name] = true
+    facts.writeQuietly(token, job)
+  end
+  return wantsPayload
 end
 
 function watchers.remove(name, tokens)
   for _, token in ipairs(tokens) do
-    watchers.markRead(name, token)
+    redis.call('ZREM', keys.changed, name .. token)
     local job = facts.read(token)
     if job.watchers and job.watchers[name] then
       job.watchers[name] = nil
@@ -59,7 +72,7 @@ end
 
 -- One step of letting go of all that a watcher has left unread. Gives whether more is left.
 function watchers.dismiss(name)
-  local tokens, hasMore = watchers.changed(name)
+  local tokens, hasMore = watchers.changed(name, '')
   watchers.remove(name, tokens)
   if not hasMore then
     redis.call('HDEL', keys.watchers, name)

@@ -118,7 +118,7 @@ end
 
 -- `asked` is JSON: { named, module }, each a retention if set, and the count of `partitions` that share the
 -- default. `excess()` gives the bytes that Redis is short of.
--- Gives how many entries went, whether more will, and whether a broadcast reader holds some back.
+-- Gives how many entries went, whether more will, whether a broadcast reader holds some back, and the age that it keeps to.
 return function(asked, isRefused, excess)
   local info = stream.info()
   if not info then
@@ -142,14 +142,16 @@ return function(asked, isRefused, excess)
   if known.named then
     retention = cjson.decode(known.named)
   end
+  local maxAge = retention and retention.maxAge
   if retention then
     removed, hasMore = applySet(retention, known, info)
   elseif known.ours and not known.named and not known.module then
     -- Another app's module setting is that app's to apply. Here it only holds off the default.
     removed, hasMore, isHeld = applyDefault(asked.partitions or 1, known, info, isRefused, excess)
+    maxAge = DEFAULT_AGE
   end
   if removed > 0 then
     redis.call('HINCRBY', keys.history, 'trimmed', removed)
   end
-  return removed, hasMore or removed > TRIM_STEP / 2, isHeld
+  return removed, hasMore or removed > TRIM_STEP / 2, isHeld, maxAge
 end

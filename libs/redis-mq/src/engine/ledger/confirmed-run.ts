@@ -1,16 +1,14 @@
-import type { Ledger } from '../../engine/ledger/ledger.js';
 import { isTransient, mayHaveRun } from '../../redis/errors.js';
 import type { Lua } from '../../redis/lua-file.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { within } from '../../support/clock.js';
 import { RetryLoop } from '../../support/retry-loop.js';
+import type { Ledger } from './ledger.js';
 
 interface Call {
   /** Starts the message of a failure, before the queue's name. */
   readonly verb: string;
-  readonly timeout: number;
-  /** The sends that it must not overtake. */
-  readonly after: Promise<void>;
+  readonly timeLeft: number;
   /** Whether it may be tried again when it may have run. */
   readonly isRepeatable: boolean;
 }
@@ -20,20 +18,20 @@ export async function runConfirmed<Reply>(
   ledger: Ledger,
   script: Lua,
   args: Argument[],
-  { verb, timeout, after, isRepeatable }: Call,
+  { verb, timeLeft, isRepeatable }: Call,
 ): Promise<Reply> {
   let failure: Error | undefined;
-  let isLate = false;
+  let isLate = timeLeft <= 0;
   const mayRetry = (error: unknown): boolean =>
     isTransient((failure = error as Error)) && !isLate && (isRepeatable || !mayHaveRun(error));
   const attempt = async (): Promise<[Reply] | undefined> =>
     isLate ? undefined : [await ledger.run<Reply>(script, args)];
-  const running = after.then(() => RetryLoop.until(attempt, mayRetry));
-  const reply = await within(timeout, running).catch(async (error: unknown) => {
+  const running = RetryLoop.until(attempt, mayRetry);
+  const reply = await within(timeLeft, running).catch(async (error: unknown) => {
     if (!isTransient(error)) throw await ledger.queue.explain(error);
   });
   isLate = true;
   if (reply) return reply[0];
-  const cause = failure?.message ?? `no answer within ${timeout} ms`;
+  const cause = failure?.message ?? 'no answer within sendTimeout';
   throw new Error(`${verb} "${ledger.queue.name}" was not confirmed: ${cause}.`);
 }

@@ -1,0 +1,198 @@
+import { within } from '../../support/clock.js';
+import { monotonicTime } from '../../support/real-time.js';
+
+/** What a call does with its id. Reads may overlap each other, and so may sends, which their buffer keeps in order. */
+type Access = 'send' | 'read' | 'write';
+
+/** Calls on one id that may be under way together. */
+class Phase {
+  private pending = 0;
+  private ended: Promise<void> | undefined;
+  private resolve: (() => void) | undefined;
+
+  /** @param after Resolves once the earlier calls that conflict with these have ended. */
+  constructor(
+    readonly access: Access,
+    readonly after: Promise<void> | undefined,
+    private readonly onEnd: () => void,
+  ) {}
+
+  get isClosed(): boolean {
+    return this.ended !== undefined;
+  }
+
+  add(call: Promise<unknown>): void {
+    this.pending++;
+    call.then(this.remove, this.remove);
+  }
+
+  /** Resolves once its calls have ended. It takes no more, or a busy sender would keep it from ending. */
+  close(): Promise<void> {
+    return (this.ended ??= new Promise((resolve) => (this.resolve = resolve)));
+  }
+
+  private readonly remove = (): void => {
+    if (--this.pending > 0) return;
+    this.resolve?.();
+    this.onEnd();
+  };
+}
+
+/** The calls on one queue that are under way. */
+class QueueCalls {
+  /** The last phase of each id. Sends with no id share one. */
+  readonly phases = new Map<string | undefined, Phase>();
+  /** Resolves once every send that is held back has been handed to its buffer. */
+  heldSends: Promise<unknown> | undefined;
+  /** Resolves once the last change to the whole queue lets later calls go. */
+  barrier: Promise<unknown> | undefined;
+  longSendEndedAt = -Infinity;
+}
+
+/** How a send differs from the usual one, which its buffer takes at once and whole. */
+export interface SendTiming {
+  /** Its schema has yet to answer. Only the calls on its own id wait for that. */
+  readonly ready?: Promise<unknown>;
+  /** It is written in parts, and later sends wait for the last. */
+  readonly isLong?: boolean;
+}
+
+/**
+ * Makes the calls of one process take effect in the order in which they were made.
+ *
+ * A call waits for the replies to earlier calls on its id, since a command that is only sent later can still run first: the
+ * earlier one may be repeated after NOSCRIPT or a lost connection. Calls on different ids overlap, but sends never overtake
+ * each other. Work that need not wait starts before the method returns. It must reject, and not throw.
+ */
+export class CallOrder {
+  private readonly queues = new Map<string, QueueCalls>();
+
+  /** @param timeout Each call settles within this of being made, and waiting counts. */
+  constructor(private readonly timeout: number) {}
+
+  /** `write` is given the send's deadline, by `monotonicTime`, if it had to wait. */
+  send<Result>(
+    queue: string,
+    id: string | undefined,
+    write: (deadline?: number) => Promise<Result>,
+    { ready, isLong }: SendTiming = {},
+  ): Promise<Result> {
+    const calls = this.callsOn(queue);
+    const phase = this.phaseOf(queue, id, ready && id !== undefined ? 'write' : 'send');
+    const mustWait = calls.barrier ?? calls.heldSends ?? phase.after ?? ready;
+    const turn =
+      mustWait && this.deadlineAfter(calls, [calls.barrier, calls.heldSends, phase.after, ready]);
+    const result = turn ? turn.then(write) : write();
+    if (isLong) {
+      const noteEnd = (): unknown => (calls.longSendEndedAt = monotonicTime());
+      this.hold(queue, 'heldSends', result.then(noteEnd, noteEnd));
+    } else if (turn && !ready) this.hold(queue, 'heldSends', turn);
+    phase.add(result);
+    return result;
+  }
+
+  /** Runs a call on one id. `work` is given the milliseconds that it has left. */
+  onId<Result>(
+    queue: string,
+    id: string,
+    access: 'read' | 'write',
+    work: (timeLeft: number) => Promise<Result>,
+  ): Promise<Result> {
+    const phase = this.phaseOf(queue, id, access);
+    const result = this.after(this.callsOn(queue), [phase.after], work);
+    phase.add(result);
+    return result;
+  }
+
+  /** Runs a read of a whole queue after all earlier calls. It holds back none, or polling would slow every send. */
+  readAll<Result>(queue: string, work: (timeLeft: number) => Promise<Result>): Promise<Result> {
+    const calls = this.queues.get(queue);
+    return calls ? this.after(calls, endsOf(calls), work) : work(this.timeout);
+  }
+
+  /**
+   * Runs a change to a whole queue after all earlier calls. Later ones wait until it ends or calls `release`, but for no
+   * more than half of their time.
+   */
+  changeAll<Result>(
+    queue: string,
+    work: (release: () => void) => Promise<Result>,
+  ): Promise<Result> {
+    const calls = this.callsOn(queue);
+    let release!: () => void;
+    const released = new Promise<void>((resolve) => (release = resolve));
+    const result = this.after(calls, endsOf(calls), () => {
+      void within(this.timeout / 2, released).then(release);
+      return work(release);
+    });
+    this.hold(queue, 'barrier', released);
+    return result.finally(release);
+  }
+
+  /** Resolves once the calls made so far on any queue have ended. */
+  async settled(): Promise<void> {
+    await Promise.all(
+      Array.from(this.queues.keys(), (queue) => this.readAll(queue, async () => {})),
+    );
+  }
+
+  /** Resolves once no send is still to be handed to its buffer. */
+  async flush(): Promise<void> {
+    await Promise.all(Array.from(this.queues.values(), async (calls) => calls.heldSends));
+  }
+
+  private callsOn(queue: string): QueueCalls {
+    let calls = this.queues.get(queue);
+    if (!calls) this.queues.set(queue, (calls = new QueueCalls()));
+    return calls;
+  }
+
+  private phaseOf(queue: string, id: string | undefined, access: Access): Phase {
+    const { phases } = this.callsOn(queue);
+    const last = phases.get(id);
+    const mayOverlap = last?.access === access && access !== 'write';
+    if (mayOverlap && !last.isClosed) return last;
+    const phase = new Phase(access, mayOverlap ? last.after : last?.close(), () => {
+      if (phases.get(id) === phase) phases.delete(id);
+      this.forgetIfIdle(queue);
+    });
+    // Whoever waits for the last phase of an id must thereby wait for all of them.
+    if (mayOverlap) phase.add(last.close());
+    phases.set(id, phase);
+    return phase;
+  }
+
+  private after<Result>(
+    calls: QueueCalls,
+    earlier: (Promise<unknown> | undefined)[],
+    work: (timeLeft: number) => Promise<Result>,
+  ): Promise<Result> {
+    const ahead = [calls.barrier, ...earlier];
+    if (!ahead.some(Boolean)) return work(this.timeout);
+    return this.deadlineAfter(calls, ahead).then((deadline) => work(deadline - monotonicTime()));
+  }
+
+  /** Each part of a long send has a whole timeout, so the time spent behind one does not count. */
+  private async deadlineAfter(calls: QueueCalls, ahead: unknown[]): Promise<number> {
+    const calledAt = monotonicTime();
+    await Promise.allSettled(ahead);
+    return Math.max(calledAt, calls.longSendEndedAt) + this.timeout;
+  }
+
+  private hold(queue: string, what: 'heldSends' | 'barrier', until: Promise<unknown>): void {
+    const calls = this.callsOn(queue);
+    const held = (calls[what] = until.then(() => {
+      if (calls[what] === held) calls[what] = undefined;
+      this.forgetIfIdle(queue);
+    }));
+  }
+
+  private forgetIfIdle(queue: string): void {
+    const calls = this.queues.get(queue);
+    if (calls?.phases.size === 0 && !calls.heldSends && !calls.barrier) this.queues.delete(queue);
+  }
+}
+
+function endsOf({ phases }: QueueCalls): Promise<void>[] {
+  return Array.from(phases.values(), (phase) => phase.close());
+}
