@@ -109,7 +109,9 @@ describe('after many successes', () => {
   it('that a heartbeat has dated an hour ago, three failures are failing', async () => {
     const app = await failAfterSuccesses(list, 0);
     await redis.client.hset('jobs:mq{jobs}:state', 'samples', '1 0 1 0');
-    await until(() => redis.client.hget('jobs:mq{jobs}:state', 'failures'));
+    await until(async () =>
+      (await redis.client.hget('jobs:mq{jobs}:state', 'failures'))?.endsWith(' 1000'),
+    );
     await age(3_600_000);
     await failOneByOne(app, 3);
     expect(await concernOf(app)).toMatchObject(allFailed);
