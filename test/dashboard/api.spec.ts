@@ -124,6 +124,18 @@ describe('listings', () => {
     },
   );
 
+  it.each([
+    ['16 KiB of text', 16_384, 'x'],
+    ['512 bytes that are no text', 512, 255],
+  ])('shows %s whole, and cuts one byte more', async (_, most, fill) => {
+    const app = await start();
+    await redis.client.lpush('mails', Buffer.alloc(most, fill), Buffer.alloc(most + 1, fill));
+    await app.lists.push('mails', 'last');
+    const [whole, cut] = await readAll(app, 'list=mails&listing=waiting');
+    expect(whole.payload).toMatchObject({ size: most, isCut: false });
+    expect(cut.payload).toMatchObject({ size: most + 1, isCut: true, text: whole.payload.text });
+  });
+
   it('shows payloads as stored, cuts large ones, and gives them whole on request', async () => {
     const app = await start();
     const large = '€'.repeat(100_000);
@@ -204,6 +216,9 @@ it.each([
   [{ percent: 0.5 }, 0.005],
   [{ done: 1, total: 4 }, 0.25],
   [{ done: 1, total: 0 }, undefined],
+  [1, 0.01],
+  [100, 1],
+  [101, undefined],
   [4711, undefined],
   ['uploading', undefined],
   [null, undefined],

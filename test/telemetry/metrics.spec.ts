@@ -84,6 +84,19 @@ it('counts a queue once in an AggregatorRegistry, and adds up what handlers do',
   open();
 });
 
+it('names 50 handlers that are made at run time, and calls the next "other"', async () => {
+  const { app, scrape } = await start({});
+  for (const n of range(51)) {
+    await app.workers.start({ channel: `user.${n}` }, () => {}, { name: `handler ${n}` });
+    await app.channels.publish(`user.${n}`, 1);
+    await until(() => app.events.filter((event) => event.type === 'handled').length > n);
+  }
+  const values = await scrape();
+  const handled = (name: string) =>
+    values('redis_mq_messages_total', { handler: name, outcome: 'handled' });
+  expect(['handler 49', 'handler 50', 'other'].map(handled)).toEqual([[1], [], [1]]);
+});
+
 it('makes no label of a channel or list that is named at run time', async () => {
   const refuse = handler(OnPattern('user.*'), () => Promise.reject(new Error('no')));
   const { app, registry, scrape } = await start({ providers: [refuse] });
