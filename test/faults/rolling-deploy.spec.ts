@@ -158,7 +158,7 @@ describe(`4,000 jobs that ended in one tick on ${LAST}`, () => {
   const redis = useRedis();
   const start = useApps(redis);
 
-  it.failing('are found by a current worker, and end', async () => {
+  it('are completed by a current worker, and do not run again', async () => {
     const app = await start();
     const added = await app.jobs.addMany('job', range(4_000));
     const old = await startWorker({
@@ -175,8 +175,12 @@ describe(`4,000 jobs that ended in one tick on ${LAST}`, () => {
     }
     expect(await redis.client.zcard('job:mq{job}:completed')).toBe(0);
 
-    await start({ providers: [handler(OnJob('job', { concurrency: 100 }), () => {})] });
-    await Promise.all(added.map(({ id }) => app.jobs.result('job', id, { timeout: 15_000 })));
+    let runs = 0;
+    await start({ providers: [handler(OnJob('job'), () => runs++)] });
+    await until(async () => (await app.admin.inspect({ job: 'job' })).totals.handled === 4_000);
+    const ended = await Promise.all(added.map(({ id }) => app.jobs.get('job', id)));
+    expect(ended.filter((job) => job?.state !== 'completed')).toEqual([]);
+    expect(runs).toBe(0);
     await untilStats(app, { job: 'job' });
   });
 });
