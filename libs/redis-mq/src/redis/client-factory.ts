@@ -3,6 +3,7 @@ import { ConfigurationError } from '../message/errors.js';
 import { nextTick } from '../support/real-time.js';
 import { isObject } from '../support/rules.js';
 import { combine, parseNodeUrls, parseUrl } from './redis-url.js';
+import { withServerNames } from './server-names.js';
 
 /** An ioredis client of either kind. */
 export type RedisClient = Redis | Cluster;
@@ -129,7 +130,7 @@ function createCluster(option: ClusterOptions & { cluster: ClusterNode[] }): Clu
     throw new ConfigurationError('A Cluster has only database 0. Keep apps apart with "prefix".');
   }
   // A certificate names the host, which ioredis would replace by its address.
-  if (shared.tls) options.dnsLookup ??= (host, callback) => callback(null, host);
+  if (redisOptions.tls) options.dnsLookup ??= (host, callback) => callback(null, host);
   const others = cluster.filter((node) => typeof node !== 'string');
   return new Cluster([...nodes, ...others], { ...options, redisOptions, lazyConnect: true });
 }
@@ -137,11 +138,12 @@ function createCluster(option: ClusterOptions & { cluster: ClusterNode[] }): Clu
 /** A client of the library's own that reconnects for as long as it is open. */
 export function createReconnecting(template: RedisClient, retryDelay: () => number): RedisClient {
   if (!isCluster(template)) {
-    return createOwn(template, {
+    const client = createOwn(template, {
       retryStrategy: retryDelay,
       // After a failover, this connection leads to a replica.
       reconnectOnError: ({ message }: Error) => message.startsWith('READONLY'),
     });
+    return withServerNames(client);
   }
   const { enableOfflineQueue: _, ...nodeOptions } = OWN_CONNECTION;
   const cluster = template.duplicate([], {
@@ -156,6 +158,7 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
     clusterRetryStrategy: retryDelay,
     redisOptions: { ...template.options.redisOptions, ...nodeOptions },
   });
+  withServerNames(cluster);
   return onRealTicks(cluster).on('+node', (node: Redis) => onRealTicks(disarmOnClose(node)));
 }
 
@@ -206,7 +209,8 @@ function disarmOnClose(redis: Redis): Redis {
 
 /** A client for the app's own commands: ioredis as it comes, under the module's prefix. */
 export function createAppClient(template: RedisClient, keyPrefix: string): RedisClient {
-  return isCluster(template)
+  const client = isCluster(template)
     ? template.duplicate([], { keyPrefix, lazyConnect: true })
     : template.duplicate({ ...sentinelOptionsOf(template), keyPrefix, lazyConnect: true });
+  return withServerNames(client);
 }

@@ -50,11 +50,7 @@ export function readConnection(
     .join(',');
   const login = { ...shared, tls: tlsOf(shared, options) };
 
-  if (cluster) {
-    // As URLs, so that a certificate is checked against the host's name.
-    const seeds = login.tls ? address.split(',').map((each) => `rediss://${each}`) : nodes;
-    return { connection: { cluster: seeds, redisOptions: login }, address };
-  }
+  if (cluster) return { connection: { cluster: nodes, redisOptions: login }, address };
   if (sentinel) {
     const connection: RedisOptions = {
       ...login,
