@@ -35,6 +35,17 @@ async function untilMoved(app: TestApp) {
   });
 }
 
+it('leaves no connection to a Sentinel behind, once a subscriber has been cut', async () => {
+  const app = await start({ providers: providers() });
+  const listeners = async () =>
+    (await sentinel.sentinels[0]!.client.client('LIST', 'TYPE', 'PUBSUB')) as string;
+  await until(async () => (await listeners()).trim().split('\n').length === 2);
+  await sentinel.primary.client.client('KILL', 'TYPE', 'PUBSUB');
+  await until(() => app.events.some(({ type }) => type === 'gap'));
+  await app.close();
+  await until(async () => (await listeners()) === '');
+});
+
 it('follows a manual failover', async () => {
   const app = await start({ providers: providers() });
   await traffic.start(app);

@@ -16,6 +16,7 @@ import { EntryWatcher } from './entry-watcher.js';
 import { ConnectionError, isReplyError, isTransient, toRedisError } from './errors.js';
 import { Login } from './login.js';
 import { RedisClock } from './redis-clock.js';
+import { RESP3, switchToResp3 } from './resp3.js';
 import { SharedConnection } from './shared-connection.js';
 import { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
@@ -92,6 +93,14 @@ export class Connections {
     return this.connectTo(key, options);
   }
 
+  /** A dedicated connection that can log in again without leaving its subscriptions. */
+  async openForSubscribing(key: string, options: RedisOptions = {}): Promise<Redis> {
+    if (!this.login) return this.openDedicated(key, options);
+    const connection = await this.openDedicated(key, { ...options, ...RESP3 });
+    await switchToResp3(connection);
+    return connection;
+  }
+
   private async connectTo(key: string, options: RedisOptions = {}): Promise<Redis> {
     if (this.isClosed) throw this.main.unreachable();
     const connection = createOwn(this.main.nodeOf(key), {
@@ -103,7 +112,11 @@ export class Connections {
     });
     let failure: unknown;
     connection.on('error', (error) => (failure = error));
-    connection.once('end', () => this.dedicated.delete(connection));
+    connection.once('end', () => {
+      this.dedicated.delete(connection);
+      // Otherwise ioredis 5 keeps its connections to the Sentinels for good.
+      if (connection.options.sentinels) connection.disconnect();
+    });
     this.dedicated.add(connection);
     try {
       await inCleanContext(() => connection.connect());

@@ -1,11 +1,13 @@
 import { Socket } from 'node:net';
-import type { Redis, RedisOptions } from 'ioredis';
+import type { Redis } from 'ioredis';
 import { inCleanContext } from '../support/clean-context.js';
 import { Timer, within } from '../support/clock.js';
 import { wallTime } from '../support/real-time.js';
 import { reasonOf } from '../support/reason.js';
-import { type Credentials, isCluster, type RedisClient, SILENCE_LIMIT } from './client-factory.js';
+import { type Credentials, type RedisClient, SILENCE_LIMIT } from './client-factory.js';
 import { toRedisError } from './errors.js';
+import { onEveryConnection } from './every-connection.js';
+import { speaksResp3 } from './resp3.js';
 
 /** Well within the life of an IAM or Entra token, and within the margin by which their caches renew one. */
 const RENEWAL_INTERVAL = 60_000;
@@ -21,10 +23,19 @@ interface Internals {
   manuallyClosing: boolean;
 }
 
+/** Emitted by a subscriber that has left its subscriptions for a moment, to log in again. */
+export const RESUBSCRIBED = 'mq:resubscribed';
+
+/** One connection, from when it is ready until it closes. */
+interface Session {
+  /** The arguments of its last AUTH. */
+  login: string[];
+  isRenewing: boolean;
+}
+
 /** Logs connections in with what a provider gives: at each connect, and again while they live. */
 export class Login {
-  /** The connections that are up, each with the arguments of its last AUTH. */
-  private readonly live = new Map<Redis, string[]>();
+  private readonly live = new Map<Redis, Session>();
   private readonly timer = new Timer(() => void this.renew());
   private asking: Promise<Credentials> | undefined;
   private renewAt = Infinity;
@@ -37,9 +48,7 @@ export class Login {
 
   /** Takes over the login of a client that has not connected yet, and of all its copies. */
   attach<Client extends RedisClient>(client: Client): Client {
-    if (isCluster(client)) client.on('+node', (node: Redis) => this.attach(node));
-    else this.attachTo(client);
-    return client;
+    return onEveryConnection(client, (redis) => this.attachTo(redis));
   }
 
   /** Stops waiting for the provider, which must not keep the process alive. */
@@ -50,13 +59,8 @@ export class Login {
   private attachTo(redis: Redis): void {
     const inner = redis as unknown as Internals;
     const { connector } = inner;
-    const [connect, duplicate] = [connector.connect.bind(connector), redis.duplicate.bind(redis)];
+    const connect = connector.connect.bind(connector);
     let login: string[] = [];
-    redis.duplicate = ((options: RedisOptions) => {
-      const copy = this.attach(duplicate({ ...options, lazyConnect: true }));
-      if (!(options?.lazyConnect ?? redis.options.lazyConnect)) copy.connect().catch(() => {});
-      return copy;
-    }) as Redis['duplicate'];
     connector.connect = async (...args) => {
       try {
         const credentials = await this.ask();
@@ -72,7 +76,7 @@ export class Login {
       return inner.manuallyClosing ? new Socket().destroy() : connect(...args);
     };
     redis.on('ready', () => {
-      this.live.set(redis, login);
+      this.live.set(redis, { login, isRenewing: false });
       this.timer.fireWithin(Math.max(this.renewAt - wallTime(), SHORTEST_INTERVAL));
     });
     redis.on('close', () => this.live.delete(redis) && this.live.size === 0 && this.timer.clear());
@@ -100,23 +104,37 @@ export class Login {
   }
 
   private async renew(): Promise<void> {
-    let isDone = false;
     try {
       const credentials = await this.ask();
-      const renewals = [...this.live].map(async ([redis, older]) => {
-        const login = loginOf(redis, credentials);
-        if (login.join('\n') === older.join('\n')) return true;
-        const isRenewed = await authenticate(redis, login);
-        if (isRenewed && this.live.get(redis) === older) this.live.set(redis, login);
-        return isRenewed;
-      });
-      isDone = !(await Promise.all(renewals)).includes(false);
+      // AUTH waits behind a blocked command, perhaps for good, so no connection waits for another.
+      for (const [redis, session] of this.live)
+        void this.renewOne(redis, session, loginOf(redis, credentials));
     } catch (error) {
-      if (this.live.size > 0) this.onFailure(toRedisError(error));
+      this.retry(error);
     }
-    const delay = Math.min(this.renewAt - wallTime(), isDone ? Infinity : RETRY_INTERVAL);
+    const delay = this.renewAt - wallTime();
     if (this.live.size > 0)
       this.timer.fireWithin(delay > 0 ? Math.max(delay, SHORTEST_INTERVAL) : RETRY_INTERVAL);
+  }
+
+  private async renewOne(redis: Redis, session: Session, login: string[]): Promise<void> {
+    if (session.isRenewing || login.join('\n') === session.login.join('\n')) return;
+    session.isRenewing = true;
+    try {
+      if (!(await authenticate(redis, login))) return this.retry();
+      // The app's client sends an unanswered AUTH again after a reconnect, in its next session.
+      (this.live.get(redis) ?? session).login = login;
+    } catch (error) {
+      if (this.live.get(redis) === session) this.retry(error);
+    } finally {
+      session.isRenewing = false;
+    }
+  }
+
+  private retry(failure?: unknown): void {
+    if (this.live.size === 0) return;
+    if (failure) this.onFailure(toRedisError(failure));
+    this.timer.fireWithin(RETRY_INTERVAL);
   }
 }
 
@@ -131,14 +149,15 @@ function loginOf(
 async function authenticate(redis: Redis, login: string[]): Promise<boolean> {
   const { condition, commandQueue } = redis as unknown as Internals;
   const { subscriber } = condition;
-  if (!subscriber) return redis.call('auth', ...login).then(() => true);
+  const mustLeave = subscriber && !speaksResp3(redis);
   // A reply that is still to come could change what it is subscribed to.
-  if (commandQueue.length > 0) return false;
-  // A subscriber may not send AUTH. Redis runs the commands of one write together, so it misses no message.
-  const topics = VERBS.flatMap((verb) =>
-    subscriber.channels(verb).map((name) => [verb, name] as const),
-  );
+  if (mustLeave && commandQueue.length > 0) return false;
+  // In RESP2 a subscriber may not send AUTH. Redis may serve a publisher between these commands.
+  const topics = mustLeave
+    ? VERBS.flatMap((verb) => subscriber.channels(verb).map((name) => [verb, name] as const))
+    : [];
   redis.stream.cork();
+  // ioredis refuses to send AUTH while it knows of subscriptions.
   condition.subscriber = false;
   const replies = [
     ...topics.map(([verb, name]) => redis.call(verb.replace('sub', 'unsub'), name)),
@@ -147,6 +166,6 @@ async function authenticate(redis: Redis, login: string[]): Promise<boolean> {
   ];
   condition.subscriber = subscriber;
   redis.stream.uncork();
-  await Promise.all(replies);
+  await Promise.all(replies).finally(() => mustLeave && redis.emit(RESUBSCRIBED));
   return true;
 }

@@ -66,7 +66,7 @@ export class Presence {
   private async subscribe(key: string, ended: () => void): Promise<SubscriberConnection | void> {
     let connection: SubscriberConnection | undefined;
     try {
-      const redis = await this.connections.openDedicated(key);
+      const redis = await this.connections.openForSubscribing(key);
       // Where the count cannot be read, a subscription would show nothing.
       const counting = redis.pubsub('NUMSUB', this.name);
       connection = new SubscriberConnection(redis, { message() {}, ended });

@@ -29,7 +29,8 @@ export function withServerNames<Client extends Redis | Cluster>(client: Client):
   return onEveryConnection(client, (redis) => {
     const { sentinels, path, tls, host } = redis.options;
     if (sentinels) nameSentinelHosts(redis);
-    else if (!path) redis.options.tls = tlsFor(tls, host, seeds);
+    // By now ioredis has replaced the name of a TLS profile with its options.
+    else if (!path) redis.options.tls = tlsFor(tls as ConnectionOptions | undefined, host, seeds);
   });
 }
 

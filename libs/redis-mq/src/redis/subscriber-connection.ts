@@ -1,6 +1,7 @@
 import type { Redis } from 'ioredis';
 import { clearInterval, monotonicTime, setInterval } from '../support/real-time.js';
 import { RedisReplyError, toRedisError } from './errors.js';
+import { RESUBSCRIBED } from './login.js';
 
 /** The three kinds of subscription, by their command. */
 export type Verb = 'subscribe' | 'psubscribe' | 'ssubscribe';
@@ -13,6 +14,8 @@ const MOST_UNANSWERED = 3;
 /** What a connection tells its owner. */
 export interface SubscriberListener {
   message(verb: Verb, name: string, channel: string, data: Buffer): void;
+  /** The subscriptions are live again after a moment in which messages may have been missed. */
+  interrupted?(): void;
   /** The connection is gone, and its subscriptions with it. */
   ended(): void;
 }
@@ -41,6 +44,7 @@ export class SubscriberConnection {
     redis.on('pmessageBuffer', (pattern: string | Buffer, channel: Buffer, data: Buffer) =>
       receive('psubscribe', pattern.toString(), channel.toString(), data),
     );
+    redis.on(RESUBSCRIBED, () => listener.interrupted?.());
     // A slot that moves takes its sharded channels along. Starting over finds them again.
     redis.on('moved', () => this.close());
     redis.on('error', () => this.close());

@@ -77,6 +77,10 @@ export class Subscriber {
     return Object.values(this.topics).flatMap((topics) => [...topics.values()]);
   }
 
+  private topicsOn(connection: SubscriberConnection): Topic[] {
+    return this.allTopics().filter((topic) => topic.connection === connection);
+  }
+
   private async restore(): Promise<void> {
     const missing = this.allTopics().filter((topic) => !topic.connection);
     for (const topic of missing) await this.subscribe(topic);
@@ -108,16 +112,20 @@ export class Subscriber {
     if (existing) return existing;
 
     const prefixLength = this.connections.channelPrefix.length;
-    const connection = new SubscriberConnection(
-      await this.connections.openDedicated(name, { failoverDetector: true }),
+    const connection: SubscriberConnection = new SubscriberConnection(
+      await this.connections.openForSubscribing(name, { failoverDetector: true }),
       {
         message: (verb, name, channel, data) => {
           const receivers = this.topics[verb].get(name)?.receivers ?? [];
           for (const receive of receivers) receive(channel.slice(prefixLength), data);
         },
+        interrupted: () => {
+          const subscriptions = this.topicsOn(connection).map((topic) => topic.label);
+          this.events.emit({ type: 'gap', subscriptions });
+        },
         ended: () => {
           this.byPlace.delete(place);
-          for (const topic of this.allTopics().filter((each) => each.connection === connection)) {
+          for (const topic of this.topicsOn(connection)) {
             topic.connection = undefined;
             topic.fault = new ConnectionError('The subscriber connection was lost', true);
           }
