@@ -52,7 +52,7 @@ describe('key names', () => {
       for (const kind of Object.values(durableKinds)) {
         await cluster.flush();
         await tour(start, kind(name), { prefix });
-        const own = (await keysByNode()).flat().filter((key) => key !== `${prefix}mq:queues`);
+        const own = (await keysByNode()).flat().filter((key) => !key.startsWith(`${prefix}mq:`));
         const slots = await Promise.all(own.map((key) => cluster.slotOf(key)));
         expect(new Set(slots)).toEqual(new Set([await cluster.slotOf(prefix + name)]));
       }

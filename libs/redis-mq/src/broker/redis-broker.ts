@@ -77,7 +77,9 @@ export class RedisBroker extends Broker implements Services {
     );
     this.catalog = new Catalog(connections, async (address) => {
       const swept = await Promise.all((await this.queues(address)).map((queue) => queue.sweep()));
-      return !swept.includes(false);
+      if (swept.includes(false)) return false;
+      await this.janitor.forget(address.kind, address.name);
+      return true;
     });
     this.buffers = new SendBuffers(
       this.sendConnection,

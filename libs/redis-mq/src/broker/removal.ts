@@ -72,6 +72,7 @@ export async function removeQueue(
     ...readers.map((each) => ({ ...address, group: each })),
     ...lists,
   ]);
+  if (group === undefined) await redis.janitor.forget(address.kind, name);
   return existed;
 }
 

@@ -33,6 +33,13 @@ export class Janitor {
     this.runWithin(SHORTEST_INTERVAL);
   }
 
+  /** Call when nothing is left of a queue. Never rejects. */
+  async forget(kind: DurableKind, name: string): Promise<void> {
+    await this.connections.main
+      .call('zrem', [this.key, JSON.stringify([kind, name])])
+      .catch(() => {});
+  }
+
   close(): void {
     this.isClosed = true;
     this.timer.clear();
@@ -70,6 +77,6 @@ export class Janitor {
       isTransient(error) ? POLL_INTERVAL : Infinity,
     );
     if (delay < Infinity) await this.plan(member, delay);
-    else await this.connections.main.call('zrem', [this.key, member]);
+    else await this.forget(kind, name);
   }
 }

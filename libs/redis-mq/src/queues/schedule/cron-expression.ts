@@ -45,7 +45,7 @@ export class CronExpression {
     const fields = (NICKNAMES.get(text.toLowerCase()) ?? text).split(' ');
     if (fields.length === 5) fields.unshift('0');
     if (fields.length !== 6)
-      throw new Error(`it needs five or six fields, and has ${fields.length}`);
+      throw new Error(`it is no expression of five or six fields, since it has ${fields.length}`);
     // A step from one weekday runs up to 7, which is Sunday. Croner would stop at 6.
     fields[5] = fields[5]!.replace(/(?<=^|,)(\w+)\//g, '$1-7/');
     // A day matches if either day field does, unless one allows every day. Croner sees that only in a "*".
