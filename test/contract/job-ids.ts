@@ -134,6 +134,15 @@ export function jobIdsContract(start: StartApp): void {
     expect(runs.map(({ payload }) => payload)).toEqual(['old', 'new']);
   });
 
+  it('finds a job by the id that the library gave it, once a later job of that id is cleared', async () => {
+    const app = await start();
+    const { id } = await app.jobs.add('work', 'old');
+    await app.jobs.cancel('work', id);
+    await app.jobs.add('work', 'new', { id });
+    await app.admin.clear(target);
+    expect(await app.jobs.get('work', id)).toMatchObject({ payload: 'old', state: 'cancelled' });
+  });
+
   it('starts afresh when it replaces a job that is retrying', async () => {
     const { handle, run } = steered();
     const app = await start(working(handle, { backoff: 600_000 }));

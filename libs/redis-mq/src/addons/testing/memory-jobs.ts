@@ -46,6 +46,8 @@ export class MemoryJobs extends MemoryQueue {
   private retention: Retention = DEFAULT_RETENTION;
   private readonly byToken = new Map<string, MemoryJob>();
   private readonly byId = new Map<string, MemoryJob>();
+  /** The jobs whose ids the kit made. Such an id means its job again once later jobs of that id are gone. */
+  private readonly byOwnId = new Map<string, MemoryJob>();
   /** The unfinished jobs of each id that are due. Only the first may run. */
   private readonly dueById = new Map<string, MemoryJob[]>();
   private readonly lines = new MemoryLines<MemoryJob>(
@@ -101,6 +103,7 @@ export class MemoryJobs extends MemoryQueue {
     };
     this.byToken.set(token, job);
     this.byId.set(id, job).set(job.sharedId, job);
+    if (id === ownId) this.byOwnId.set(id, job);
     if (older?.state === 'active') older.isSuperseded = true;
     else if (older && !hasEnded(older)) this.discard(older);
     if (scheduledFor === undefined || occurrence) this.admit(job);
@@ -301,9 +304,10 @@ export class MemoryJobs extends MemoryQueue {
 
   private forget(job: MemoryJob): void {
     this.byToken.delete(job.token);
+    if (this.byOwnId.get(job.id) === job) this.byOwnId.delete(job.id);
     for (const id of [job.id, job.sharedId]) {
       if (this.byId.get(id) !== job) continue;
-      const [older] = this.dueById.get(id) ?? [];
+      const older = this.dueById.get(id)?.[0] ?? this.byOwnId.get(id);
       if (older) this.byId.set(id, Object.assign(older, { isSuperseded: false }));
       else this.byId.delete(id);
     }
