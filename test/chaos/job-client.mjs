@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobFailedError, JobNotFoundError, JobProducer, SendError } from 'nestjs-redis-mq';
 import { lastValueFrom } from 'rxjs';
-import { digestOf, endingOf, job } from './job-queue.mjs';
+import { endingOf, job } from './job-queue.mjs';
 import { planJob } from './job-workload.mjs';
 import { settings } from './queues.mjs';
-import { numberOf, payloadOf } from './workload.mjs';
+import { payloadOf } from './workload.mjs';
 
 export class JobClient {
   #jobs;
@@ -52,11 +52,10 @@ export class JobClient {
 
   async #wait(n, id, waiter) {
     try {
-      if (waiter === 'watch') return endingOf(await lastValueFrom(this.#jobs.watch(job, id)));
-      const result = await this.#jobs.result(job, id);
-      return { n: result ? numberOf(result) : n, state: 'completed', result: digestOf(result) };
+      if (waiter === 'watch') return endingOf(await lastValueFrom(this.#jobs.watch(job, id)), n);
+      return endingOf({ state: 'completed', result: await this.#jobs.result(job, id) }, n);
     } catch (error) {
-      if (error instanceof JobFailedError) return endingOf(error.job);
+      if (error instanceof JobFailedError) return endingOf(error.job, n);
       return error instanceof JobNotFoundError ? 'not found' : String(error);
     }
   }

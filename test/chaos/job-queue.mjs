@@ -15,8 +15,9 @@ export const digestOf = (result) =>
     ? undefined
     : createHash('sha1').update(JSON.stringify(result)).digest('hex');
 
-export const endingOf = ({ payload, state, result }) => ({
-  n: numberOf(payload),
+/** The history may drop a payload. Then the result tells the job's number, or else the caller must know it. */
+export const endingOf = ({ payload, state, result }, n) => ({
+  n: (payload ?? result) ? numberOf(payload ?? result) : n,
   state,
   result: digestOf(result),
 });

@@ -9,7 +9,7 @@ export const isKeyOf = (job, key) => key === job.name || key.startsWith(prefixOf
 
 /** The keys of finished jobs, of the queue as a whole, and of a declared schedule, which outlives its jobs. */
 const LASTING =
-  `completed dead cancelled expired facts keys progress results records ids buried stacks
+  `completed dead cancelled expired facts keys progress results records ids buried stacks large
   state history workers bell news receipt recurrences recurrenceIds declared replanned`.split(
     /\s+/,
   );
@@ -27,9 +27,10 @@ export async function readEndings(jobs, job) {
     let cursor;
     do {
       const page = await jobs.list(job, { state, limit: 250, cursor });
-      endings.push(...page.jobs.map(endingOf));
+      endings.push(...page.jobs.map((each) => endingOf(each)));
       cursor = page.cursor;
     } while (cursor);
   }
-  return endings;
+  // One with neither a payload nor a result cannot be told, and counts as having left the history.
+  return endings.filter(({ n }) => n !== undefined);
 }

@@ -246,6 +246,8 @@ describe('jobs', () => {
     ['ZADD completed 1 $succeed', 'completed has 1 for "$succeed"'],
     ['HSET results $die 1', 'results has the stray "$die"'],
     ['HSET records $succeed {}', '"$succeed" is history, but has a record'],
+    ['ZADD large 1 $die', 'large has the stray "$die"'],
+    ['HSET facts $waiting {"payloadDropped":true}', 'is in waiting, but its payload is dropped'],
     ['HSET history bytes 1', 'history counts 1 bytes'],
 
     [`HSET facts $succeed {${ended},"watchers":{"w":true}}`, 'changed lacks "w$succeed"'],

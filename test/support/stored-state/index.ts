@@ -13,7 +13,7 @@ import { checkStream } from './stream.js';
 /** Keys that only a job name has. */
 const OF_JOBS =
   `facts keys results progress ids admitted holds cancelling waiting turns parked throttled running
-  expiring changed completed cancelled expired recurrences recurrenceIds templates upcoming declared`.split(
+  expiring changed completed cancelled expired large recurrences recurrenceIds templates upcoming declared`.split(
     /\s+/,
   );
 
