@@ -3,6 +3,7 @@ import { defineJob, OnJob, OnListItem, OnStreamMessage, RedisMqModule } from 'ne
 import { type RedisServer, startRedis } from '../../scripts/redis-server.mjs';
 import { useCli } from '../cli/support.js';
 import { untilStats } from '../contract/durability.js';
+import { sources } from '../contract/sources.js';
 import { handler, range, useAppsOf } from '../support/app.js';
 import { useCluster, useReplica } from '../support/cluster.js';
 import { working } from '../support/jobs.js';
@@ -129,10 +130,18 @@ const renamedAway = (...commands: string[]) =>
 describe('a server without the commands that the least ACL leaves out', () => {
   const optional = 'INFO PERSIST PUBSUB SUBSCRIBE SCAN CONFIG CLIENT SCRIPT KEYS WAIT HELLO';
   const redis = useRedis(renamedAway(...optional.split(' ')));
+  const cli = useCli(redis);
 
   it.each(Object.entries(durableKinds))('delays, retries and redrives in a %s', (_, kind) =>
     tour(start, kind('jobs'), { connection: redis.url }),
   );
+
+  it('removes a queue, and is examined by doctor', async () => {
+    const app = await start({ options: { connection: redis.url } });
+    await app.lists.push('jobs', 1);
+    expect((await cli.json('doctor')).map(({ check }) => check)).toContain('server');
+    expect(await app.admin.remove({ list: 'jobs' }, { force: true })).toBe(true);
+  });
 
   it('trims the history of jobs and of streams', async () => {
     const retention = { maxLength: 10 };
@@ -152,6 +161,51 @@ describe('a server without the commands that the least ACL leaves out', () => {
     await until(async () => (await redis.client.xlen('orders')) < 500);
     await app.close();
     expect(app.logs).toEqual([]);
+  });
+});
+
+describe.each([
+  ['EVAL renamed away', renamedAway('EVAL')],
+  ['EVAL and EVALSHA renamed away', renamedAway('EVAL', 'EVALSHA')],
+  ['an ACL that forbids scripts', '--user default on nopass ~* &* +@all -@scripting'.split(' ')],
+])('a server with %s', (_, args) => {
+  const redis = useRedis(args);
+  const cli = useCli(redis);
+
+  it('is said to have scripts turned off', async () => {
+    await expect(start({ options: { connection: redis.url } })).rejects.toThrow(
+      /^Scripts are turned off.*needs EVAL and EVALSHA/,
+    );
+    await redis.client.lpush('jobs', 1);
+    expect(await Promise.all([cli.run('stats', 'jobs'), cli.run('doctor')])).toMatchObject([
+      { code: 3, err: expect.stringContaining('has scripts turned off') },
+      { code: 4, out: expect.stringMatching(/^problem +scripts .*turned off/m) },
+    ]);
+  });
+});
+
+describe('a server without TIME', () => {
+  const redis = useRedis(renamedAway('TIME'));
+
+  it('stops the start, and names the command', () =>
+    expect(start({ options: { connection: redis.url } })).rejects.toThrow(
+      "start-up check: ERR unknown command 'time'",
+    ));
+});
+
+describe('a script that fails after its write', () => {
+  // The receipt of a send is written last, with SET.
+  const redis = useRedis('--user default on nopass ~* &* +@all -set'.split(' '));
+
+  it.each(
+    sources.filter(({ target }) => target && !('stream' in target && target.stream !== 'jobs')),
+  )('may have stored the message, for $title', async (source) => {
+    const app = await start({ options: { connection: redis.url } });
+    await expect(source.send(app, 1)).rejects.toMatchObject({
+      mayHaveBeenStored: true,
+      message: expect.not.stringContaining('user_script'),
+    });
+    expect(await redis.client.exists('jobs')).toBe(1);
   });
 });
 

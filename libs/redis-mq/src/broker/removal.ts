@@ -5,7 +5,7 @@ import type { QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { ConfigurationError } from '../message/errors.js';
 import { StreamAdmin } from '../queues/stream/stream-admin.js';
-import { isReplyError } from '../redis/errors.js';
+import { isCommandRefused } from '../redis/errors.js';
 import { escapeGlob } from '../redis/keys.js';
 import { letterListOf } from './dead-letter-sources.js';
 
@@ -94,7 +94,7 @@ async function useOf(queues: RedisQueue[], isWhole: boolean): Promise<Use> {
   return use;
 }
 
-/** Receipts, deduplication ids and wake-ups have names that no script knows. Where SCAN is forbidden, they expire. */
+/** Receipts, deduplication ids and wake-ups have names that no script knows. Where SCAN is refused, they expire. */
 async function deleteExpiring({ queue: { connection, key, prefix } }: Ledger): Promise<void> {
   const isExpiring = (found: Buffer): boolean =>
     /^(seen|receipt|wake):/.test(found.toString().slice(prefix.length));
@@ -111,6 +111,6 @@ async function deleteExpiring({ queue: { connection, key, prefix } }: Ledger): P
       cursor = next.toString();
     } while (cursor !== '0');
   } catch (error) {
-    if (!isReplyError(error, 'NOPERM')) throw error;
+    if (!isCommandRefused(error)) throw error;
   }
 }

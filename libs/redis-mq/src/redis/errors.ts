@@ -42,7 +42,8 @@ export function toRedisError(error: unknown): RedisReplyError | ConnectionError 
   const message = reasonOf(error);
   if (message.startsWith('ERR max number of clients')) return new ConnectionError(message, false);
   if (name === 'ReplyError') {
-    const [reply, place] = message.split(/ script: (?=\w{40})/);
+    // Redis names the script's SHA and then the line. Valkey 9.1 names only the line.
+    const [reply, place] = message.split(/ script: (?=\w{40}|on @)/);
     return new RedisReplyError(reply!, place !== undefined);
   }
   if (message.startsWith('Too many Cluster redirections')) {
@@ -66,6 +67,19 @@ export function mayHaveRun(error: unknown): boolean {
   return error instanceof ConnectionError
     ? error.sent
     : error instanceof RedisReplyError && error.isMidScript;
+}
+
+/** Whether an ACL forbids the command, or the server does not have it. */
+export function isCommandRefused(error: unknown): error is RedisReplyError {
+  return (
+    isReplyError(error, 'NOPERM', 'ERR') &&
+    /^NOPERM .*\bcommand\b|^ERR unknown (sub)?command/.test(error.message)
+  );
+}
+
+/** Whether EVAL or EVALSHA is forbidden, or was renamed away. */
+export function areScriptsOff(error: unknown): error is RedisReplyError {
+  return isCommandRefused(error) && /['`]eval(sha)?['`]/i.test(error.message);
 }
 
 export function isReplyError(error: unknown, ...codes: string[]): error is RedisReplyError {

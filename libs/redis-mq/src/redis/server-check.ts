@@ -1,7 +1,7 @@
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
 import type { Connections } from './connections.js';
-import { isTransient, isReplyError, RedisReplyError } from './errors.js';
+import { areScriptsOff, isTransient, isReplyError, RedisReplyError } from './errors.js';
 import { probe } from './lua.generated.js';
 import type { SharedConnection } from './shared-connection.js';
 import { Script } from './script.js';
@@ -61,13 +61,18 @@ function explain(error: Error): string {
   if (isReplyError(error, 'WRONGPASS', 'NOAUTH')) {
     return `Redis refused the login (${error.code}). Check the user name and password in "connection".`;
   }
+  // A server that does not know a command quotes its arguments.
+  const reply = error.message.replace(/, with args beginning.*/s, '');
+  if (areScriptsOff(error)) {
+    return `Scripts are turned off on this server, or for this user (${reply}). nestjs-redis-mq needs EVAL and EVALSHA. If the server is a Sentinel, list it in "sentinels".`;
+  }
   if (
     isReplyError(error, 'ERR') &&
     /script|eval|lua/i.test(error.message + (error.isMidScript ? 'script' : ''))
   ) {
-    return `This server cannot run the library's Lua scripts (${error.message.replace(/, with args beginning.*/s, '')}). It is too old, or is not Redis: nestjs-redis-mq needs Redis 7.0 or later, or Valkey.`;
+    return `This server cannot run the library's Lua scripts (${reply}). It is too old, or is not Redis: nestjs-redis-mq needs Redis 7.0 or later, or Valkey.`;
   }
-  return `Redis refused the start-up check: ${error.message}. Check "connection" and the user's ACL.`;
+  return `Redis refused the start-up check: ${reply}. Check "connection" and the user's ACL.`;
 }
 
 async function checkEviction(connection: SharedConnection, events: EventBus): Promise<void> {

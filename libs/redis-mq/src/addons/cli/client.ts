@@ -5,7 +5,7 @@ import { brokerDefaults } from '../../broker/settings.js';
 import { within } from '../../support/clock.js';
 import { toError } from '../../message/errors.js';
 import { EventBus } from '../../message/events.js';
-import { isTransient, isReplyError } from '../../redis/errors.js';
+import { areScriptsOff, isTransient, isReplyError } from '../../redis/errors.js';
 import { formatDuration } from '../../support/format.js';
 import { type ConnectionValues, readConnection } from './connection.js';
 import { EXIT, Failure } from './failure.js';
@@ -67,6 +67,10 @@ export class Client {
   explain(error: Error): Failure {
     if (error instanceof Failure) return error;
     if (isTransient(error)) return this.unreachable(error.message);
+    if (areScriptsOff(error)) {
+      const hint = 'has scripts turned off. It has to allow EVAL and EVALSHA.';
+      return new Failure(`The server at ${this.address} ${hint}`, EXIT.noRedis);
+    }
     const known = SERVER_HINTS.find(([pattern]) => pattern.test(error.message));
     if (known) return new Failure(`The server at ${this.address} ${known[1]}`, EXIT.noRedis);
     const isOutsideAcl = isReplyError(error, 'NOPERM') && /\bkeys?\b/.test(error.message);
@@ -83,9 +87,6 @@ export class Client {
 
 const SERVER_HINTS: [pattern: RegExp, hint: string][] = [
   [/is a Cluster node|^CROSSSLOT/, 'is a Cluster node. Add --cluster.'],
-  [
-    /unknown command '(type|zrange|evalsha)'/,
-    'holds no keys. If it is a Sentinel, add --sentinel <name>.',
-  ],
+  [/unknown command '(type|zrange)'/, 'holds no keys. If it is a Sentinel, add --sentinel <name>.'],
   [/Error compiling script/, 'is too old. It has to be Redis 7.0 or later, or Valkey.'],
 ];

@@ -1,6 +1,6 @@
 import type { Redis } from 'ioredis';
 import { toError } from '../../../message/errors.js';
-import { isReplyError, isTransient } from '../../../redis/errors.js';
+import { areScriptsOff, isReplyError, isTransient } from '../../../redis/errors.js';
 import type { SharedConnection } from '../../../redis/shared-connection.js';
 import { formatNumber } from '../../../support/format.js';
 import type { Client } from '../client.js';
@@ -25,8 +25,11 @@ export async function checkServers({ redis, address }: Client): Promise<Finding[
   const ofNodes = nodes.map(async (node): Promise<Finding[]> => {
     const subject = nodes.length > 1 ? `${node.options.host}:${node.options.port}` : address;
     const info = await readInfo(main, node);
-    const writes = await checkWrites(main, node, redis.connections.key('mq:probe'));
-    const findings = writes ? [{ check: 'writes', subject, ...writes }] : [];
+    const refusal = await tryScript(main, node, redis.connections.key('mq:probe'));
+    const findings = Object.entries({ scripts, writes }).flatMap(([check, run]) => {
+      const found = run(refusal);
+      return found ? [{ check, subject, ...found }] : [];
+    });
     if (!info) {
       const message =
         'INFO is forbidden or turned off, so version, eviction, memory and persistence are unchecked.';
@@ -44,17 +47,19 @@ export async function checkServers({ redis, address }: Client): Promise<Finding[
   return (await Promise.all(ofNodes)).flat();
 }
 
-/** Redis refuses a script that may write, though this one does not. */
-async function checkWrites(
-  connection: SharedConnection,
-  node: Redis,
-  key: string,
-): Promise<CheckResult | undefined> {
+/** Runs a script that may write, though it does not, and gives the error if there is one. */
+function tryScript(connection: SharedConnection, node: Redis, key: string): Promise<unknown> {
   const call = (...keys: string[]): Promise<unknown> =>
     connection.call('eval', ['#!lua flags=allow-oom\nreturn 1', keys.length, ...keys], node);
-  const error = await call().catch((first: unknown) =>
-    isTransient(first) ? first : call(key).catch(toError),
-  );
+  return call().catch((first: unknown) => (isTransient(first) ? first : call(key).catch(toError)));
+}
+
+function scripts(error: unknown): CheckResult | undefined {
+  if (!areScriptsOff(error)) return undefined;
+  return result('problem', 'Scripts are turned off, so no queue works.', 'Allow EVAL and EVALSHA.');
+}
+
+function writes(error: unknown): CheckResult | undefined {
   if (!isReplyError(error, 'NOREPLICAS', 'MISCONF')) return undefined;
   return result(
     'problem',
