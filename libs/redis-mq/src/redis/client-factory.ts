@@ -138,12 +138,9 @@ function createCluster(option: ClusterOptions & { cluster: ClusterNode[] }): Clu
 /** A client of the library's own that reconnects for as long as it is open. */
 export function createReconnecting(template: RedisClient, retryDelay: () => number): RedisClient {
   if (!isCluster(template)) {
-    const client = createOwn(template, {
-      retryStrategy: retryDelay,
-      // After a failover, this connection leads to a replica.
-      reconnectOnError: ({ message }: Error) => message.startsWith('READONLY'),
-    });
-    return withServerNames(client);
+    return withServerNames(
+      createOwn(template, { retryStrategy: retryDelay, reconnectOnError: null }),
+    );
   }
   const { enableOfflineQueue: _, ...nodeOptions } = OWN_CONNECTION;
   const cluster = template.duplicate([], {

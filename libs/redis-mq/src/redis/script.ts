@@ -31,6 +31,8 @@ export class Script {
   readonly source: string;
   readonly sha: string;
   readonly keyNames: readonly string[];
+  /** A replica refuses such a script. */
+  readonly mayWrite: boolean;
   private readonly asked = new Set<string>();
   private readonly variants = new Map<string, Script>();
 
@@ -75,13 +77,15 @@ export class Script {
       ? this.asked.has('read-only') && !conditions['read-only']
       : conditions.oom;
     this.source = [mayWrite ? '#!lua flags=allow-oom' : shebang, ...keys, code].join('\n');
+    this.mayWrite = mayWrite || !shebang!.includes('no-writes');
     this.sha = hash('sha1', this.source);
   }
 
   /** The variant to run after Redis has refused this one with `code`, if there is one. */
   after(code: string): Script | undefined {
     const isLook = this.main.source.startsWith('#!lua flags=no-writes');
-    const condition = code === 'OOM' ? 'oom' : isLook && WRITE_OUTAGE.test(code) && 'read-only';
+    const takesNoWrites = code === 'READONLY' || WRITE_OUTAGE.test(code);
+    const condition = code === 'OOM' ? 'oom' : isLook && takesNoWrites && 'read-only';
     if (!condition || !this.asked.has(condition) || this.conditions[condition]) return undefined;
     return this.variant(condition, () => this.main, { [condition]: true });
   }

@@ -46,6 +46,8 @@ export class SharedConnection {
 
   private wasCalled = false;
   private connects = 0;
+  /** Set once a script has shown that the address is meant for a primary. */
+  private hasWritten = false;
 
   constructor(
     template: RedisClient,
@@ -104,7 +106,10 @@ export class SharedConnection {
     try {
       return (await (node ?? this.client).callBuffer(command, args)) as Reply;
     } catch (error) {
-      throw this.learnFrom(toRedisError(error));
+      const fault = this.learnFrom(toRedisError(error));
+      // For a script, `runVariant` decides.
+      if (!command.startsWith('eval')) this.leaveReplica(fault);
+      throw fault;
     }
   }
 
@@ -137,6 +142,7 @@ export class SharedConnection {
         if (!isReplyError(error, 'NOSCRIPT')) throw error;
         return this.call<Reply>('eval', all.with(0, script.source), node);
       });
+      this.hasWritten ||= script.mayWrite;
       if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
       if (limits.reply) noteWithheld(reply);
       return reply;
@@ -144,7 +150,9 @@ export class SharedConnection {
       if (error instanceof ConnectionError && error.sent)
         void limits.noteLoss(script.sha + keys[0], connects);
       const variant = error instanceof RedisReplyError && script.after(error.code);
-      if (!variant) throw error;
+      // Only a client that has been on a replica from the start stays there to read.
+      const hasLeft = (!variant || this.hasWritten) && this.leaveReplica(error);
+      if (!variant || hasLeft) throw error;
       return this.runVariant(variant, keys, args, node);
     }
   }
@@ -207,10 +215,17 @@ export class SharedConnection {
         'This Redis is a Cluster node. Write connection: { cluster: [{ host, port }] }.',
       );
     }
-    if (isReplyError(fault, 'READONLY')) this.lastError = fault;
     // Without its own retries, ioredis would keep asking a node that has died.
     if (isTransient(fault)) this.refreshTopology();
     return fault;
+  }
+
+  /** After a failover, the connection leads to a replica. Gives whether `error` says so. */
+  private leaveReplica(error: unknown): boolean {
+    if (!isReplyError(error, 'READONLY')) return false;
+    this.lastError = error;
+    if (!this.isCluster && this.isWritable) this.client.disconnect(true);
+    return true;
   }
 
   /** A proxy accepts connections for a Redis that is down, so the connection is up only once Redis answers. */

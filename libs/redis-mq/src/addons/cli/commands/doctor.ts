@@ -23,9 +23,9 @@ export const doctor = command({
   },
   async run({ client, report }, { stuckAfter = 300_000, strict, ...options }, name?: string) {
     const findings = await checkServers(client);
-    // Neither an old server nor a replica runs the scripts that look into queues.
+    // It takes scripts to look into queues, and an old server cannot run them.
     const runsScripts = findings.every(
-      ({ check, level }) => level !== 'problem' || (check !== 'version' && check !== 'role'),
+      ({ check, level }) => level !== 'problem' || (check !== 'version' && check !== 'scripts'),
     );
     if (runsScripts) {
       const read = await reportReader(client, name, options);

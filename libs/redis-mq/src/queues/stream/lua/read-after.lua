@@ -1,4 +1,4 @@
-#!lua flags=allow-oom
+#!lua flags=no-writes
 -- Reads entries for a broadcast, with what the reader needs to notice that it has missed some.
 -- ARGV: the id to read after or '$', the ms since '$' was meant, count, 1 to get the facts in any case, and the
 --   reader as follow.lua takes it
@@ -14,9 +14,11 @@ local stream = require('stream')
 local after, count = ARGV[1], ARGV[3]
 
 local function read(facts)
-  readers.note(ARGV[5], after, ARGV[6])
   local ids, fields, sizesRead, hasMore = stream.read('(' .. after, '+', tonumber(count))
-  sizes.add(after, ids, sizesRead)
+  if not require('read-only') then
+    readers.note(ARGV[5], after, ARGV[6])
+    sizes.add(after, ids, sizesRead)
+  end
   return { ids, fields, after, hasMore, facts }
 end
 
