@@ -19,14 +19,20 @@ const FAULTS: [RegExp, string][] = [
   [/^@/, `its name is none of ${[...NICKNAMES.keys()].join(', ')}`],
   [/^(CRON_)?TZ=/i, 'it starts with a zone, which belongs in "timeZone"'],
   [/:/, 'it has a colon, and so is no expression of five or six fields'],
-  [/\?/, '"?" belongs to Quartz and AWS, whose weekdays count from 1 for Sunday. Write "*"'],
   [/ [/,-]|[/,-] /, 'it has a space beside a "/", "," or "-", which splits a field in two'],
   [/(^|,)\//, 'a step has nothing before its "/". Write a step as in "*/5"'],
   [/^,|,,|,$/, 'a list has an empty item'],
-  [/[\dL]W\b/i, '"W" belongs to Quartz, another dialect of cron'],
   [/\bH\b/i, '"H" belongs to Jenkins, another dialect of cron'],
   [/[+~]/, '"+" and "~" belong to other dialects of cron'],
   [/ \d{4}\S*$/, 'it ends with a year. Give five or six fields, of which the weekday is the last'],
+  [
+    /\?(?!( \S+ \S+)?$)/,
+    'it has a "?" outside the two day fields, as in the dialect of AWS, whose last field is a year',
+  ],
+  [
+    /\?.*[ ,-]\d\S*$/,
+    '"?" belongs to Quartz and AWS, whose weekdays count from 1 for Sunday. Name the weekday, as in "MON"',
+  ],
 ];
 
 /** Allows a step from a number, as in `0/5`. */
