@@ -243,6 +243,23 @@ export function scheduleContract(start: StartApp): void {
     await expect(admin.resume({ schedule: 'nope' })).rejects.toThrow('no schedule "nope"');
   });
 
+  it('keeps the pause of a set schedule apart from that of a job with the same name', async () => {
+    const { admin, scheduler } = await start();
+    const job = defineJob('tick');
+    const paused = async () => (await scheduler.get('tick'))!.paused;
+    await scheduler.set('tick', 'tick', { cron: YEARLY });
+    await admin.pause({ schedule: 'tick' });
+    await admin.resume({ job });
+    expect(await paused()).toBe(true);
+    await admin.resume({ schedule: 'tick' });
+    await admin.pause({ job });
+    expect(await paused()).toBe(false);
+    await admin.resume({ schedule: 'tick' });
+    // A declared schedule shows whether its job is still paused.
+    await start(declaring(YEARLY));
+    expect(await paused()).toBe(true);
+  });
+
   it('makes up for nothing of the time in which it was disabled', async () => {
     const old = await start(declaring({ every: 100 }));
     const disabled = await start(disabling({ every: 100 }));

@@ -202,18 +202,25 @@ export class RedisMqAdmin extends DeadLetterOperations {
   }
 
   private async setSchedulePaused(job: string, id: string, paused: boolean): Promise<void> {
-    const { schedules } = this.broker;
-    // A schedule with the name of its job may have been paused by way of that job.
-    if (!paused && id === job && (await schedules.list(job, id, 0)).next === id)
+    // A declared schedule may have been paused by way of its job.
+    if (!paused && id === job && (await this.hasDeclaredSchedule(job)))
       return await this.setQueuePaused({ job }, false);
-    if (!(await schedules.setPaused(job, id, paused))) refuseUnknown(job, id);
+    if (!(await this.broker.schedules.setPaused(job, id, paused))) refuseUnknown(job, id);
+  }
+
+  /** A declared schedule has the name of its job, but so may one that was set. */
+  private async hasDeclaredSchedule(job: string): Promise<boolean> {
+    const [first] = (await this.broker.schedules.list(job, job, 1)).schedules;
+    return first?.id === job && Boolean(first.declared);
   }
 
   /** Gives whether any of the queues was paused before. */
   private async setAllPaused({ queues, jobs }: HandlerQueues, paused: boolean): Promise<boolean> {
     const werePaused = await Promise.all(queues.map((queue) => queue.setPaused(paused)));
     // The schedule comes second, since its ticker would pause it again while its job is paused.
-    await Promise.all(jobs.map((job) => this.broker.schedules.setPaused(job, job, paused)));
+    for (const job of jobs)
+      if (await this.hasDeclaredSchedule(job))
+        await this.broker.schedules.setPaused(job, job, paused);
     return werePaused.includes(true);
   }
 }
