@@ -100,6 +100,17 @@ it.each([
   ]);
 });
 
+it('logs errors apart that differ only in their code', async () => {
+  const errors = ['P2002', 'P2025', 23_505, 23_503, 'Query'].map((code) =>
+    Object.assign(new Error('Query failed'), { code }),
+  );
+  const logs = await failEach(errors, { attempts: 1 }, { dead: 5 });
+  expect(logs.map((line) => /Error.*?: Query failed/.exec(line)?.[0])).toEqual([
+    ...['P2002', 'P2025', 23_505, 23_503].map((code) => `Error [${code}]: Query failed`),
+    'Error: Query failed',
+  ]);
+});
+
 it('logs each new kind of error of a handler with no retries', async () => {
   const app = await start({ providers: [handler(OnChannel('news'), fail)] });
   for (const error of ['Down', 'Down', 'Refused']) await app.channels.publish('news', error);

@@ -1,5 +1,4 @@
 import { hash } from 'node:crypto';
-import { STATUS_CODES } from 'node:http';
 import { stripVTControlCharacters } from 'node:util';
 
 // A cause can be purged as a whole, so merging two is worse than splitting one. What is in doubt stays in the text.
@@ -8,7 +7,8 @@ import { stripVTControlCharacters } from 'node:util';
 const KEPT = { head: 70, tail: 130 };
 
 const STACK_FRAME = /^ {4}at .*$/gm;
-const EMAIL = /(?<![\p{L}\d_.+-])[\p{L}\d_.+-]+@[\p{L}\d-]+(?:\.[\p{L}\d-]+)+/gu;
+/** Neither the user and host of a URL, nor a package with its version. */
+const EMAIL = /(?<![\p{L}\d_.+-]|:\/\/)[\p{L}\d_.+-]+@(?:[\p{L}\d-]+\.)+\p{L}[\p{L}\d-]*/gu;
 const UUID = /(?<![a-z\d])[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}\b/gi;
 const LONG_TOKEN = /[\w-]{16,}/g;
 const LONG_WORD = /[a-z\d]{8,}/gi;
@@ -17,7 +17,7 @@ const SYLLABLE = /[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+/g;
 const NUMBER = /(?<![a-z\d])(?:\d+(?:\.\d+){3}|(?<=::)\d+|\d+(?:[.,:/T-]\d+)*)/gi;
 
 const BEFORE_PORT = /(?:\d\.\d+|::\d+|\.[a-z]+|localhost):$/i;
-const BEFORE_CODE = /(?:status|code|errno|error|signal|sqlstate|http)\W{1,3}$/i;
+const BEFORE_CODE = /(?:status|code|errno|error|exit|signal|sqlstate|http|\bora)\W{1,3}$/i;
 const BEFORE_STATUS = /\b(?:answered|returned|responded(?: with)?)\W{1,2}$/i;
 const BEFORE_ID =
   /(?:[#/_-]|(?:id|\b(?:account|customer|index|invoice|item|job|line|message|order|position|product|record|row|user))\W{1,3})$/i;
@@ -63,8 +63,8 @@ function isCodeOrPort(number: string, before: string, after: string): boolean {
   if (!/^\d{1,5}$/.test(number)) return false;
   if (BEFORE_PORT.test(before) || BEFORE_CODE.test(before)) return true;
   if (number.length === 3 && BEFORE_STATUS.test(before)) return true;
-  // The number of a failed HTTP status is taken for one, unless the words around it show an id or an amount.
-  const isStatus = Number(number) >= 400 && number in STATUS_CODES;
+  // A number from 400 to 599 is taken for a status of HTTP or SMTP, unless the words around it show an id or an amount.
+  const isStatus = /^[45]\d\d$/.test(number);
   return isStatus && !BEFORE_ID.test(before) && !AFTER_ID.test(after);
 }
 

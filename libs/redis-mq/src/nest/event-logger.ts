@@ -5,7 +5,7 @@ import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
 import { printable } from '../support/printable.js';
 import { setTimeout, clearTimeout } from '../support/real-time.js';
-import { reasonOf, textOf } from '../support/reason.js';
+import { codeOf, reasonOf, textOf } from '../support/reason.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';
@@ -191,12 +191,14 @@ function messages(count: number): string {
 
 function kindOf(error: Error): string {
   const { name, message } = errorForLog(error);
-  return `${name}: ${causeOf(message)}`;
+  return `${name} ${codeOf(error)}: ${causeOf(message)}`;
 }
 
 function summarize(error: Error): string {
   const { name, message } = errorForLog(error);
-  return error instanceof InvalidPayloadError ? message : `${name}: ${message}`;
+  if (error instanceof InvalidPayloadError) return message;
+  const code = codeOf(error);
+  return message.includes(code) ? `${name}: ${message}` : `${name} [${code}]: ${message}`;
 }
 
 /** The stack without the message at its head, which may quote the payload. */
