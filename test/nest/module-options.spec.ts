@@ -88,12 +88,15 @@ describe('handlers', () => {
     await expect(starting()).rejects.toThrow('before three digits is ambiguous');
   });
 
-  it.each(['1.5', '0.125', '60000.0', '6e4'])('takes the plain number %j', async (backoff) => {
-    const handled: unknown[] = [];
-    const providers = [handler(OnListItem(backoff), (payload) => void handled.push(payload))];
-    await (await start({ providers, options: overriding({ backoff }) })).lists.push(backoff, 1);
-    await until(() => handled.length === 1);
-  });
+  it.each(['1.5', '0.125', '60000.0', '60000.000', '6e4'])(
+    'takes the plain number %j',
+    async (backoff) => {
+      const handled: unknown[] = [];
+      const providers = [handler(OnListItem(backoff), (payload) => void handled.push(payload))];
+      await (await start({ providers, options: overriding({ backoff }) })).lists.push(backoff, 1);
+      await until(() => handled.length === 1);
+    },
+  );
 
   it('leaves the decorator’s value where a variable is unset', async () => {
     const app = await start({

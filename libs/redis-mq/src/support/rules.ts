@@ -45,7 +45,7 @@ export function readValue<Value>(owner: string, name: string, value: unknown, ru
 
 /** Whether a number in this text is a thousand times larger in one country than in another, as `60.000` is. */
 export function hasAmbiguousNumber(text: string): boolean {
-  return /[1-9]\d*[.,]\d{3}(?!\d)/.test(text);
+  return /(?<!\d)[1-9]\d{0,2}[.,]\d{3}(?!\d)/.test(text);
 }
 
 /** A sentence to follow the refusal of such a number, or else `''`. */
