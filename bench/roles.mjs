@@ -7,6 +7,7 @@ import { median, percentile } from './statistics.mjs';
 
 const MODULES = {
   library: './contenders/library.mjs',
+  transport: './contenders/library-transport.mjs',
   ceiling: './contenders/ceiling.mjs',
   nest: './contenders/nest-transport.mjs',
   bullmq: './peers/bullmq.mjs',
@@ -15,7 +16,10 @@ const MODULES = {
 };
 
 const setup = JSON.parse(process.argv[2]);
-const { producer, consumer, countUnacknowledged, decode } = await import(MODULES[setup.contender]);
+const isTransport = setup.kind === 'request' && setup.contender === 'library';
+const { producer, asker, consumer, countUnacknowledged, decode } = await import(
+  MODULES[isTransport ? 'transport' : setup.contender]
+);
 /** Of `total` messages, the first `warmUp` are not timed: the compiler is still at work. */
 const { count, warmUp, total, bytes, bulk, callers = 100 } = setup;
 
@@ -60,6 +64,20 @@ const roles = {
     return { rate };
   },
 
+  async ask() {
+    const { ask, close } = await asker(setup);
+    async function send(payload) {
+      if ((await ask(payload)).n !== payload.n)
+        throw new Error(`Message ${payload.n} got a wrong answer.`);
+    }
+    await sendRange({ send }, 0, warmUp);
+    const since = performance.now();
+    await sendRange({ send }, warmUp, total);
+    const rate = rateSince(since);
+    await close();
+    return { rate };
+  },
+
   async drain() {
     const observer = new Redis({ port: setup.port, host: '127.0.0.1' });
     const messages = tally();
@@ -81,9 +99,10 @@ const roles = {
   async serve() {
     const messages = tally();
     const handle = async (payload) => {
-      await sleep(setup.work);
+      if (setup.work) await sleep(setup.work);
       messages.count(payload);
       messages.lastAt = performance.now();
+      return setup.callers && { n: payload.n };
     };
     const { close } = await consumer(setup, handle);
     const answer = (question) => {

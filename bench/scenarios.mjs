@@ -51,11 +51,35 @@ async function idle(rig, setup) {
   return { connections, commands, redisCpu: redisCpu * 100 };
 }
 
+/** Callers in one process await the answers of a worker in another. */
+async function askAndAnswer(rig, setup) {
+  const worker = await rig.serve(setup);
+  const figures = await rig.run('ask', setup);
+  await worker.stop();
+  return figures;
+}
+
 const inRole = (role) => (rig, setup) => rig.run(role, setup);
 const PEERS = ['bullmq', 'bee'];
 const WARMED = { warmUp: 100_000 };
 const drain = (count, setup) => ({ run: fillAndDrain, count, concurrency: 100, ...setup });
 const jobs = (count, setup) => drain(count, { kind: 'job', ...setup });
+const lone = (kind, rivals) => ({ run: inRole('send'), count: 20_000, callers: 1, kind, rivals });
+const latency = (kind, rivals) => ({
+  run: inRole('latency'),
+  count: 3_000,
+  concurrency: 1,
+  kind,
+  rivals,
+});
+const asked = (kind, callers, rival) => ({
+  run: askAndAnswer,
+  count: callers === 1 ? 5_000 : 30_000,
+  concurrency: callers,
+  rivals: [rival],
+  kind,
+  callers,
+});
 const workers = (number) => ({
   run: share,
   count: 10_000 * number,
@@ -73,9 +97,9 @@ export const scenarios = {
   serial: drain(50_000, { rivals: PEERS, concurrency: 1 }),
   remote: drain(50_000, { rivals: PEERS, isRemote: true }),
   large: drain(20_000, { rivals: PEERS, bytes: 10_000 }),
-  oneSender: { run: inRole('send'), count: 20_000, rivals: PEERS, callers: 1 },
+  oneSender: lone('stream', PEERS),
   bulk: { run: inRole('send'), count: 200_000, rivals: PEERS, callers: 1, bulk: 1_000 },
-  latency: { run: inRole('latency'), count: 3_000, rivals: PEERS, concurrency: 1 },
+  latency: latency('stream', PEERS),
   pubsub: {
     run: inRole('broadcast'),
     count: 200_000,
@@ -85,6 +109,18 @@ export const scenarios = {
   },
   decode: { run: inRole('decode'), count: 20_000, rivals: ['json'], bytes: 10_000 },
   jobs: jobs(100_000, { rivals: ['bullmq'] }),
+  jobsSerial: jobs(20_000, { rivals: ['bullmq'], concurrency: 1, warmUp: 1 }),
+  jobsTen: jobs(50_000, { rivals: ['bullmq'], concurrency: 10, warmUp: 1 }),
+  oneAdder: lone('job', ['bullmq']),
+  jobLatency: latency('job', ['bullmq']),
+  oneResult: asked('job', 1, 'bullmq'),
+  results: asked('job', 100, 'bullmq'),
+  oneRequest: asked('request', 1, 'nest'),
+  requests: asked('request', 100, 'nest'),
+  onePusher: lone('list'),
+  listLatency: latency('list'),
+  oneScheduler: lone('delayed'),
+  delayedLatency: latency('delayed'),
   tenKeys: jobs(100_000, { keys: 10 }),
   thousandKeys: jobs(100_000, { keys: 1_000 }),
   oneWorker: workers(1),

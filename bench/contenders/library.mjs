@@ -31,6 +31,13 @@ export async function producer({ port, queue, kind = 'stream', keys }) {
   return { send, sendMany, close: () => app.close() };
 }
 
+export async function asker({ port, queue }) {
+  const app = await startApp(port);
+  const jobs = app.get(mq.JobProducer);
+  const ask = async (message) => jobs.result(queue, (await jobs.add(queue, message)).id);
+  return { ask, close: () => app.close() };
+}
+
 export const decode = (data) => mq.jsonCodec.decode(data);
 
 export async function countUnacknowledged(redis, { queue, kind = 'stream' }) {

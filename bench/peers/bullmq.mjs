@@ -1,4 +1,4 @@
-import { Queue, Worker } from 'bullmq';
+import { Queue, QueueEvents, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
 
 // Auto-pipelining is left off: it nearly halves BullMQ's rate of sends.
@@ -14,6 +14,16 @@ export async function producer({ port, queue: name, kind }) {
     send: (message) => queue.add('m', message),
     sendMany: (messages) => queue.addBulk(messages.map((data) => ({ name: 'm', data }))),
     close: () => queue.close(),
+  };
+}
+
+export async function asker(setup) {
+  const { send, close } = await producer(setup);
+  const events = new QueueEvents(setup.queue, { connection: connect(setup.port) });
+  await events.waitUntilReady();
+  return {
+    ask: async (message) => (await send(message)).waitUntilFinished(events),
+    close: () => Promise.all([close(), events.close()]),
   };
 }
 
