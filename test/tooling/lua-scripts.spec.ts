@@ -1,69 +1,98 @@
-import { describe, expect, it } from '@jest/globals';
-import type { Lua } from '../../libs/redis-mq/src/redis/lua-file.js';
-import { Script } from '../../libs/redis-mq/src/redis/script.js';
+import { expect, it } from '@jest/globals';
+import { link } from '../../scripts/lua/link.mjs';
+import { LuaFile } from '../../scripts/lua/module.mjs';
 import { useRedis } from '../support/redis.js';
 
 const redis = useRedis();
 
-const file = (name: string, source: string, requires: Record<string, Lua> = {}): Lua => ({
-  name,
-  source,
-  requires: () => requires,
-});
+function linked(main: string, modules: Record<string, string>) {
+  const files = new Map(
+    Object.entries(modules).map(([name, source]) => [name, new LuaFile(name, source)]),
+  );
+  return link(new LuaFile('main', `#!lua\n${main}`), (_, path) => files.get(path));
+}
 
-const noisy = file(
-  'noisy',
-  `redis.call('INCR', 'loads')
-local noisy = {}
-function noisy.answer()
-  return 42
-end
-return noisy
-`,
-);
-
-const tools = file(
-  'tools',
-  `local keys = require('keys')
-local noisy = require('noisy')
+const tools = `
+local keys = require('keys')
+local LIMIT = 2 * 20
+local loads = redis.call('INCR', 'loads')
 local tools = {}
 local function helper()
-  return noisy.answer()
+  return LIMIT + loads + 1
 end
 -- Mentions tools.unused and keys.imagined.
-function tools.rare()
-  return helper() + noisy.answer()
+---@rare
+function tools.seldom()
+  return helper() + helper()
 end
 function tools.usual() return 1 end
 function tools.unused()
   return redis.call('GET', keys.other)
 end
-return tools
-`,
-  { noisy },
+return tools`;
+
+const script = linked(
+  "local tools = require('tools')\nreturn ARGV[1] == 'seldom' and tools.seldom() + tools.seldom() or tools.usual()",
+  { tools },
 );
 
-const script = Script.of(
-  file(
-    'main',
-    `#!lua
-local tools = require('tools')
-return ARGV[1] == 'rare' and tools.rare() or tools.usual()
-`,
-    { tools },
-  ),
-);
+it('leaves out the functions that a script cannot reach, and their keys', () => {
+  expect(script.code).not.toContain('unused');
+  expect(script.keys).toEqual([]);
+});
 
-describe('an assembled script', () => {
-  it('has neither the functions that it cannot reach nor their keys', () => {
-    expect(script.source).not.toContain('unused');
-    expect(script.keyNames).toEqual([]);
-  });
+it('builds what only a rare function needs when that is called, and then once', async () => {
+  expect(await redis.client.eval(script.code, 0, 'usual')).toBe(1);
+  expect(await redis.client.get('loads')).toBeNull();
+  expect(await redis.client.eval(script.code, 0, 'seldom')).toBe(168);
+  expect(await redis.client.get('loads')).toBe('1');
+});
 
-  it('runs a module only when a function needs it, and then once', async () => {
-    expect(await redis.client.eval(script.source, 0, 'usual')).toBe(1);
-    expect(await redis.client.get('loads')).toBeNull();
-    expect(await redis.client.eval(script.source, 0, 'rare')).toBe(84);
-    expect(await redis.client.get('loads')).toBe('1');
+it.each([
+  ['a parameter', 'function m.f(n) return n.value end', 'm.f({ value = 7 })'],
+  ['a local', 'function m.f() local n = { value = n.value + 6 }; return n.value end', 'm.f()'],
+  [
+    'a loop',
+    'function m.f() for _, n in ipairs({ { value = 7 } }) do return n.value end end',
+    'm.f()',
+  ],
+  [
+    'a repeat',
+    'function m.f() repeat local n = { value = 7 } until n.value == 7; return 7 end',
+    'm.f()',
+  ],
+  ['a field', 'function m.f() local t = { n = { value = 7 } }; return t.n.value end', 'm.f()'],
+  ['a string', 'function m.f() return #"n.value" end', 'm.f()'],
+  ['a long string', 'function m.f() return #[[\n--n\nend]] end', 'm.f()'],
+  [
+    'itself',
+    'local function down(k) return k == 0 and 0 or n.value + down(k - 1) end\nm.f = down',
+    'm.f(7)',
+  ],
+])('tells an import apart from %s of the same name', async (_, source, call) => {
+  const { code } = linked(`local m = require('m')\nreturn ${call}`, {
+    m: `local n = require('n')\nlocal m = {}\n${source}\nreturn m`,
+    n: 'return { value = 1 }',
   });
+  expect(await redis.client.eval(code, 0)).toBe(7);
+});
+
+it('takes from its base what a part lacks, and lets a script ask for what neither has', async () => {
+  const main =
+    "local part = require('$part')\nreturn { part.own(), part.shared(), part.extra and part.extra() or 3 }";
+  const { code } = linked(main, {
+    base: 'local base = {}\nfunction base.own() end\nfunction base.shared() return 2 end\nreturn base',
+    $part: `local base = require('base')
+      local part = setmetatable({}, { __index = base })
+      function part.own() return 1 end
+      return part`,
+  });
+  expect(await redis.client.eval(code, 0)).toEqual([1, 2, 3]);
+});
+
+it.each([
+  ["return require('tools').misspelt()", 'main.lua:2: tools has no "misspelt"'],
+  ["local tools = require('tools')\nreturn tools[ARGV[1]]", 'main.lua:3: a module is no value'],
+])('refuses %p', (main, message) => {
+  expect(() => linked(main, { tools })).toThrow(message);
 });

@@ -1,5 +1,4 @@
 import type { Connections } from '../redis/connections.js';
-import { Script } from '../redis/script.js';
 import { monotonicTime, wallTime } from '../support/real-time.js';
 import type { QueueAddress } from './ledger/queue.js';
 import { recordQueue } from './lua.generated.js';
@@ -78,14 +77,7 @@ export class Catalog {
   /** Recording a new queue sweeps a few others, so that abandoned ones cannot pile up. */
   private async record(address: QueueAddress, score: number | string): Promise<void> {
     // EVAL and not EVALSHA, to need one round trip: nobody waits for it, and the process may be about to close.
-    const args = [
-      Script.of(recordQueue).source,
-      1,
-      this.key,
-      memberOf(address),
-      score,
-      MOST_QUEUES,
-    ];
+    const args = [recordQueue.source, 1, this.key, memberOf(address), score, MOST_QUEUES];
     const others = await this.connections.main.call<Buffer[]>('eval', args).catch(() => []);
     for (const other of others) await this.sweep(addressOf(other));
   }

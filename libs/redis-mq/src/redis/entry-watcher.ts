@@ -5,7 +5,6 @@ import { BLOCK_TIME, type BlockingConnection } from './blocking-connection.js';
 import { compareIds } from './entry-ids.js';
 import { sidecarPrefix } from './keys.js';
 import { interrupt } from './lua.generated.js';
-import { Script } from './script.js';
 import type { SharedConnection } from './shared-connection.js';
 
 /** The connection outlives the last wait by this long, for the next. */
@@ -92,8 +91,7 @@ export class EntryWatcher {
       for (const wait of this.all) if (!this.covers(wait)) wait.uncovered();
     };
     setImmediate(() => {
-      if (this.blocked === blocked)
-        this.main.run(Script.of(interrupt), [blocked!.ownKey]).catch(giveUp);
+      if (this.blocked === blocked) this.main.run(interrupt, [blocked!.ownKey]).catch(giveUp);
     });
   }
 

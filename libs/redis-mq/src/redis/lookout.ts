@@ -3,7 +3,6 @@ import { monotonicTime } from '../support/real-time.js';
 import type { Connections } from './connections.js';
 import { isReplyError } from './errors.js';
 import { callWhenFull } from './lua.generated.js';
-import { Script } from './script.js';
 import type { Argument } from './shared-connection.js';
 
 /** The shortest interval of a check, and the usual one. An admin takes a worker for gone after five silent seconds. */
@@ -112,7 +111,7 @@ export class Lookout {
     const { main } = this.connections;
     return main.call<never>(command, args).catch((error: unknown) => {
       if (!isReplyError(error, 'OOM')) throw error;
-      return main.run(Script.of(callWhenFull), [String(args[0])], args.with(0, command));
+      return main.run(callWhenFull, [String(args[0])], args.with(0, command));
     });
   }
 

@@ -4,15 +4,14 @@ import type { Connections } from './connections.js';
 import { isReplyError } from './errors.js';
 import { sidecarPrefix } from './keys.js';
 import type { Lookout } from './lookout.js';
-import type { Lua } from './lua-file.js';
-import { type Parts, Script } from './script.js';
+import { type Lua, Script } from './script.js';
 import type { Argument, SharedConnection } from './shared-connection.js';
 
 /** How a kind of queue is laid out in Redis. */
 export interface Layout {
   readonly redisType: string;
-  /** The Lua that completes the engine's scripts. */
-  readonly parts: Parts;
+  /** Its folder in `queues/`, whose Lua completes the engine's scripts. */
+  readonly name: string;
 }
 
 /** What is needed to reach a queue's key. */
@@ -56,13 +55,13 @@ export class QueueKey<Kind extends Layout = Layout> {
   /** The key that Lua calls `keys.<name>`. */
   readonly keyOf = (name: string): string => (name === 'queue' ? this.key : this.prefix + name);
 
-  run<Reply>(
-    lua: Lua,
-    args: Argument[] = [],
-    keyOf: (name: string) => string = this.keyOf,
-  ): Promise<Reply> {
-    const script = Script.of(lua, this.kind.parts);
-    return this.connection.run(script, script.keyNames.map(keyOf), args);
+  scriptOf(lua: Lua): Script {
+    return lua instanceof Script ? lua : lua[this.kind.name]!;
+  }
+
+  run<Reply>(lua: Lua, args: Argument[] = []): Promise<Reply> {
+    const script = this.scriptOf(lua);
+    return this.connection.run(script, script.keyNames.map(this.keyOf), args);
   }
 
   /** Gives whether the key exists. Throws, with what to do about it, if it has another type. */

@@ -4,7 +4,6 @@ import type { Connections } from './connections.js';
 import { areScriptsOff, isTransient, isReplyError, RedisReplyError } from './errors.js';
 import { probe } from './lua.generated.js';
 import type { SharedConnection } from './shared-connection.js';
-import { Script } from './script.js';
 
 /**
  * Throws if the server can never work as configured.
@@ -38,9 +37,9 @@ export async function checkServer(
 
 /** Some servers run no script without a key, and some users may touch none but those of their queues. */
 async function checkScripts(connection: SharedConnection, key: string): Promise<void> {
-  await connection.run(Script.of(probe), []).catch((error: unknown) => {
+  await connection.run(probe, []).catch((error: unknown) => {
     if (isTransient(error)) throw error;
-    return connection.run(Script.of(probe), [key]).catch((withKey: Error) => {
+    return connection.run(probe, [key]).catch((withKey: Error) => {
       if (!isReplyError(withKey, 'NOPERM') || !/\bkeys?\b/.test(withKey.message)) throw withKey;
       if (isReplyError(error, 'NOPERM') || !/\bkeys?\b/i.test(String(error))) throw error;
     });

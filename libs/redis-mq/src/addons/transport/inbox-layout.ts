@@ -1,8 +1,7 @@
 import type { MessageHeaders } from '../../message/message.js';
 import type { Connections } from '../../redis/connections.js';
 import { sidecarPrefix } from '../../redis/keys.js';
-import type { Lua } from '../../redis/lua-file.js';
-import { Script } from '../../redis/script.js';
+import type { Script } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 
 // What a client and the services that answer it agree on. docs/transport.md is its specification.
@@ -30,8 +29,7 @@ export class InboxKeys {
     this.calls = `${sidecarPrefix(this.replies)}calls`;
   }
 
-  run<Reply>(lua: Lua, args: Argument[]): Promise<Reply> {
-    const script = Script.of(lua);
+  run<Reply>(script: Script, args: Argument[]): Promise<Reply> {
     const keys = script.keyNames.map((name) => this[name as 'replies' | 'calls']);
     return this.connections.main.run(script, keys, args);
   }

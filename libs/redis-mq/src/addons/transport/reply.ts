@@ -7,7 +7,7 @@ import { RetryLoop } from '../../support/retry-loop.js';
 import type { Connections } from '../../redis/connections.js';
 import { isTransient } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import type { Lua } from '../../redis/lua-file.js';
+import type { Script } from '../../redis/script.js';
 import { INTERRUPTED, HEADERS, InboxKeys } from './inbox-layout.js';
 import * as lua from './lua.generated.js';
 
@@ -125,7 +125,7 @@ export class Reply {
     this.onEnd();
   }
 
-  private call(script: Lua, args: Argument[]): Promise<unknown> {
+  private call(script: Script, args: Argument[]): Promise<unknown> {
     return this.keys.run(script, [this.requestId, this.run, ...args]);
   }
 }

@@ -1,5 +1,5 @@
 import { isTransient, mayHaveRun } from '../../redis/errors.js';
-import type { Lua } from '../../redis/lua-file.js';
+import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { within } from '../../support/clock.js';
 import { RetryLoop } from '../../support/retry-loop.js';

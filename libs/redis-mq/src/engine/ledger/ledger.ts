@@ -3,7 +3,7 @@ import type { Content } from '../../message/message.js';
 import { whyWithheld } from '../../message/withheld.js';
 import { isReplyError } from '../../redis/errors.js';
 import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
-import type { Lua } from '../../redis/lua-file.js';
+import type { Lua, Script } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { retryDelay } from '../../support/retry-loop.js';
 import type { RateLimiter } from '../consumer/source.js';
@@ -43,6 +43,7 @@ export interface DeadNames {
 export class Ledger {
   /** Starts the names of the ledger's keys. */
   readonly prefix: string;
+  private readonly keysByScript = new Map<Script, string[]>();
 
   /** @param idPrefix Goes before the ids that users see. */
   constructor(
@@ -60,8 +61,11 @@ export class Ledger {
       : this.prefix + name;
 
   /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
-  run<Reply>(script: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {
-    return this.queue.run(script, ([this.group, worker] as Argument[]).concat(args), this.keyOf);
+  run<Reply>(code: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {
+    const script = this.queue.scriptOf(code);
+    let keys = this.keysByScript.get(script);
+    if (!keys) this.keysByScript.set(script, (keys = script.keyNames.map(this.keyOf)));
+    return this.queue.connection.run(script, keys, [this.group, worker, ...args]);
   }
 
   /** Runs a script that takes a scan cursor last and gives the next, until the scan is done. */

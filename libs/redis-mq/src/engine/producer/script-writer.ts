@@ -4,7 +4,7 @@ import type { Bytes } from '../../message/message.js';
 import { ConnectionError, RedisReplyError } from '../../redis/errors.js';
 import { pack } from '../../redis/packed-fields.js';
 import type { QueueKey } from '../../redis/queue-key.js';
-import { Script } from '../../redis/script.js';
+import type { Script } from '../../redis/script.js';
 import type { Argument, SharedConnection } from '../../redis/shared-connection.js';
 import type { ServerClock } from '../../support/clock.js';
 import * as lua from './lua.generated.js';
@@ -54,7 +54,7 @@ export class ScriptWriter implements BatchWriter {
     // Sends that take one key for different types have a buffer each, so they need a receipt each.
     const receipt = `receipt:${producerIds.get(services)}:${queue.kind.redisType}`;
     this.check = writable.check?.bind(writable);
-    this.script = Script.of(lua.write, queue.kind.parts);
+    this.script = queue.scriptOf(lua.write);
     this.keys = this.script.keyNames.map((name) =>
       queue.keyOf(name === 'receipt' ? receipt : name),
     );

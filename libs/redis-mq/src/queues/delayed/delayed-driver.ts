@@ -10,7 +10,7 @@ import {
 import type { Structure } from '../../engine/ledger/ledger.js';
 import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/lookout.js';
 import { waitForEntry } from '../../redis/waiter.js';
-import { cancel, inspector, structure, target } from './lua.generated.js';
+import { cancel } from './lua.generated.js';
 
 /** Another program's ZADD wakes nobody, so the set is looked at this often. */
 const POLL_INTERVAL = CHECK_INTERVAL.short;
@@ -20,7 +20,7 @@ type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer, firstSco
 
 const delayedSet: Structure = {
   redisType: 'zset',
-  parts: { structure, inspector, target },
+  name: 'delayed',
   segments: { waiting: ['ready', 'due 1', 'due 2'], scheduled: ['later 1', 'later 2'] },
   idOf: idInToken,
   deadNames,

@@ -18,15 +18,7 @@ import { waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
 import type { OutgoingJob } from './job-format.js';
 import type { JobHandlerOptions } from './job-options.js';
-import {
-  endStranded,
-  expireHistory,
-  inspector,
-  makeRoom,
-  structure,
-  target,
-  trim,
-} from './lua.generated.js';
+import { endStranded, expireHistory, makeRoom, trim } from './lua.generated.js';
 import { RedisJobStore } from './redis-job-store.js';
 
 type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, lastBellEntry?: Buffer];
@@ -36,7 +28,7 @@ const SEARCH_INTERVAL = 60_000;
 
 const jobStructure: Structure = {
   redisType: 'hash',
-  parts: { structure, inspector, target },
+  name: 'job',
   telltaleKeys: ['waiting', 'facts', 'recurrences'],
   segments: { completed: ['completed'], cancelled: ['cancelled'], expired: ['expired'] },
   idOf: idInToken,

@@ -3,7 +3,7 @@ import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import { serialInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import { browse } from '../../engine/ledger/lua.generated.js';
-import type { Lua } from '../../redis/lua-file.js';
+import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { JobWatcher } from './job-watcher.js';
 import { JOB_STATES, type JobObserver, type JobStore, type StoredJob } from './job.js';

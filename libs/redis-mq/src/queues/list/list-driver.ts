@@ -13,11 +13,10 @@ import { unpack } from '../../redis/packed-fields.js';
 import type { Wait } from '../../redis/waiter.js';
 import type { ListHandlerOptions } from './list-options.js';
 import type { OutgoingItem } from './list-producer.js';
-import { inspector, structure, target } from './lua.generated.js';
 
 const list: Structure = {
   redisType: 'list',
-  parts: { structure, inspector, target },
+  name: 'list',
   contentOfScheduled: (command) => unpack(command).at(-1)!,
 };
 

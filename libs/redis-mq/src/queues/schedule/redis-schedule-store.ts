@@ -7,7 +7,7 @@ import { SendBuffers } from '../../engine/producer/send-buffers.js';
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import type { Bytes } from '../../message/message.js';
 import { QueueKey } from '../../redis/queue-key.js';
-import type { Lua } from '../../redis/lua-file.js';
+import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
 import type { AddedJob } from '../job/job-producer.js';
@@ -31,7 +31,7 @@ export interface ScheduleSummary {
 /** A timer for a far-off time drifts from Redis's clock, and Redis may lose what was declared. */
 const LONGEST_SLEEP = 60_000;
 
-const layout = { redisType: 'hash', parts: { target: lua.target } };
+const layout = { redisType: 'hash', name: 'schedule' };
 
 /** Schedules in Redis, beside the queue of their job. */
 export class RedisScheduleStore implements ScheduleStore {

@@ -15,7 +15,6 @@ import { countUnread } from './backlog.js';
 import { BroadcastSource } from './broadcast-source.js';
 import { GroupFetcher } from './group-fetcher.js';
 import { History } from './history.js';
-import { inspector, structure, target } from './lua.generated.js';
 import { laneFinder } from './ordering-key.js';
 import { partitionsOf } from './partitioning.js';
 import { Partitions } from './partitions.js';
@@ -25,7 +24,7 @@ import type { OutgoingEntry } from './stream-producer.js';
 
 const stream: Structure = {
   redisType: 'stream',
-  parts: { structure, inspector, target },
+  name: 'stream',
   sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'],
   segments: { waiting: ['ready', 'lanes', 'unread'], handled: ['handled'] },
   goneCodes: ['NOGROUP'],

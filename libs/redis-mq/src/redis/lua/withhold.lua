@@ -1,4 +1,5 @@
--- Keeps a reply within what the server sends at once, by putting a mark in the place of each value that
+#!lua
+-- Gives the function that keeps a reply within what the server sends at once, by putting a mark in the place of each value that
 -- does not fit. The budget keeps all but the last message small, so only one that is too large is hit.
 
 -- The library's own values are shorter.

@@ -50,5 +50,5 @@ segments.active = function()
   end)
 end
 
-local reached = inspector.browse(ARGV[3], page, segments[ARGV[3]])
+local reached = inspector.browse(ARGV[3], segments[ARGV[3]])
 return { page.rows, reached }

@@ -10,15 +10,16 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local acknowledge = require('acknowledge')
 local caller = require('caller')
+local outcomes = require('outcomes')
 
 caller.assertRegistered()
-local codes, outcomes = { 0 }, ARGV[4] ~= '0' and require('outcomes')
+local codes, hasOthers = { 0 }, ARGV[4] ~= '0'
 -- Progress goes first, since the end of its message may be in the same batch.
-if outcomes then
+if hasOthers then
   outcomes.apply(codes, true)
 end
 acknowledge(ARGV[3])
-if outcomes then
+if hasOthers then
   outcomes.apply(codes, false)
 end
 codes[1] = clock.dueIn(keys.due)

@@ -2,7 +2,7 @@
 -- Stores a numbered batch of messages, once. At maxmemory, Redis refuses it whole.
 -- ARGV: serial, receipt lifetime, setting, then runs of messages that differ only in their last
 --   argument: count, deduplication window or 0, length of the head, the head, the last arguments.
---   Each deduplicated run has one of `keys.more`.
+--   Each deduplicated run has a key of its own, after the named ones.
 -- Gives one line for each message: its entry id or 1, nothing if it was not stored, or '!' and an error.
 
 local keys = require('keys')
@@ -46,7 +46,7 @@ local function writeLater(head, values, results)
   results[#results + 1] = '1'
 end
 
-local results, at = {}, 4
+local results, at, lastKey = {}, 4, keys.count
 while ARGV[at] do
   local count, window, width = tonumber(ARGV[at]), ARGV[at + 1], tonumber(ARGV[at + 2])
   local head = { unpack(ARGV, at + 3, at + 2 + width) }
@@ -54,7 +54,11 @@ while ARGV[at] do
   local values = { unpack(ARGV, at, at + count - 1) }
   at = at + count
 
-  local seen = window ~= '0' and table.remove(keys.more, 1)
+  local seen
+  if window ~= '0' then
+    lastKey = lastKey + 1
+    seen = KEYS[lastKey]
+  end
   if seen and redis.call('EXISTS', seen) == 1 then
     results[#results + 1] = ''
   else

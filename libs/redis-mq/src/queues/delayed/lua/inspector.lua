@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local page = require('engine/ledger/page')
 local dropScheduled = require('engine/producer/drop-scheduled')
 local scores = require('scores')
 
@@ -17,11 +18,12 @@ function inspector.report()
 end
 
 -- Its own segments are 'due' and 'later', each with 1 for scores in seconds or 2 for those in milliseconds.
-function inspector.browse(segment, page, usual)
+function inspector.browse(segment, usual)
   if usual then
     return usual()
   end
-  local min, max = unpack(scores[string.match(segment, '%a+')][tonumber(string.match(segment, '%d'))])
+  local ranges = string.find(segment, 'due') and scores.due or scores.later
+  local min, max = unpack(ranges[tonumber(string.match(segment, '%d'))])
   return page.byScore(keys.queue, min, max, function(member, score, position)
     local payload = redis.call('HGET', keys.payloads, member)
     page.add(payload and ' ' .. member or '', function()

@@ -3,6 +3,7 @@
 local keys = require('keys')
 local bell = require('redis/bell')
 local budget = require('redis/budget')
+local page = require('engine/ledger/page')
 local facts = require('facts')
 local history = require('history')
 local lines = require('lines')
@@ -23,7 +24,7 @@ function inspector.report()
 end
 
 -- The details of a job are its snapshot, without the payload.
-function inspector.browse(segment, page, usual)
+function inspector.browse(segment, usual)
   require('refresh')()
   local set = segment == 'unread' and keys.waiting or segment == 'scheduled' and keys.schedule or history.sets[segment]
   local reached

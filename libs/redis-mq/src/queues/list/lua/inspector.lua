@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local dropScheduled = require('engine/producer/drop-scheduled')
+local browseItems = require('items')
 
 local inspector = {}
 
@@ -9,8 +10,11 @@ function inspector.report()
   return { waiting = redis.call('LLEN', keys.queue) }
 end
 
-function inspector.browse(segment, page, usual)
-  return (segment == 'unread' and require('items') or usual)(page)
+function inspector.browse(segment, usual)
+  if segment == 'unread' then
+    return browseItems()
+  end
+  return usual()
 end
 
 function inspector.clear(count)

@@ -3,6 +3,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local page = require('engine/ledger/page')
 
 local MOST_SEARCHED = 10000
 
@@ -10,7 +11,7 @@ local function digestOf(item)
   return string.sub(redis.sha1hex(item), 1, 12)
 end
 
-return function(page)
+return function()
   local isFromLeft = (page.argument ~= '' and page.argument or redis.call('HGET', keys.state, 'order')) == 'left'
   local length = redis.call('LLEN', keys.queue)
 

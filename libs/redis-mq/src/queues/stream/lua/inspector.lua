@@ -5,6 +5,7 @@ local toMap = require('redis/to-map')
 local ledger = require('engine/ledger/ledger')
 local group = require('group')
 local lanes = require('lanes')
+local segments = require('segments')
 local stream = require('stream')
 local structure = require('structure')
 
@@ -48,9 +49,8 @@ function inspector.report()
   return { waiting = behind + count, active = active, since = since, facts = facts, otherReaders = otherReaders }
 end
 
-function inspector.browse(segment, page, usual)
-  local read = require('segments')[segment]
-  return (read or usual)(page, cursor)
+function inspector.browse(segment, usual)
+  return (segments.byName[segment] or usual)(cursor)
 end
 
 -- The group skips its entries, which stay for other groups.

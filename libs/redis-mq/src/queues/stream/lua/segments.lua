@@ -1,7 +1,8 @@
--- The segments of a group that only its stream keeps in order. Each takes the page, and the group's position.
+-- The segments of a group that only its stream keeps in order. Each takes the group's position.
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local page = require('engine/ledger/page')
 local group = require('group')
 local lanes = require('lanes')
 local stream = require('stream')
@@ -9,8 +10,6 @@ local structure = require('structure')
 
 -- Of one consumer. Ours hold far fewer.
 local MOST_ACTIVE = 10000
-
-local segments = {}
 
 local function heldTokens()
   local isHeld = {}
@@ -21,7 +20,7 @@ local function heldTokens()
 end
 
 -- Walks the entries between two bounds. `selection(first, last)` gives the test of those to show among some.
-local function entries(page, low, high, selection)
+local function entries(low, high, selection)
   local start = (page.isInclusive and '' or '(') .. page.member
   local function isInside(bound, isLow)
     local id = string.match(bound, '%d+-%d+')
@@ -47,12 +46,12 @@ local function entries(page, low, high, selection)
   return hasMore and { '', ids[#ids] } or nil
 end
 
-segments.unread = function(page, cursor)
-  return entries(page, '(' .. cursor, '+')
+local function unread(cursor)
+  return entries('(' .. cursor, '+')
 end
 
-segments.handled = function(page, cursor)
-  return entries(page, '-', cursor, function(first, last)
+local function handled(cursor)
+  return entries('-', cursor, function(first, last)
     local isPending, hasDead = {}, redis.call('EXISTS', keys.dead) == 1
     for _, id in ipairs(group.pendingIds(first, last, MOST_ACTIVE)) do
       isPending[id] = true
@@ -64,7 +63,7 @@ segments.handled = function(page, cursor)
 end
 
 -- A bound below the page's start with nothing pending between the two. XPENDING only goes forward, so it bisects.
-local function pendingBefore(page, first, last)
+local function pendingBefore(first, last)
   local low, high = structure.timeOf(first), structure.timeOf(page.member)
   for _ = 1, 48 do
     local middle = math.floor((low + high) / 2)
@@ -82,22 +81,22 @@ local function pendingBefore(page, first, last)
 end
 
 -- What waits behind the heads of lanes. All of it is pending, so a page skips the handled entries before it.
-segments.lanes = function(page)
+local function behindHeads()
   local _, first, last = unpack(lanes.behind() > 0 and group.pending() or {})
   if first and page.hasStart and page.isReverse then
-    last = pendingBefore(page, first, last)
+    last = pendingBefore(first, last)
   elseif first and page.hasStart then
     first = group.pendingIds(page.member, '+', 1)[1]
   end
   local isHeld = first and heldTokens()
-  return first and entries(page, first, last, function()
+  return first and entries(first, last, function()
     return function(id)
       return redis.call('HEXISTS', keys.lanes, id) == 1 and not isHeld[id] and not redis.call('ZSCORE', keys.due, id)
     end
   end) or nil
 end
 
-segments.active = function(page)
+local function active()
   local isHeld, tokens = heldTokens(), {}
   for _, consumer in ipairs(group.pending()[4] or {}) do
     for _, id in ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {}) do
@@ -110,4 +109,4 @@ segments.active = function(page)
   return page.byToken(tokens, structure.read, stream.isBefore)
 end
 
-return segments
+return { byName = { unread = unread, handled = handled, lanes = behindHeads, active = active } }

@@ -9,10 +9,14 @@ local length = redis.pcall('XLEN', keys.queue)
 local info = length == 0 and require('stream').info()
 local isNew = length == 0 and (not info or info['entries-added'] == 0)
 
-local ids, bytes, after, tally = {}, {}, nil, nil
-if not isNew and type(length) == 'number' then
-  after, tally = sizes.measuredEnd()
+local function measuredEnd()
+  if not isNew and type(length) == 'number' then
+    return sizes.measuredEnd()
+  end
 end
+
+local ids, bytes = {}, {}
+local after, tally = measuredEnd()
 
 local function begin(firstId)
   -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
