@@ -22,7 +22,7 @@ interface Facts {
   counted?: boolean;
   trimmed?: boolean;
   payloadDropped?: boolean;
-  watchers?: Record<string, true | 'payload'>;
+  watchers?: Record<string, true | 'end' | 'payload'>;
 }
 
 interface Job extends Facts {

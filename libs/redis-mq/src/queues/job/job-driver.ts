@@ -2,6 +2,7 @@ import type { Subscription } from '../../engine/consumer/subscription.js';
 import { DurableDriver, type Services } from '../../engine/driver.js';
 import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
 import {
+  type Carry,
   deliveryAt,
   type Fetcher,
   fetchFromLedger,
@@ -77,15 +78,13 @@ export class JobDriver extends DurableDriver {
   ): Fetcher[] {
     const ledger = this.ledger(name);
     const { rateLimit, globalConcurrency, perKey } = settings;
-    const limits = JSON.stringify({ rateLimit, globalConcurrency, perKey });
+    const hasLimits = (rateLimit ?? globalConcurrency ?? perKey) !== undefined;
+    const limits = hasLimits ? JSON.stringify({ rateLimit, globalConcurrency, perKey }) : '';
     const isExclusive = (globalConcurrency ?? perKey?.concurrency) !== undefined;
     const retention = settingOf(contracts[0].retention);
 
-    async function fetch(worker: string, count: number): Promise<FetchResult> {
-      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, worker, [
-        count,
-        limits,
-      ]);
+    async function fetch(worker: string, count: number, _: boolean, carry?: Carry): Promise<FetchResult> {
+      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, worker, [count, limits], carry);
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
       const [jobs, expired, nextIn = -1, lastBellEntry] = fresh;
       for (let at = 0; at < jobs.length; at += 3)
@@ -105,7 +104,7 @@ export class JobDriver extends DurableDriver {
       await runInSteps(() => ledger.run(trim, [retention, JSON.stringify(perKey ?? {})]));
       return 0;
     }
-    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true }];
+    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true, carriesSuccesses: true }];
   }
 }
 

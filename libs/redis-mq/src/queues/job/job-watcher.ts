@@ -15,6 +15,8 @@ import { readSnapshot, type Snapshot } from './snapshot.js';
 const STEP = 500;
 /** The watcher outlives its last watch by this long, for the next. */
 const LINGER = 5_000;
+/** Letting go of a job waits this long to share the next exchange. */
+const DROP_DELAY = 100;
 /** The timers of jobs that nobody watches wake a watcher no more often than this. */
 const SHORTEST_SLEEP = 50;
 
@@ -74,7 +76,7 @@ export class JobWatcher {
     this.watches.set(id, (this.watches.get(id) ?? new Set<Watch>()).add(watch));
     this.unsent.add(watch);
     this.loop.run();
-    return () => this.remove(watch) && this.loop.run();
+    return () => this.remove(watch) && this.loop.runWithin(DROP_DELAY);
   }
 
   /** Takes a last look, and closes the watches that are left. */
@@ -121,10 +123,11 @@ export class JobWatcher {
     this.cursor = cursor.toString();
     for (const snapshot of changed) this.onChanged(snapshot);
 
-    if (askAgainIn === 0 || this.unsent.size + this.unwanted.size > 0) return this.loop.run();
-    if (leave) this.hasJoined = false;
-    if (leave || this.watches.size === 0) return this.loop.run();
+    if (leave && askAgainIn !== 0) this.hasJoined = false;
+    if (leave || askAgainIn === 0 || this.unsent.size > 0) return this.loop.run();
     onCaughtUp?.();
+    if (this.unwanted.size > 0 || this.watches.size === 0) this.loop.runWithin(DROP_DELAY);
+    if (this.watches.size === 0) return;
     this.waiter.wait(CHECK_INTERVAL.usual);
     if (askAgainIn > 0) this.waiter.wait(Math.max(askAgainIn, SHORTEST_SLEEP));
     this.waiter.wait(waitForEntry(this.ledger.keyOf('news'), lastNews));

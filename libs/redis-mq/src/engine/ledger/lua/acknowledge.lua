@@ -5,12 +5,34 @@
 local keys = require('keys')
 local caller = require('caller')
 local overdraft = require('overdraft')
+local memory = require('redis/memory')
 local records = require('records')
 local structure = require('$structure')
 
+-- Gives how many the caller held, and how many of those had a record.
+---@rare
+local function finishFromLedger(tokens, results)
+  local held = {}
+  for _, token in ipairs(tokens) do
+    if redis.call('HDEL', keys.held, caller.worker .. ' ' .. token) == 1 then
+      held[#held + 1] = token
+    end
+  end
+  if #held == 0 then
+    return 0, 0
+  elseif structure.finishAll then
+    structure.finishAll(held)
+  else
+    for _, token in ipairs(held) do
+      structure.finish(token, 'completed', results)
+    end
+  end
+  return #held, records.delete(unpack(held))
+end
+
 return function(successes)
   local new, again, handled, bytes, withResults = unpack(cjson.decode(successes))
-  local results, before = {}, #ARGV - #withResults
+  local results, before, recordsGone = {}, #ARGV - #withResults, 0
   for i = 1, #withResults do
     results[withResults[i]] = ARGV[before + i]
   end
@@ -18,25 +40,13 @@ return function(successes)
     local count, freed = structure.acknowledge(new, results, bytes)
     handled, bytes = handled + count, freed or bytes
   end
-  local held = {}
-  for _, token in ipairs(again) do
-    if redis.call('HDEL', keys.held, caller.worker .. ' ' .. token) == 1 then
-      held[#held + 1] = token
-    end
+  if #again > 0 then
+    local count
+    count, recordsGone = finishFromLedger(again, results)
+    handled = handled + count
   end
-  local recordsGone = 0
-  if #held > 0 then
-    if structure.finishAll then
-      structure.finishAll(held)
-    else
-      for _, token in ipairs(held) do
-        structure.finish(token, 'completed', results)
-      end
-    end
-    recordsGone = records.delete(unpack(held))
-  end
-  if handled + #held > 0 then
-    records.count('handled', handled + #held)
+  records.count('handled', handled)
+  if memory.isFull and handled > 0 then
     overdraft.refund(recordsGone, bytes)
   end
 end

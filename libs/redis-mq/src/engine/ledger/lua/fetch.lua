@@ -9,21 +9,24 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
-local setFields = require('redis/set-fields')
+local acknowledge = require('acknowledge')
 local caller = require('caller')
+local due = require('due')
 local overdraft = require('overdraft')
-local records = require('records')
 local structure = require('$structure')
 
 caller.assertRegistered()
 if ARGV[5] then
-  require('acknowledge')(ARGV[5])
+  acknowledge(ARGV[5])
 end
 local isPaused, spent = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
-local due, wanted = keys.due, isPaused and 0 or overdraft.limit(tonumber(ARGV[3]), spent)
+if isPaused then
+  return { 'paused', -1, 0, {} }
+end
+local wanted = overdraft.limit(tonumber(ARGV[3]), spent)
 if wanted == 0 then
-  return { isPaused and 'paused' or 'full', -1, 0, {} }
-elseif structure.limit then
+  return { 'full', -1, 0, {} }
+elseif structure.limit and ARGV[4] ~= '' then
   local retryIn, own
   wanted, retryIn, own = structure.limit(wanted, ARGV[4])
   if wanted == 0 then
@@ -31,53 +34,22 @@ elseif structure.limit then
   end
 end
 
-local again, trimmed = {}, 0
-
--- Gives how many it fetched.
-local function fetchDue(min, max, count)
-  local tokens = count > 0 and redis.call('ZRANGE', due, min, max, 'BYSCORE', 'LIMIT', '0', count) or {}
-  if #tokens == 0 then
-    return 0
-  end
-  local known, fetched, held = redis.call('HMGET', keys.records, unpack(tokens)), 0, {}
-  while fetched < #tokens and not budget.isSpent() do
-    fetched = fetched + 1
-    local token, record = tokens[fetched], known[fetched]
-    local message = structure.reclaim(token, record and cjson.decode(record))
-    if message and message ~= true then
-      budget.spend(message)
-      local n = #again
-      again[n + 1], again[n + 2], again[n + 3] = token, record, message
-      held[#held + 1], held[#held + 2] = caller.worker .. ' ' .. token, ''
-    elseif not message then
-      trimmed = trimmed + (message == nil and 1 or 0)
-      records.delete(token)
-    end
-  end
-  setFields(keys.held, held)
-  return fetched > 0 and redis.call('ZREM', due, unpack(tokens, 1, fetched)) or 0
-end
-
 -- A script cannot roll back, so what can fail does so before the ledger changes.
 structure.assertReadable()
-local dueIn, share, ready = clock.dueIn(due), 0, 0
+local dueIn, share, ready = clock.dueIn(keys.due), 0, 0
 if dueIn == 0 then
-  share = redis.call('ZCOUNT', due, '(0', clock.now)
-  if 2 * share > wanted then
-    -- The odd one goes to each side in turn, which is all there is to share at a count of 1.
-    share = math.floor((wanted + redis.call('HINCRBY', keys.state, 'turn', 1) % 2) / 2)
-  end
-  ready = fetchDue('-inf', 0, wanted - share)
+  share = due.shareOfRetries(wanted)
+  ready = due.take('-inf', 0, wanted - share)
 end
 local fresh, freshCount = structure.fetch(wanted - share - ready, ARGV[4])
 local hasMore = budget.isSpent() or ready + freshCount + share >= wanted
 if dueIn == 0 then
-  -- Or large new messages could use up every budget.
+  -- Reset the byte budget, so that large new messages cannot starve retries.
   budget.renew()
-  fetchDue('(0', clock.now, wanted - ready - freshCount)
-  dueIn = clock.dueIn(due)
+  due.take('(0', clock.now, wanted - ready - freshCount)
+  dueIn = clock.dueIn(keys.due)
 end
-if structure.fetched then
-  structure.fetched(#again / 3 + freshCount)
+if structure.fetched and ARGV[4] ~= '' then
+  structure.fetched(#due.taken / 3 + freshCount)
 end
-return { hasMore and 'more' or '', dueIn, trimmed, again, fresh }
+return { hasMore and 'more' or '', dueIn, due.trimmed, due.taken, fresh }

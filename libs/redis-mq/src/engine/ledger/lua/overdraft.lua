@@ -25,6 +25,7 @@ function overdraft.charge(records, bytes)
 end
 
 -- The bytes are negative where a success stores more than it frees.
+---@rare
 function overdraft.refund(records, bytes)
   if memory.isFull then
     add(-records * WEIGHT - bytes)
@@ -39,14 +40,8 @@ function overdraft.sharedRoom()
   return memory.isFull and math.floor(math.max(memory.roomBelow(SHARED_LIMIT) or 0, 0) / WEIGHT) or math.huge
 end
 
--- How many of the messages wanted may be fetched. `spent` is the `overdraft` field of the state.
-function overdraft.limit(wanted, spent)
-  if not memory.isFull then
-    if spent then
-      redis.call('HDEL', keys.state, 'overdraft', 'probedAt')
-    end
-    return wanted
-  end
+---@rare
+local function limitWhenFull(wanted, spent)
   local room = math.max(math.ceil((OWN_ALLOWANCE - (spent or 0)) / WEIGHT), overdraft.sharedRoom())
   if room > 0 then
     return math.min(wanted, room)
@@ -57,6 +52,16 @@ function overdraft.limit(wanted, spent)
   end
   redis.call('HSET', keys.state, 'probedAt', clock.digits(clock.now))
   return 1
+end
+
+-- How many of the messages wanted may be fetched. `spent` is the `overdraft` field of the state.
+function overdraft.limit(wanted, spent)
+  if memory.isFull then
+    return limitWhenFull(wanted, spent)
+  elseif spent then
+    redis.call('HDEL', keys.state, 'overdraft', 'probedAt')
+  end
+  return wanted
 end
 
 return overdraft

@@ -6,7 +6,7 @@
 -- Gives one line for each message: its entry id or 1, nothing if it was not stored, or '!' and an error.
 
 local keys = require('keys')
-local clock = require('redis/clock')
+local later = require('later')
 local target = require('$target')
 
 local serial, lifetime = tonumber(ARGV[1]), ARGV[2]
@@ -19,31 +19,6 @@ if last then
     redis.call('PEXPIRE', keys.receipt, lifetime)
     return results
   end
-end
-
--- Another program may keep scores in seconds, below these.
-local function firstTime()
-  return redis.call('ZRANGE', target.schedule, 1e11, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2] or ''
-end
-
-local firstBefore
-
--- head: 'SCHEDULE', id, 'delay' or 'at', milliseconds
-local function writeLater(head, values, results)
-  -- The queue is not touched until later, when a wrong type could not be reported to the sender.
-  local size = redis.pcall(target.sizeCommand, keys.queue)
-  if type(size) == 'table' then
-    results[#results + 1] = '!' .. size.err
-    return
-  end
-  local id, due = head[2], head[4] + (head[3] == 'delay' and math.ceil(clock.micros / 1000) or 0)
-  firstBefore = firstBefore or firstTime()
-  redis.call('ZADD', target.schedule, due, id)
-  redis.call('HSET', keys.payloads, id, values[1])
-  if target.onScheduled then
-    target.onScheduled(id)
-  end
-  results[#results + 1] = '1'
 end
 
 local results, at, lastKey = {}, 4, keys.count
@@ -62,7 +37,7 @@ while ARGV[at] do
   if seen and redis.call('EXISTS', seen) == 1 then
     results[#results + 1] = ''
   else
-    local write = head[1] == 'SCHEDULE' and writeLater or target.write
+    local write = head[1] == 'SCHEDULE' and later.write or target.write
     write(head, values, results)
     if seen and string.find(results[#results], '^[^!]') then
       redis.call('SET', seen, '', 'PX', window)
@@ -72,9 +47,8 @@ end
 
 local lines = table.concat(results, '\n')
 redis.call('SET', keys.receipt, ARGV[1] .. ' ' .. lines, 'PX', lifetime)
--- Workers sleep until the time that was first.
-if firstBefore and firstTime() ~= firstBefore then
-  require('redis/bell').ring(keys.bell)
+if later.firstBefore then
+  later.wakeIfEarlier()
 end
 if target.finish then
   target.finish(ARGV[3])

@@ -6,7 +6,8 @@ local bell = require('redis/bell')
 
 local SERIAL_LENGTH = 21
 
-local facts = {}
+-- A watcher that is silent for this long has gone. A live one calls every four seconds.
+local facts = { WATCHER_LIFETIME = 10 * 60 * 1000 }
 
 local function decode(json)
   return json and cjson.decode(json) or {}
@@ -60,14 +61,15 @@ function facts.tokenOf(id)
   return redis.call('HGET', keys.ids, id) or isSerial and id or nil
 end
 
--- Tells the processes that watch a job to read it again, and forgets those that have gone.
-function facts.announce(token, job)
-  for watcher in pairs(job.watchers) do
-    if redis.call('HEXISTS', keys.watchers, watcher) == 1 then
-      redis.call('ZADD', keys.changed, 0, watcher .. token)
-      bell.ring(keys.news)
-    else
+-- Tells the processes that watch a job to read it again, and forgets those that have gone. One that waits only for the
+-- end is told of nothing else, unless the job `isDeleted`.
+function facts.announce(token, job, isDeleted)
+  for watcher, interest in pairs(job.watchers) do
+    if redis.call('HEXISTS', keys.watchers, watcher) == 0 then
       job.watchers[watcher] = nil
+    elseif interest ~= 'end' or isDeleted or facts.hasEnded(job) then
+      redis.call('ZADD', keys.changed, '0', watcher .. token)
+      bell.ring(keys.news)
     end
   end
   job.watchers = next(job.watchers) and job.watchers
@@ -108,6 +110,7 @@ local function passOnId(id, token)
 end
 
 -- Deletes jobs that are in no state any more.
+---@rare
 function facts.deleteAll(tokens, jobs)
   for i = 1, #tokens do
     local id = facts.sharedId(tokens[i], jobs[i])
@@ -115,7 +118,7 @@ function facts.deleteAll(tokens, jobs)
       passOnId(id, tokens[i])
     end
     if jobs[i].watchers then
-      facts.announce(tokens[i], jobs[i])
+      facts.announce(tokens[i], jobs[i], true)
     end
   end
   for _, key in ipairs(#tokens > 0 and { keys.queue, keys.facts, keys.keys, keys.results, keys.progress } or {}) do

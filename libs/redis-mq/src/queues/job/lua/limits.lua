@@ -60,6 +60,7 @@ end
 
 -- Counts up to `count` starts against a key. Gives how many, whether the key is now at a limit and, if
 -- only time can change that, when.
+---@rare
 function limits.admit(key, count)
   local room, wakeAt = concurrency and concurrency - (redis.call('HGET', keys.running, key) or 0) or math.huge, nil
   count = math.max(math.min(count, room), 0)
@@ -78,7 +79,11 @@ end
 
 -- Wakes the keys that have room under the caller's concurrency, if a lower one may have parked them. `parkedAt` is the
 -- lowest that has since the last time. A fetch does this, so that the caller gets their jobs before they are parked again.
+---@rare
 function limits.wakeIfRaised()
+  if redis.call('EXISTS', keys.parked) == 0 then
+    return
+  end
   local own = concurrency or NO_LIMIT
   local lowest, raisedAt = unpack(redis.call('HMGET', keys.state, 'parkedAt', 'raisedAt'))
   if (tonumber(lowest) or 0) >= own or math.abs(clock.now - (raisedAt or 0)) < RAISE_INTERVAL then

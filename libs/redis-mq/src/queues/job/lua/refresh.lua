@@ -7,30 +7,37 @@ local facts = require('facts')
 local states = require('states')
 local timers = require('timers')
 
-local STEP = 250
+local SAMPLE, MOST_SAMPLES = 20, 12
 
--- Ends the cancelled jobs of workers whose lease is over.
+-- Ends some cancelled jobs of workers whose lease is over. It reads a sample, so that its cost does not grow with the
+-- cancellations. Gives whether it found any.
+---@rare
 local function endAbandoned()
-  local isDead, count = {}, 0
-  for token, worker in pairs(toMap(redis.call('HGETALL', keys.cancelling))) do
+  local isDead, isAny = {}, false
+  for token, worker in pairs(toMap(redis.call('HRANDFIELD', keys.cancelling, SAMPLE, 'WITHVALUES'))) do
     if isDead[worker] == nil then
       local heartbeat = redis.call('HGET', keys.workers, worker)
       isDead[worker] = not heartbeat or liveness.looksDead(cjson.decode(heartbeat), false)
     end
-    if isDead[worker] and count < STEP then
-      count = count + 1
+    if isDead[worker] then
+      isAny = true
       redis.call('HDEL', keys.held, worker .. ' ' .. token)
       states.finishUnheld(token, facts.read(token), 'cancelled')
     end
   end
+  return isAny
 end
 
 -- Fails if the key is no hash. Gives whether there is any job.
 return function()
   local hasJobs = redis.call('HLEN', keys.queue) > 0
   timers.run()
-  if not require('read-only') then
-    endAbandoned()
+  if not require('read-only') and redis.call('EXISTS', keys.cancelling) == 1 then
+    for _ = 1, MOST_SAMPLES do
+      if not endAbandoned() then
+        break
+      end
+    end
   end
   return hasJobs
 end

@@ -63,15 +63,20 @@ function states.unfinishedOf(id)
   return tokens
 end
 
+---@rare
+local function unblock(token, id)
+  local job = facts.read(token)
+  lines.leave(token, job, id)
+  states.claimId(token, job)
+  states.admit(token, job)
+end
+
 -- Lets the next job of an id run.
 function states.freeId(id)
   redis.call('HDEL', keys.admitted, id)
   local follower = lines.blocked(id, 1)[1]
   if follower then
-    local its = facts.read(follower)
-    lines.leave(follower, its, id)
-    states.claimId(follower, its)
-    states.admit(follower, its)
+    unblock(follower, id)
   end
 end
 
@@ -98,6 +103,7 @@ local function dropTimerAndMark(token, job)
 end
 
 -- A schedule keeps the outcome of its last job, which the history may not.
+---@rare
 local function noteLastRun(token, job)
   local json = redis.call('HGET', keys.recurrences, job.schedule)
   if json then
@@ -148,6 +154,7 @@ function states.finishAll(tokens, jobs, ending)
 end
 
 -- Cancels or expires a job that no worker holds.
+---@rare
 function states.finishUnheld(token, job, state)
   local attempts = records.read(token).attempts + (job.state == 'active' and 1 or 0)
   states.unqueue(token, job)
@@ -155,20 +162,34 @@ function states.finishUnheld(token, job, state)
   records.delete(token)
 end
 
+-- The id may mean yet another job by the time that a watcher reads of this, so `heirs` tells it which has replaced its own.
+local function passOnWatchers(token, job)
+  local heir = facts.tokenOf(facts.sharedId(token, job) or token)
+  if heir and facts.timeOf(heir) > facts.timeOf(token) then
+    local its = facts.read(heir)
+    its.watchers = its.watchers or {}
+    for watcher, interest in pairs(job.watchers) do
+      its.watchers[watcher] = its.watchers[watcher] or interest
+    end
+    facts.write(heir, its)
+  else
+    heir = ''
+  end
+  for watcher in pairs(job.watchers) do
+    redis.call('HSET', keys.heirs, watcher .. token, heir)
+  end
+  redis.call('PEXPIRE', keys.heirs, facts.WATCHER_LIFETIME)
+end
+
 -- Deletes a job that has left its last state and will have no end. Its watchers pass to a newer job of its id.
+---@rare
 function states.discard(token, job)
   dropTimerAndMark(token, job)
   limits.release({ token }, { job })
   records.delete(token)
   facts.deleteAll({ token }, { job })
-  local newest = job.watchers and facts.tokenOf(facts.sharedId(token, job) or token)
-  if newest and facts.timeOf(newest) > facts.timeOf(token) then
-    local its = facts.read(newest)
-    its.watchers = its.watchers or {}
-    for watcher in pairs(job.watchers) do
-      its.watchers[watcher] = true
-    end
-    facts.write(newest, its)
+  if job.watchers then
+    passOnWatchers(token, job)
   end
   admitNext(token, job)
 end

@@ -44,7 +44,8 @@ function jobs.trim()
 end
 
 -- A fetch is the start of a job, so the limits are kept here.
--- `argument` is JSON: { rateLimit, globalConcurrency, perKey }, each optional.
+-- `argument`, which is '' where there are none, is JSON: { rateLimit, globalConcurrency, perKey }, each optional.
+---@rare
 function jobs.limit(wanted, argument)
   local asked, retryIn = cjson.decode(argument), -1
   rateLimit = asked.rateLimit
@@ -60,6 +61,7 @@ function jobs.limit(wanted, argument)
   return wanted, retryIn, wanted == 0 and retryIn < 0 and { {}, 0, -1, bell.last(keys.bell) }
 end
 
+---@rare
 function jobs.fetched(count)
   if rateLimit then
     rate.grant(count, rateLimit.per)
@@ -84,6 +86,7 @@ local function start(tokens, known, payloads)
 end
 
 -- Far faster than they are fetched, so that the retries of one key do not hide those of another.
+---@rare
 local function readmitRetries()
   local mayBeAny = redis.call('EXISTS', keys.due, keys.keys) == 2
   for _, token in ipairs(mayBeAny and redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250) or {}) do
@@ -115,18 +118,19 @@ end
 -- Gives a flat list of (token, record or nothing, message), and how many jobs have expired since the last
 -- fetch. If it ran short, also the ms until the next timer or -1, and the last entry of `bell`.
 function jobs.fetch(wanted)
-  timers.run()
-  readmitRetries()
-  if redis.call('EXISTS', keys.parked) == 1 then
+  local isPlain = redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds, keys.parked, keys.due) == 0
+  if not isPlain then
+    timers.run()
+    readmitRetries()
     limits.wakeIfRaised()
   end
   local found, tokens, payloads = {}, take(wanted)
   if #tokens > 0 then
     local messages, held = start(tokens, facts.readAll(tokens), payloads), {}
-    local failures = redis.call('EXISTS', keys.records) == 1 and redis.call('HMGET', keys.records, unpack(tokens)) or {}
+    local failures = redis.call('HMGET', keys.records, unpack(tokens))
     for i, token in ipairs(tokens) do
       held[2 * i - 1], held[2 * i] = heldField(token), ''
-      found[3 * i - 2], found[3 * i - 1], found[3 * i] = token, failures[i] or false, messages[i]
+      found[3 * i - 2], found[3 * i - 1], found[3 * i] = token, failures[i], messages[i]
     end
     redis.call('HSET', keys.held, unpack(held))
   end
@@ -140,6 +144,7 @@ function jobs.fetch(wanted)
   return { found, expired, redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn(), bell.last(keys.bell) }, #tokens
 end
 
+---@rare
 function jobs.reclaim(token)
   local payload = jobs.read(token)
   if not payload then
@@ -183,6 +188,7 @@ function jobs.acknowledge(tokens, results, bytes)
   return #ours, #ours > 0 and states.finishAll(ours, facts.readAll(ours), ending) or 0
 end
 
+---@rare
 function jobs.finish(token, cause, results)
   local job = facts.read(token)
   if cause == 'superseded' then

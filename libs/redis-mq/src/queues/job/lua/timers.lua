@@ -8,19 +8,19 @@ local lines = require('lines')
 local states = require('states')
 
 local STEP = 250
-local SETS = { keys.schedule, keys.expiring, keys.throttled, keys.holds }
 
 local timers = {}
+
+local function isAnySet()
+  return redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds) > 0
+end
 
 local function due(set)
   return redis.call('ZRANGE', set, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP)
 end
 
--- One step of waking keys and ids that wait for a time, admitting jobs that are due, and expiring those past their ttl.
-function timers.run()
-  if require('read-only') or redis.call('EXISTS', unpack(SETS)) == 0 then
-    return
-  end
+---@rare
+local function fire()
   for _, key in ipairs(due(keys.throttled)) do
     lines.unpark(key)
   end
@@ -48,12 +48,23 @@ end
 
 -- Milliseconds until there is more to do, or -1.
 function timers.dueIn()
-  local soonest = -1
-  for _, set in ipairs(SETS) do
-    local dueIn = clock.dueIn(set)
-    soonest = (soonest < 0 or (dueIn >= 0 and dueIn < soonest)) and dueIn or soonest
+  local soonest = math.huge
+  if isAnySet() then
+    for _, set in ipairs({ keys.schedule, keys.expiring, keys.throttled, keys.holds }) do
+      local dueIn = clock.dueIn(set)
+      if dueIn >= 0 then
+        soonest = math.min(soonest, dueIn)
+      end
+    end
   end
-  return soonest
+  return soonest < math.huge and soonest or -1
+end
+
+-- One step of waking keys and ids that wait for a time, admitting jobs that are due, and expiring those past their ttl.
+function timers.run()
+  if not require('read-only') and timers.dueIn() == 0 then
+    fire()
+  end
 end
 
 return timers

@@ -23,17 +23,27 @@ local function exists(token)
   return redis.call('HEXISTS', keys.queue, token) == 1
 end
 
--- A watch passes from a job that is gone only to a newer one, which has replaced it.
-local function successorOf(id, token)
-  local newest = facts.tokenOf(id)
-  if newest and (token == '' or facts.timeOf(newest) > facts.timeOf(token)) then
-    return newest
+-- The job that a watch on `token` is to follow, if any. It passes from one that is gone only to one that has replaced it.
+local function resolve(id, token)
+  if token == '' then
+    return facts.tokenOf(id) or false
   end
-  return false
+  while not exists(token) do
+    local heir = redis.call('HGET', keys.heirs, name .. token)
+    if not heir then
+      -- Redis has lost the watch, or a sender of release 0.2.0 has replaced the job.
+      local newest = facts.tokenOf(id)
+      return newest ~= nil and facts.timeOf(newest) > facts.timeOf(token) and newest
+    elseif heir == '' then
+      return false
+    end
+    token = heir
+  end
+  return token
 end
 
-local function follow(id, token, wantsNow)
-  token = exists(token) and token or successorOf(id, token)
+local function follow(id, known, wantsNow)
+  local token = resolve(id, known)
   if token then
     watchers.add(name, token, wantsNow)
   end

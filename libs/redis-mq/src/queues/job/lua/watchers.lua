@@ -8,8 +8,8 @@ local toMap = require('redis/to-map')
 local liveness = require('engine/ledger/liveness')
 local facts = require('facts')
 
--- A watcher that is silent for this long has gone. A live one calls every four seconds.
-local LIFETIME, LIFETIME_WHEN_SHORT = 10 * 60 * 1000, 6000
+-- While memory is short, a watcher that is silent for this long has gone.
+local LIFETIME_WHEN_SHORT = 6000
 local STEP = 500
 
 local watchers = {}
@@ -25,7 +25,7 @@ end
 function watchers.add(name, token, wantsNow)
   local job = facts.read(token)
   job.watchers = job.watchers or {}
-  job.watchers[name] = wantsNow and 'payload' or job.watchers[name] or true
+  job.watchers[name] = wantsNow and 'payload' or job.watchers[name] or 'end'
   facts.writeQuietly(token, job)
   if wantsNow or facts.hasEnded(job) then
     redis.call('ZADD', keys.changed, 0, name .. token)
@@ -57,6 +57,7 @@ end
 function watchers.remove(name, tokens)
   for _, token in ipairs(tokens) do
     redis.call('ZREM', keys.changed, name .. token)
+    redis.call('HDEL', keys.heirs, name .. token)
     local job = facts.read(token)
     if job.watchers and job.watchers[name] then
       job.watchers[name] = nil
@@ -83,7 +84,7 @@ end
 -- One step. Gives whether it found any.
 function watchers.dismissSilent(isShortOfMemory)
   for name, entry in pairs(toMap(redis.call('HGETALL', keys.watchers))) do
-    if clock.now - string.match(entry, '%d+') > (isShortOfMemory and LIFETIME_WHEN_SHORT or LIFETIME) then
+    if clock.now - string.match(entry, '%d+') > (isShortOfMemory and LIFETIME_WHEN_SHORT or facts.WATCHER_LIFETIME) then
       watchers.dismiss(name)
       return true
     end

@@ -50,6 +50,7 @@ function rewound.isNothingAhead(id)
   return redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0 or (furthest and not stream.isBefore(id, furthest))
 end
 
+---@rare
 local function forget(set, id)
   local record = records.read(id)
   redis.call('ZREM', set, id)
