@@ -45,7 +45,8 @@ export class RedisMqAdmin extends DeadLetterOperations {
   /** How one queue is doing: backlog and its age, workers, throughput and more. */
   async inspect(target: ViewTarget): Promise<QueueReport> {
     const redis = requireRedis(this.broker, 'RedisMqAdmin.inspect');
-    return await inspect(redis, readTarget(target, { needsGroup: false }));
+    const address = readTarget(target, { needsGroup: false });
+    return await redis.order.readAll(address.name, () => inspect(redis, address));
   }
 
   /**

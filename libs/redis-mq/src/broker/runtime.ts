@@ -135,8 +135,9 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   /** Drains, if that is still to do, and closes the broker, all within the one shutdown timeout. */
   async close(): Promise<void> {
     await this.drain();
-    await within(this.timeLeft(), this.order.flush());
-    await this.broker.close(this.timeLeft());
+    const endsAt = monotonicTime() + this.timeLeft();
+    await within(this.timeLeft(), this.order.settled());
+    await this.broker.close(Math.max(endsAt - monotonicTime(), 0));
   }
 
   private timeLeft(): number {

@@ -13,6 +13,9 @@ interface Call {
   readonly isRepeatable: boolean;
 }
 
+const UNANSWERED = 'no answer within sendTimeout';
+const UNSENT = 'the calls before it took all of sendTimeout';
+
 /** Runs a script for a user's call, and waits out an outage as a send does. */
 export async function runConfirmed<Reply>(
   ledger: Ledger,
@@ -32,6 +35,6 @@ export async function runConfirmed<Reply>(
   });
   isLate = true;
   if (reply) return reply[0];
-  const cause = failure?.message ?? 'no answer within sendTimeout';
+  const cause = failure?.message.replace(/\.$/, '') ?? (timeLeft > 0 ? UNANSWERED : UNSENT);
   throw new Error(`${verb} "${ledger.queue.name}" was not confirmed: ${cause}.`);
 }

@@ -4,6 +4,9 @@ import { monotonicTime } from '../../support/real-time.js';
 /** What a call does with its id. Reads may overlap each other, and so may sends, which their buffer keeps in order. */
 type Access = 'send' | 'read' | 'write';
 
+/** An id with this many phases under way is called faster than Redis answers, and must not hold up the rest of its queue. */
+const BUSY = 8;
+
 /** Calls on one id that may be under way together. */
 class Phase {
   private pending = 0;
@@ -38,10 +41,16 @@ class Phase {
   };
 }
 
+/** The phases of one id that are under way. */
+interface Chain {
+  readonly last: Phase;
+  length: number;
+}
+
 /** The calls on one queue that are under way. */
 class QueueCalls {
-  /** The last phase of each id. Sends with no id share one. */
-  readonly phases = new Map<string | undefined, Phase>();
+  /** By id. Sends with no id share one. */
+  readonly chains = new Map<string | undefined, Chain>();
   /** Resolves once every send that is held back has been handed to its buffer. */
   heldSends: Promise<unknown> | undefined;
   /** Resolves once the last change to the whole queue lets later calls go. */
@@ -62,7 +71,7 @@ export interface SendTiming {
  *
  * A call waits for the replies to earlier calls on its id, since a command that is only sent later can still run first: the
  * earlier one may be repeated after NOSCRIPT or a lost connection. Calls on different ids overlap, but sends never overtake
- * each other. Work that need not wait starts before the method returns. It must reject, and not throw.
+ * each other, unless their id is busy. Work that need not wait starts before the method returns. It must reject, and not throw.
  */
 export class CallOrder {
   private readonly queues = new Map<string, QueueCalls>();
@@ -78,6 +87,7 @@ export class CallOrder {
     { ready, isLong }: SendTiming = {},
   ): Promise<Result> {
     const calls = this.callsOn(queue);
+    const holdsOthers = !ready && !isBusy(calls, id);
     const phase = this.phaseOf(queue, id, ready && id !== undefined ? 'write' : 'send');
     const mustWait = calls.barrier ?? calls.heldSends ?? phase.after ?? ready;
     const turn =
@@ -86,7 +96,7 @@ export class CallOrder {
     if (isLong) {
       const noteEnd = (): unknown => (calls.longSendEndedAt = monotonicTime());
       this.hold(queue, 'heldSends', result.then(noteEnd, noteEnd));
-    } else if (turn && !ready) this.hold(queue, 'heldSends', turn);
+    } else if (turn && holdsOthers) this.hold(queue, 'heldSends', turn);
     phase.add(result);
     return result;
   }
@@ -98,16 +108,28 @@ export class CallOrder {
     access: 'read' | 'write',
     work: (timeLeft: number) => Promise<Result>,
   ): Promise<Result> {
+    const calls = this.callsOn(queue);
+    // Reads between sends would cost each send a round trip, so those of a busy id hold back nothing.
+    if (access === 'read' && isBusy(calls, id))
+      return this.after(calls, [calls.chains.get(id)!.last.close()], work);
     const phase = this.phaseOf(queue, id, access);
-    const result = this.after(this.callsOn(queue), [phase.after], work);
+    const result = this.after(calls, [phase.after], work);
     phase.add(result);
     return result;
   }
 
-  /** Runs a read of a whole queue after all earlier calls. It holds back none, or polling would slow every send. */
+  /**
+   * Runs a read of a whole queue after all earlier calls. It holds back none, or polling would slow every send. It waits for
+   * no more than half of its time, so that it can still show a queue whose sends are stuck.
+   */
   readAll<Result>(queue: string, work: (timeLeft: number) => Promise<Result>): Promise<Result> {
     const calls = this.queues.get(queue);
-    return calls ? this.after(calls, endsOf(calls), work) : work(this.timeout);
+    if (!calls) return work(this.timeout);
+    const earlier = Promise.all(endsOf(calls));
+    const impatience = Promise.resolve(calls.heldSends).then(() =>
+      within(this.timeout / 2, earlier),
+    );
+    return this.after(calls, [Promise.race([earlier, impatience])], work);
   }
 
   /**
@@ -131,14 +153,10 @@ export class CallOrder {
 
   /** Resolves once the calls made so far on any queue have ended. */
   async settled(): Promise<void> {
+    const queues = [...this.queues.values()];
     await Promise.all(
-      Array.from(this.queues.keys(), (queue) => this.readAll(queue, async () => {})),
+      queues.flatMap((calls) => [Promise.resolve(calls.barrier), ...endsOf(calls)]),
     );
-  }
-
-  /** Resolves once no send is still to be handed to its buffer. */
-  async flush(): Promise<void> {
-    await Promise.all(Array.from(this.queues.values(), async (calls) => calls.heldSends));
   }
 
   private callsOn(queue: string): QueueCalls {
@@ -148,17 +166,18 @@ export class CallOrder {
   }
 
   private phaseOf(queue: string, id: string | undefined, access: Access): Phase {
-    const { phases } = this.callsOn(queue);
-    const last = phases.get(id);
+    const { chains } = this.callsOn(queue);
+    const earlier = chains.get(id);
+    const last = earlier?.last;
     const mayOverlap = last?.access === access && access !== 'write';
     if (mayOverlap && !last.isClosed) return last;
     const phase = new Phase(access, mayOverlap ? last.after : last?.close(), () => {
-      if (phases.get(id) === phase) phases.delete(id);
+      if (--chains.get(id)!.length === 0) chains.delete(id);
       this.forgetIfIdle(queue);
     });
     // Whoever waits for the last phase of an id must thereby wait for all of them.
     if (mayOverlap) phase.add(last.close());
-    phases.set(id, phase);
+    chains.set(id, { last: phase, length: (earlier?.length ?? 0) + 1 });
     return phase;
   }
 
@@ -189,10 +208,14 @@ export class CallOrder {
 
   private forgetIfIdle(queue: string): void {
     const calls = this.queues.get(queue);
-    if (calls?.phases.size === 0 && !calls.heldSends && !calls.barrier) this.queues.delete(queue);
+    if (calls?.chains.size === 0 && !calls.heldSends && !calls.barrier) this.queues.delete(queue);
   }
 }
 
-function endsOf({ phases }: QueueCalls): Promise<void>[] {
-  return Array.from(phases.values(), (phase) => phase.close());
+function endsOf({ chains }: QueueCalls): Promise<void>[] {
+  return Array.from(chains.values(), ({ last }) => last.close());
+}
+
+function isBusy({ chains }: QueueCalls, id: string | undefined): boolean {
+  return id !== undefined && (chains.get(id)?.length ?? 0) >= BUSY;
 }

@@ -12,7 +12,7 @@ import { type Contract, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
 import type { Json } from '../../message/json-type.js';
 import { whyUnstored } from '../../message/unstored.js';
-import type { Clock } from '../../support/clock.js';
+import { type Clock, within } from '../../support/clock.js';
 import { onAbort } from '../../support/on-abort.js';
 import * as rule from '../../support/rules.js';
 import { JobFailedError, JobNotFoundError, JobResultError, JobWaitError } from './job-errors.js';
@@ -263,7 +263,8 @@ export class JobProducer {
       stop = () => (stopWatch(), started());
     };
     order
-      .onId(name, id, 'read', () => new Promise<void>(start))
+      // A watch waits through an outage, but the calls behind it must not.
+      .onId(name, id, 'read', (timeLeft) => within(timeLeft, new Promise<void>(start)))
       .catch((error: Error) => observer.error(error));
     return () => ((isStopped = true), stop?.());
   }
