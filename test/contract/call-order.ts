@@ -167,4 +167,35 @@ export function callOrderContract(start: StartApp): void {
     (await run(1)).end();
     expect(await untilState(app, 'x', 'completed')).toMatchObject({ payload: 'old', attempts: 2 });
   });
+
+  it('retries a running job whose replacement expires', async () => {
+    const { handle, run } = steered();
+    const app = await start(working(handle, { backoff: 0 }));
+    await app.jobs.add('work', 'old', x);
+    const { end } = await run(0);
+    await app.jobs.add('work', 'new', { ...x, ifPending: 'replace', ttl: 1 });
+    await until(async () => (await payloadsIn(app, 'expired')).length === 1);
+    expect(await app.jobs.get('work', 'x')).toMatchObject({ state: 'active', payload: 'old' });
+    expect(await app.jobs.add('work', 'kept', x)).toMatchObject({ added: false });
+    end(new Error('Again'));
+    (await run(1)).end();
+    expect(await untilState(app, 'x', 'completed')).toMatchObject({ payload: 'old', attempts: 2 });
+  });
+
+  it('tells a waiter of its own job, though the id has been used again by the time that it reads', async () => {
+    const { jobs, admin } = await start();
+    const failureOfX = () => jobs.result('work', 'x').catch((error) => error);
+    const [, ofCleared, , , ofReplaced] = await Promise.all([
+      jobs.add('work', 1, x),
+      failureOfX(),
+      admin.clear(target),
+      jobs.add('work', 2, x),
+      failureOfX(),
+      jobs.add('work', 3, { ...x, ifPending: 'replace' }),
+      jobs.cancel('work', 'x'),
+      jobs.add('work', 4, x),
+    ]);
+    expect(ofCleared).toBeInstanceOf(JobNotFoundError);
+    expect(ofReplaced).toMatchObject({ job: { state: 'cancelled', payload: 3 } });
+  });
 }

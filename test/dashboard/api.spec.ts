@@ -296,7 +296,7 @@ it('cancels only the job that a row shows', async () => {
   expect(await cancel(waiting)).toBe(1);
   expect(await redis.client.exists('work:mq{work}:cancelling')).toBe(0);
 
-  await app.jobs.add('work', 'newest', { id: 'x' });
+  await app.jobs.add('work', 'newest', { id: 'x', ifPending: 'replace' });
   end();
   await run(1);
   expect([await cancel(active), await cancel(waiting)]).toEqual([0, 0]);

@@ -117,6 +117,9 @@ export class JobModel {
 
   private cancel(id: string): boolean {
     const unfinished = this.jobs.filter((job) => job.id === id && !hasEnded(job));
+    // The job whose turn it is ends last, so the id is left with it.
+    const first = this.due.find((job) => job.id === id);
+    if (first) this.byId.set(id, first);
     for (const job of unfinished)
       if (job.state === 'active') job.isCancelled = true;
       else this.finish(job, 'cancelled');
@@ -166,12 +169,12 @@ export class JobModel {
     for (const waiter of job.waiters) this.follow(job.id, waiter);
   }
 
-  /** An id goes back to an older job if its newest is deleted, or has ended before the older is to run. */
+  /** An id goes back to an older job if its newest is deleted, or has ended first. */
   private update(): void {
     this.due = this.due.filter((job) => this.jobs.includes(job) && !hasEnded(job));
     for (const job of this.due) {
       const meant = this.byId.get(job.id);
-      if (meant && (!hasEnded(meant) || job.state === 'active')) continue;
+      if (meant && !hasEnded(meant)) continue;
       this.byId.set(job.id, job);
       job.isReplaced = false;
     }

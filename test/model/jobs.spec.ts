@@ -8,7 +8,7 @@ import { JobTrial } from './job-trial.js';
 import { scenarios, type Step } from './steps.js';
 
 const settings = {
-  seed: Number(process.env.MODEL_SEED ?? 1),
+  seed: Number(process.env.MODEL_SEED ?? 2),
   numRuns: Number(process.env.MODEL_RUNS ?? 60),
   includeErrorInReport: true,
 };

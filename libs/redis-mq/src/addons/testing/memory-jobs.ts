@@ -283,6 +283,9 @@ export class MemoryJobs extends MemoryQueue {
   }
 
   private finish(job: MemoryJob, state: JobState, error?: string): void {
+    const [first] = this.dueById.get(job.sharedId) ?? [];
+    if (first && first !== job && this.byId.get(job.sharedId) === job)
+      this.giveId(job.sharedId, first);
     job.endedAt = this.clock.now();
     this.unqueue(job);
     this.change(job, { state, error, dueAt: job.scheduledFor });
@@ -308,9 +311,15 @@ export class MemoryJobs extends MemoryQueue {
     for (const id of [job.id, job.sharedId]) {
       if (this.byId.get(id) !== job) continue;
       const older = this.dueById.get(id)?.[0] ?? this.byOwnId.get(id);
-      if (older) this.byId.set(id, Object.assign(older, { isSuperseded: false }));
+      if (older) this.giveId(id, older);
       else this.byId.delete(id);
     }
+  }
+
+  /** Makes an id mean an older job again, since the newer will never run. */
+  private giveId(id: string, older: MemoryJob): void {
+    older.isSuperseded = false;
+    this.byId.set(id, older);
   }
 
   private change(job: MemoryJob, changes: Partial<StoredJob>): void {

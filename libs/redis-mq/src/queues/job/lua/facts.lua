@@ -37,9 +37,9 @@ function facts.hasEnded(job)
   return job.endedAt ~= nil
 end
 
--- When it was added, in microseconds.
-function facts.timeOf(token)
-  return tonumber(string.match(token, '%d+'))
+-- Serials rise, and all have one length.
+function facts.isNewer(token, other)
+  return string.sub(token, 1, SERIAL_LENGTH) > string.sub(other, 1, SERIAL_LENGTH)
 end
 
 -- Occurrences that must not overlap have this id in common, besides their own.
@@ -97,16 +97,19 @@ function facts.write(token, job)
   facts.writeAll({ token }, { job })
 end
 
--- The job that an id means is being deleted. If an older job of the id is unfinished, the id means that again.
-local function passOnId(id, token)
+-- The job that an id means is being deleted, or ends before its turn. If an older job of the id is unfinished, the id
+-- means that again. Gives whether there is one.
+---@rare
+function facts.passOnId(id, token)
   local older = redis.call('HGET', keys.admitted, id) or ''
   if older == '' or older == token then
-    return redis.call('HDEL', keys.ids, id)
+    return false
   end
   local job = facts.read(older)
   job.superseded = nil
   facts.writeQuietly(older, job)
   redis.call('HSET', keys.ids, id, older)
+  return true
 end
 
 -- Deletes jobs that are in no state any more.
@@ -114,8 +117,8 @@ end
 function facts.deleteAll(tokens, jobs)
   for i = 1, #tokens do
     local id = facts.sharedId(tokens[i], jobs[i])
-    if id and redis.call('HGET', keys.ids, id) == tokens[i] then
-      passOnId(id, tokens[i])
+    if id and redis.call('HGET', keys.ids, id) == tokens[i] and not facts.passOnId(id, tokens[i]) then
+      redis.call('HDEL', keys.ids, id)
     end
     if jobs[i].watchers then
       facts.announce(tokens[i], jobs[i], true)

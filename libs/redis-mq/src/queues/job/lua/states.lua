@@ -157,6 +157,10 @@ end
 ---@rare
 function states.finishUnheld(token, job, state)
   local attempts = records.read(token).attempts + (job.state == 'active' and 1 or 0)
+  local id = facts.sharedId(token, job)
+  if id and redis.call('HGET', keys.ids, id) == token then
+    facts.passOnId(id, token)
+  end
   states.unqueue(token, job)
   states.finishAll({ token }, { job }, { state = state, attempts = attempts })
   records.delete(token)
@@ -165,7 +169,7 @@ end
 -- The id may mean yet another job by the time that a watcher reads of this, so `heirs` tells it which has replaced its own.
 local function passOnWatchers(token, job)
   local heir = facts.tokenOf(facts.sharedId(token, job) or token)
-  if heir and facts.timeOf(heir) > facts.timeOf(token) then
+  if heir and facts.isNewer(heir, token) then
     local its = facts.read(heir)
     its.watchers = its.watchers or {}
     for watcher, interest in pairs(job.watchers) do

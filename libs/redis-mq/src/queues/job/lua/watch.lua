@@ -33,7 +33,7 @@ local function resolve(id, token)
     if not heir then
       -- Redis has lost the watch, or a sender of release 0.2.0 has replaced the job.
       local newest = facts.tokenOf(id)
-      return newest ~= nil and facts.timeOf(newest) > facts.timeOf(token) and newest
+      return newest ~= nil and facts.isNewer(newest, token) and newest
     elseif heir == '' then
       return false
     end
