@@ -108,6 +108,13 @@ it('expires the history of a run-time worker that has stopped', async () => {
   await until(async () => (await redis.client.exists('work', 'mq:expiring')) === 0);
 });
 
+it('expires a job that is cancelled where no worker runs', async () => {
+  const { jobs } = await start();
+  const work = defineJob('work', { retention: { maxAge: 100 } });
+  await jobs.cancel(work, (await jobs.add(work, 1)).id);
+  await until(async () => (await redis.client.exists('work', 'mq:expiring')) === 0);
+});
+
 it('expires what a stream keeps for a process that has ended, once another starts', async () => {
   const orders = defineStream('orders', { partitions: 2, retention: { maxAge: 2_000 } });
   const app = await start();

@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
+import { OnJob } from 'nestjs-redis-mq';
 import { untilStats } from '../contract/durability.js';
-import { range, useApps } from '../support/app.js';
+import { handler, range, type TestApp, useApps } from '../support/app.js';
 import { untilState, working } from '../support/jobs.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
@@ -54,6 +55,50 @@ it('gives up old payloads for a send that a full Redis refuses, before any resul
   }
   for (const id of ids) lengths.push(app.jobs.result('work', id));
   expect(await Promise.all(lengths)).toEqual(Array(40).fill(MIB));
+});
+
+/** Leaves 10 MB of history under the name `idle`, with no worker, and waits until it is no longer fresh. */
+async function leaveOldHistory(app: TestApp) {
+  const worker = await app.workers.start({ job: 'idle' }, () => 'x'.repeat(100_000));
+  const added = await app.jobs.addMany('idle', range(100));
+  const last = await untilEnded(app, added.at(-1)!.id);
+  await worker.stop();
+  await until(() => Date.now() - +last.endedAt! > 5_000);
+}
+
+const untilEnded = (app: TestApp, id: string) =>
+  until(async () => {
+    const job = await app.jobs.get('idle', id);
+    return job?.endedAt && job;
+  });
+
+it("gives up another name's old history for a refused send, before fresh results", async () => {
+  const app = await start({
+    providers: [handler(OnJob('idle') as any, () => 'x'.repeat(100_000))],
+  });
+  await leaveOldHistory(app);
+  await start(working((n) => n));
+  const added = await app.jobs.addMany('work', range(20));
+  await untilStats(app, { job: 'work' });
+  await redis.client.config('SET', 'maxmemory', (await usedMemory()) - MIB);
+  await app.jobs.add('work', 20);
+  expect(await Promise.all(added.map(({ id }) => app.jobs.result('work', id)))).toEqual(range(20));
+});
+
+it('gives up the old history of a name with no worker once Redis is short of memory', async () => {
+  const app = await start(working((n) => n, { lease: 1_000 }));
+  await leaveOldHistory(app);
+  await fillTo(27 * MIB);
+  await until(async () => (await redis.client.hlen('idle')) < 90);
+});
+
+it('plans the expiry of its history when a worker stops on a full Redis', async () => {
+  const app = await start();
+  const worker = await app.workers.start({ job: 'work' }, () => {});
+  await app.jobs.result('work', (await app.jobs.add('work', 1)).id);
+  await redis.client.config('SET', 'maxmemory', 1);
+  await worker.stop();
+  expect(await redis.client.zcard('mq:expiring')).toBe(1);
 });
 
 it('stays within a tenth of maxmemory while jobs report large progress and fail', async () => {

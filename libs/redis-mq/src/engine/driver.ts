@@ -81,7 +81,7 @@ export abstract class DurableDriver implements Driver {
   }
 
   /** Drops all the default history of one key, which this app need not use. */
-  dropHistory?(part: string): Promise<Room>;
+  dropHistory?(part: string, evenFresh: boolean): Promise<Room>;
 
   /** Applies the retention of a queue that has no worker. Gives the ms until more will have expired, or `Infinity`. */
   expireHistory?(name: string): Promise<number>;

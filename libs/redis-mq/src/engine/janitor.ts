@@ -1,20 +1,27 @@
 import type { DurableKind } from '../message/contract.js';
 import type { Connections } from '../redis/connections.js';
 import { isTransient } from '../redis/errors.js';
+import { addToSet } from '../redis/lua.generated.js';
 import { Timer } from '../support/clock.js';
+import { monotonicTime } from '../support/real-time.js';
 
 /** Finds what other processes have left to do. */
 const POLL_INTERVAL = 60_000;
 /** However short a retention, a queue is visited no more often than this. */
 const SHORTEST_INTERVAL = 1_000;
+/** While Redis is short of memory, all queues are visited this often. */
+const EARLY_INTERVAL = 5_000;
 const VISITS_A_ROUND = 100;
 
 /**
- * Expires the history of queues whose worker has stopped. The visits that are due are a sorted set in Redis, so any process
+ * Expires the history of queues that have no worker. The visits that are due are a sorted set in Redis, so any process
  * of the app makes them. No message depends on it, so a failure only waits for the next poll.
  */
 export class Janitor {
   private readonly timer = new Timer(() => void this.visitDue().catch(() => {}));
+  /** The visits that this process has planned since its last round. */
+  private readonly expected = new Map<string, Promise<void>>();
+  private visitedEarlyAt = -Infinity;
   private isClosed = false;
 
   /** @param expire Trims the history of a queue, and gives the ms until more will have expired, or `Infinity`. */
@@ -27,17 +34,30 @@ export class Janitor {
     this.runWithin(SHORTEST_INTERVAL);
   }
 
-  /** Call when a worker has left a queue. Never rejects. */
+  /** Call when a queue may have history and no worker. Never rejects. */
   async expect(kind: DurableKind, name: string): Promise<void> {
-    await this.plan(JSON.stringify([kind, name]), 0).catch(() => {});
+    const member = JSON.stringify([kind, name]);
+    if (!this.expected.has(member))
+      this.expected.set(
+        member,
+        this.plan(member, 0).catch(() => {}),
+      );
+    await this.expected.get(member);
     this.runWithin(SHORTEST_INTERVAL);
   }
 
   /** Call when nothing is left of a queue. Never rejects. */
   async forget(kind: DurableKind, name: string): Promise<void> {
-    await this.connections.main
-      .call('zrem', [this.key, JSON.stringify([kind, name])])
-      .catch(() => {});
+    const member = JSON.stringify([kind, name]);
+    this.expected.delete(member);
+    await this.connections.main.call('zrem', [this.key, member]).catch(() => {});
+  }
+
+  /** Call while Redis is short of memory, so that old history gives way before the fresh results of other queues do. */
+  visitEarly(): void {
+    if (monotonicTime() - this.visitedEarlyAt < EARLY_INTERVAL) return;
+    this.visitedEarlyAt = monotonicTime();
+    void this.visitDue(Infinity).catch(() => {});
   }
 
   close(): void {
@@ -54,19 +74,20 @@ export class Janitor {
   }
 
   private async plan(member: string, delay: number): Promise<void> {
-    const { connections } = this;
-    await connections.main.call('zadd', [this.key, connections.clock.earliest() + delay, member]);
+    const { main, clock } = this.connections;
+    await main.run(addToSet, [this.key], [clock.earliest() + delay, member]);
   }
 
-  private async visitDue(): Promise<void> {
+  private async visitDue(within: number = 0): Promise<void> {
     const { connections } = this;
     const range = [this.key, 0, VISITS_A_ROUND - 1, 'WITHSCORES'];
     this.runWithin(POLL_INTERVAL);
+    this.expected.clear();
     const planned = await connections.main.call<Buffer[]>('zrange', range);
     for (let at = 0; at < planned.length; at += 2) {
       const dueIn = Number(planned[at + 1]) - connections.clock.earliest();
       this.runWithin(Math.max(dueIn, SHORTEST_INTERVAL));
-      if (dueIn > 0) return;
+      if (dueIn > within) return;
       await this.visit(String(planned[at]));
     }
   }
@@ -77,6 +98,7 @@ export class Janitor {
       isTransient(error) ? POLL_INTERVAL : Infinity,
     );
     if (delay < Infinity) await this.plan(member, delay);
-    else await this.forget(kind, name);
+    // A visit that was planned during this one still stands.
+    else if (!this.expected.has(member)) await this.forget(kind, name);
   }
 }

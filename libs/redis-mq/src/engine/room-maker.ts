@@ -9,23 +9,30 @@ const SEARCH_PAUSE = 100;
 
 /** Gives up default history on a server that has refused a send for lack of memory. */
 export class RoomMaker {
-  /** By the address of a Cluster node. */
+  /** By the address of a Cluster node, and by whether fresh history goes too. */
   private readonly searches = new Map<string, { room: Promise<Room>; staleAt: number }>();
 
   constructor(private readonly services: Drivers) {}
 
-  /** Drops the destination's own history first, then that of every queue with a handler. Never rejects. */
-  async makeRoom({ kind, name }: Destination): Promise<Room> {
-    const own = kind === 'channel' ? 'none' : await this.drop(kind, name);
+  /** Fresh results go only once no queue has older history. Never rejects. */
+  async makeRoom(destination: Destination): Promise<Room> {
+    const room = await this.dropNear(destination, false);
+    return room === 'made' ? room : await this.dropNear(destination, true);
+  }
+
+  /** Drops the destination's own history first, then that of every queue with a handler. */
+  private async dropNear({ kind, name }: Destination, evenFresh: boolean): Promise<Room> {
+    const own = kind === 'channel' ? 'none' : await this.drop(kind, name, evenFresh);
     if (own === 'made') return own;
     const server = this.serverOf(name);
-    let search = this.searches.get(server);
+    const subject = `${server} ${evenFresh}`;
+    let search = this.searches.get(subject);
     if (!search || monotonicTime() > search.staleAt) {
       const started = (search = {
-        room: this.dropAll(server).catch((): Room => 'none'),
+        room: this.dropAll(server, evenFresh).catch((): Room => 'none'),
         staleAt: Infinity,
       });
-      this.searches.set(server, search);
+      this.searches.set(subject, search);
       void search.room.then(
         (room) => (started.staleAt = room === 'made' ? 0 : monotonicTime() + SEARCH_PAUSE),
       );
@@ -33,21 +40,23 @@ export class RoomMaker {
     return better(own, await search.room);
   }
 
-  private async dropAll(server: string): Promise<Room> {
+  private async dropAll(server: string, evenFresh: boolean): Promise<Room> {
     const known = await this.services.catalog.list('handled');
     let room: Room = 'none';
     for (const { kind, name } of new Map(
       known.map((each) => [each.kind + each.name, each]),
     ).values()) {
       for (const part of await this.services.drivers[kind].partsOf(name)) {
-        if (this.serverOf(part) === server) room = better(room, await this.drop(kind, part));
+        if (this.serverOf(part) === server)
+          room = better(room, await this.drop(kind, part, evenFresh));
       }
     }
     return room;
   }
 
-  private async drop(kind: DurableKind, part: string): Promise<Room> {
-    return (await this.services.drivers[kind].dropHistory?.(part).catch(() => undefined)) ?? 'none';
+  private async drop(kind: DurableKind, part: string, evenFresh: boolean): Promise<Room> {
+    const driver = this.services.drivers[kind];
+    return (await driver.dropHistory?.(part, evenFresh).catch(() => undefined)) ?? 'none';
   }
 
   private serverOf(name: string): string {

@@ -54,15 +54,19 @@ export class JobDriver extends DurableDriver {
             .findLast(({ retention }) => retention !== undefined)?.retention,
         ),
     });
-    this.store = new RedisJobStore(services.settings.sendTimeout, (name) => this.ledger(name));
+    this.store = new RedisJobStore(
+      services.settings.sendTimeout,
+      (name) => this.ledger(name),
+      (name) => void services.janitor.expect('job', name),
+    );
   }
 
   override rateLimiter(): undefined {
     return undefined;
   }
 
-  override async dropHistory(name: string): Promise<Room> {
-    return (await this.ledger(name).run(makeRoom)) === 1 ? 'made' : 'none';
+  override async dropHistory(name: string, evenFresh: boolean): Promise<Room> {
+    return (await this.ledger(name).run(makeRoom, [Number(evenFresh)])) === 1 ? 'made' : 'none';
   }
 
   override async expireHistory(name: string): Promise<number> {
@@ -77,14 +81,25 @@ export class JobDriver extends DurableDriver {
     name: string,
   ): Fetcher[] {
     const ledger = this.ledger(name);
+    const { janitor } = this.services;
     const { rateLimit, globalConcurrency, perKey } = settings;
     const hasLimits = (rateLimit ?? globalConcurrency ?? perKey) !== undefined;
     const limits = hasLimits ? JSON.stringify({ rateLimit, globalConcurrency, perKey }) : '';
     const isExclusive = (globalConcurrency ?? perKey?.concurrency) !== undefined;
     const retention = settingOf(contracts[0].retention);
 
-    async function fetch(worker: string, count: number, _: boolean, carry?: Carry): Promise<FetchResult> {
-      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, worker, [count, limits], carry);
+    async function fetch(
+      worker: string,
+      count: number,
+      _: boolean,
+      carry?: Carry,
+    ): Promise<FetchResult> {
+      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(
+        ledger,
+        worker,
+        [count, limits],
+        carry,
+      );
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
       const [jobs, expired, nextIn = -1, lastBellEntry] = fresh;
       for (let at = 0; at < jobs.length; at += 3)
@@ -101,7 +116,12 @@ export class JobDriver extends DurableDriver {
         await ledger.scan(endStranded, []);
         searchedAt = monotonicTime();
       }
-      await runInSteps(() => ledger.run(trim, [retention, JSON.stringify(perKey ?? {})]));
+      await runInSteps(async () => {
+        const args = [retention, JSON.stringify(perKey ?? {})];
+        const [changed, isDone, isShort] = await ledger.run<[number, number, number]>(trim, args);
+        if (isShort) janitor.visitEarly();
+        return [changed, isDone];
+      });
       return 0;
     }
     return [{ ledger, fetch, tidy, isExclusive, startsMessages: true, carriesSuccesses: true }];

@@ -18,9 +18,11 @@ export class RedisJobStore implements JobStore {
   private readonly watchers = new Map<string, JobWatcher>();
   private isClosing = false;
 
+  /** @param onHistory Called when a job has joined the history of a name, which may have no worker to trim it. */
   constructor(
     private readonly timeout: number,
     private readonly ledgerOf: (name: string) => Ledger,
+    private readonly onHistory: (name: string) => void,
   ) {}
 
   async get(name: string, id: string, timeLeft?: number): Promise<StoredJob | undefined> {
@@ -53,7 +55,9 @@ export class RedisJobStore implements JobStore {
     serial: string | undefined,
     timeLeft: number,
   ): Promise<boolean> {
-    return (await this.run('Cancelling in', name, lua.cancel, [id, serial ?? ''], timeLeft)) === 1;
+    const found = await this.run('Cancelling in', name, lua.cancel, [id, serial ?? ''], timeLeft);
+    if (found === 1) this.onHistory(name);
+    return found === 1;
   }
 
   /** The serials of the unfinished jobs of an id. */
