@@ -1,8 +1,9 @@
+import type { Row } from '../engine/ledger/browse.js';
 import { causeOf } from '../message/cause.js';
 
 /** Dead letters whose errors differ only in ids, numbers and addresses. */
 export interface DeadLetterCause {
-  /** The error on one line, with `#` for what varies. A long one has a digest in place of its middle. */
+  /** The error's class, code and text on one line, with `#` for what varies. A long one has a digest in place of its middle. */
   cause: string;
   count: number;
   /** The error of the newest, and when that died. */
@@ -13,12 +14,18 @@ export interface DeadLetterCause {
 /** Errors that share nothing must not fill the memory. */
 const MOST_CAUSES = 1_000;
 
+/** A record has a `cause` only where its worker knew more than the error's text tells. */
+export function causeIn({ cause, error = '' }: Row['record']): string {
+  return cause ?? causeOf(error);
+}
+
 export function countCause(
   byCause: Map<string, DeadLetterCause>,
-  example: string,
+  record: Row['record'],
   failedAt: number,
 ): void {
-  const cause = causeOf(example);
+  const cause = causeIn(record);
+  const example = record.error ?? '';
   const known = byCause.get(cause);
   if (!known && byCause.size >= MOST_CAUSES) return;
   const newest =

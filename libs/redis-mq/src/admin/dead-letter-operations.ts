@@ -1,10 +1,9 @@
 import type { Row } from '../engine/ledger/browse.js';
 import { DEAD_STEP, chunksOf, type Queue } from '../engine/ledger/queue.js';
-import { causeOf } from '../message/cause.js';
 import { ConfigurationError } from '../message/errors.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
-import { countCause, type DeadLetterCause } from './causes.js';
+import { causeIn, countCause, type DeadLetterCause } from './causes.js';
 import { type DeadLetter, present } from '../message/stored-message.js';
 import { MessageOperations, type PageOptions, pageRules } from './message-operations.js';
 import { readTarget, type Target } from './target.js';
@@ -60,7 +59,7 @@ export class DeadLetterOperations extends MessageOperations {
     let count = 0;
     for (const [partition, mark] of upTo.split(',').entries()) {
       for await (const rows of browser.deadBy(partition, Number(mark))) {
-        for (const { record, time } of rows) countCause(byCause, record.error ?? '', time!);
+        for (const { record, time } of rows) countCause(byCause, record, time!);
         count += rows.length;
         onProgress?.(count);
       }
@@ -184,9 +183,7 @@ async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
 
 async function* withCause(steps: AsyncIterable<Row[]>, cause: string): AsyncGenerator<string[]> {
   for await (const rows of steps)
-    yield rows
-      .filter(({ record }) => causeOf(record.error ?? '') === cause)
-      .map(({ token }) => token);
+    yield rows.filter(({ record }) => causeIn(record) === cause).map(({ token }) => token);
 }
 
 /** The caller clears each step before it asks for the next. */

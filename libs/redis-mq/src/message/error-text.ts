@@ -1,15 +1,33 @@
+import { causeOf } from './cause.js';
 import { InvalidPayloadError, toError } from './errors.js';
-import { causesOf, reasonOf, textOf } from '../support/reason.js';
+import { causesOf, codeOf, propertyOf, reasonOf, textOf } from '../support/reason.js';
 
 const LONGEST_STACK = 16_000;
+const LONGEST_MARK = 50;
+const TELLS_NOTHING = ['', 'Error', 'UnrecoverableError'];
 
 /** What a dead letter keeps of whatever was thrown: bounded, well-formed text. Never throws. */
-export function errorForStorage(thrown: unknown): { message: string; stack: string } {
+export function errorForStorage(thrown: unknown): {
+  message: string;
+  stack: string;
+  cause: string;
+} {
   const error = toError(thrown);
   const causes = causesOf(error).filter((cause) => textOf(cause, 'stack'));
   const stacks = [error, ...causes].map(stackOf);
   const stack = stacks.join('\nCaused by: ').slice(0, LONGEST_STACK).toWellFormed();
-  return { message: reasonOf(error), stack };
+  const message = reasonOf(error);
+  return { message, stack, cause: causeOfError(error, message) };
+}
+
+/** The cause of an error's text, after the class, code and status that tell it from others with that text. */
+export function causeOfError(error: Error, message: string): string {
+  const cause = causeOf(message);
+  const status = propertyOf(error, 'status') ?? propertyOf(error, 'statusCode');
+  const marks = [nameOf(error), codeOf(error), typeof status === 'number' ? String(status) : '']
+    .map((mark) => mark.replace(/[^\w.-]/g, '').slice(0, LONGEST_MARK))
+    .filter((mark) => !TELLS_NOTHING.includes(mark) && !cause.split(/[^\w.-]+/).includes(mark));
+  return marks.length > 0 ? `${[...new Set(marks)].join(' ')}: ${cause}` : cause;
 }
 
 /**

@@ -1,6 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { causeOf } from '../message/cause.js';
-import { errorForLog } from '../message/error-text.js';
+import { causeOfError, errorForLog } from '../message/error-text.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
 import { printable } from '../support/printable.js';
@@ -190,8 +189,7 @@ function messages(count: number): string {
 }
 
 function kindOf(error: Error): string {
-  const { name, message } = errorForLog(error);
-  return `${name} ${codeOf(error)}: ${causeOf(message)}`;
+  return causeOfError(error, errorForLog(error).message);
 }
 
 function summarize(error: Error): string {

@@ -39,7 +39,7 @@ export interface Row {
   readonly content: Content;
   /** When it is due, or when it died or ended. */
   readonly time: number | undefined;
-  readonly record: { attempts?: number; excused?: number; error?: string };
+  readonly record: { attempts?: number; excused?: number; error?: string; cause?: string };
   /** What its kind of queue adds. */
   readonly details: unknown;
 }

@@ -259,17 +259,25 @@ function splitStack(stack: string, message: string): string {
   return JSON.stringify(at < 0 ? [stack] : [stack.slice(0, at), stack.slice(at + message.length)]);
 }
 
-/** An outcome as the six arguments that lua/settle.lua reads. */
+/** An outcome as the seven arguments that lua/settle.lua reads. */
 function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcome): Argument[] {
-  if (outcome.type === 'progress') return [outcome.type, token, 0, outcome.value, '', ''];
+  if (outcome.type === 'progress') return [outcome.type, token, 0, outcome.value, '', '', ''];
   if (outcome.type !== 'dead-letter') {
     // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
     const asked: unknown = 'delay' in outcome && outcome.delay;
     const delay =
       typeof asked === 'number' && asked > 0 ? Math.ceil(Math.min(asked, LONGEST_DELAY)) : 0;
-    return [outcome.type, token, delay, 'error' in outcome ? reasonOf(outcome.error) : '', '', ''];
+    return [
+      outcome.type,
+      token,
+      delay,
+      'error' in outcome ? reasonOf(outcome.error) : '',
+      '',
+      '',
+      '',
+    ];
   }
-  const { message, stack } = errorForStorage(outcome.error);
+  const { message, stack, cause } = errorForStorage(outcome.error);
   // The ledger has any single value. Fields are still in their queue, which may be trimmed at any time.
   const body = !Array.isArray(content) ? '' : whyWithheld(content) ? FROM_QUEUE : pack(content);
   return [
@@ -279,5 +287,6 @@ function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcom
     message,
     splitStack(stack, message),
     body,
+    cause,
   ];
 }

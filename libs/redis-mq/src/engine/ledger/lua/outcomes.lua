@@ -48,7 +48,7 @@ local function nextTimeOfDeath()
   return micros / 1000
 end
 
-local function deadLetter(isHeld, token, attempts, reason, stack, body)
+local function deadLetter(isHeld, token, attempts, reason, stack, body, cause)
   if structure.isCancelled(token) then
     return rerun(1, token, 0, reason)
   elseif isHeld and not structure.withdraw(worker, token) then
@@ -62,13 +62,14 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body)
     redis.call('HSET', keys.bodies, token, body)
   end
   reason = shortened(reason)
+  cause = cause ~= reason and cause or nil
   local trace, stackSize = stacks.add(stack, memory.isFull)
-  local record = { attempts = attempts, error = reason, trace = trace }
+  local record = { attempts = attempts, error = reason, cause = cause, trace = trace }
   redis.call('ZADD', keys.dead, nextTimeOfDeath(), token)
   structure.bury(token, record)
   records.write(token, record)
   records.count('deadLettered', 1)
-  overdraft.charge(1, #reason + stackSize + #body)
+  overdraft.charge(1, #reason + #(cause or '') + stackSize + #body)
   return true
 end
 
@@ -123,10 +124,10 @@ local outcomes = {}
 function outcomes.apply(codes, isProgress)
   local failed = 0
   for i = 1, tonumber(ARGV[4]) do
-    local at = 6 * i - 1
+    local at = 7 * i - 2
     if (ARGV[at] == 'progress') == isProgress then
       local verb = verbs[ARGV[at]]
-      local code = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 5))] or 0
+      local code = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 6))] or 0
       codes[i + 1] = code
       failed = failed + (FAILURES[ARGV[at]] and code == 1 and 1 or 0)
     end
