@@ -98,3 +98,11 @@ export async function readResults(jobs: JobProducer, ctx: JobContext<Date>) {
   const nothing: void = await jobs.result(silent, 1);
   return [stored, texts, bytes, nothing];
 }
+
+type Tree = string | number | null | Tree[] | { [name: string]: Tree };
+
+export async function readTrees(jobs: JobProducer, ctx: JobContext<Tree>): Promise<unknown> {
+  const { meta } = await jobs.result(defineJob<void, { meta: Tree }>('trees'), 1);
+  const trees: (Tree | undefined)[] = [meta, ctx.lastProgress];
+  return trees;
+}

@@ -1,5 +1,8 @@
 type LeftOut = undefined | symbol | ((...args: never[]) => unknown);
 
+type Unchanged =
+  string | number | boolean | null | readonly Unchanged[] | { readonly [name: string]: Unchanged };
+
 /** What JSON gives back for a value inside another. */
 type Inner<Value> = unknown extends Value
   ? Value
@@ -7,13 +10,18 @@ type Inner<Value> = unknown extends Value
     ? Inner<Plain>
     : Value extends bigint
       ? string
-      : Value extends string | number | boolean | null
+      : Value extends Unchanged
         ? Value
         : Value extends LeftOut | void
           ? undefined
           : Value extends readonly unknown[]
-            ? { [At in keyof Value]: Item<Inner<Value[At]>> }
+            ? Items<Value>
             : { [Name in keyof Value as KeptName<Name, Value[Name]>]: Inner<Value[Name]> };
+
+/** Only a tuple is mapped, since mapping an array whose items can be that array would never end. */
+type Items<List extends readonly unknown[]> = List[number][] extends List
+  ? Item<Inner<List[number]>>[]
+  : { [At in keyof List]: Item<Inner<List[At]>> };
 
 type Item<Value> = unknown extends Value ? Value : Value extends undefined ? null : Value;
 
