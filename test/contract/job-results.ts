@@ -115,6 +115,13 @@ export function jobResultsContract(start: StartApp): void {
     },
   );
 
+  it('gives the jobs of a schedule no payload either', async () => {
+    const app = await start(working((payload) => payload === undefined));
+    await app.scheduler.set('work', 'x', { cron: '0 0 29 2 *', payload: undefined });
+    const { id } = await app.scheduler.trigger('work', 'x');
+    expect(await app.jobs.result('work', id)).toBe(true);
+  });
+
   it('drops large payloads before it drops a result', async () => {
     const work = defineJob<string, number>('work', { retention: { maxBytes: 100_000 } });
     const app = await start({ providers: [handler(OnJob(work) as any, (text) => text.length)] });

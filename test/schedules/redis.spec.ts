@@ -80,6 +80,14 @@ it('makes only the occurrences of a declared schedule while Redis is full', asyn
   await until(() => set.length > 0);
 });
 
+it('says so when it leaves out an occurrence because another process has disabled the schedule', async () => {
+  await (await start(declaring({ every: 100 }))).close();
+  const web = await start(disabling({ every: 100 }));
+  await until(async () => (await web.scheduler.get('tick'))!.overdueBy > 700);
+  const { logs } = await start(declaring({ every: 100 }));
+  expect(logs).toContainEqual(expect.stringContaining('its schedule makes up for nothing'));
+});
+
 it('makes up for downtime again once a process has long outlasted one that disables it', async () => {
   const record = async () =>
     JSON.parse((await redis.client.hget('tick:mq{tick}:recurrences', 'tick'))!);

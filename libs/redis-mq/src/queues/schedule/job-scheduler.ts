@@ -86,7 +86,7 @@ export class JobScheduler {
       subject: subjectOf(checked),
       request: { owner, id: checked, options },
     } as SendPlan;
-    const { payload = contract.schema ? undefined : null } = schedule as ScheduleDefinition;
+    const payload = 'payload' in schedule || contract.schema ? schedule.payload : null;
     await this.sender.send(contract, payload, plan, JOB);
   }
 

@@ -97,6 +97,8 @@ export interface TickReply {
   readonly dueIn: number;
   readonly declaredFrom?: number;
   readonly isDeclaredPaused?: boolean;
+  /** Whether occurrences of the declared schedule have just been left out, since it was disabled. */
+  readonly wasDeclaredDisabled?: boolean;
 }
 
 /** A ticker's line to the schedules of one job. */

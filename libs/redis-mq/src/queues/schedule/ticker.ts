@@ -69,6 +69,11 @@ export class Ticker implements Companion {
     this.declaredAt = reply?.now;
     if (reply?.isDeclaredPaused)
       this.events.warn(`${identity.handler}: its schedule is paused until someone resumes it.`);
+    if (reply?.wasDeclaredDisabled)
+      this.events.warn(
+        `${identity.handler}: its schedule makes up for nothing, since a process has disabled it with "enabled: false". ` +
+          'In a process that never runs it, use "consume: false".',
+      );
   }
 
   start(): void {

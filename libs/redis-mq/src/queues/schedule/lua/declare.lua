@@ -2,7 +2,8 @@
 --
 -- Redis holds one version of it: that of the process which started last, for as long as any process has that
 -- version. Processes with another keep their own `from`, and `through` keeps both from making one occurrence.
--- Gives the record and, if that is of another version, the caller's own `from`.
+-- Gives the record and, if that is of another version, the caller's own `from`. Sets `wasDisabled` in the
+-- declaration if it has left out occurrences for that reason.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -21,7 +22,7 @@ local function endDisabling(own, record)
     return
   end
   if isStarting and clock.now - (schedules.fromOf(own.id, record) or clock.now) > TOLERANCE then
-    record.through = clock.now
+    record.through, own.wasDisabled = clock.now, true
   end
   record.disabledAt = nil
   schedules.write(own.id, record)

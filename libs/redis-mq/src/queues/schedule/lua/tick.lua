@@ -91,5 +91,6 @@ local reply = {
   dueIn = wakeAt < math.huge and math.max(wakeAt - now, 0) or -1,
   declaredFrom = own and (ownFrom or now + 1),
   isDeclaredPaused = own and ownRecord.paused,
+  wasDeclaredDisabled = own and own.wasDisabled,
 }
 return { cjson.encode(reply), due, results, bell.last(keys.replanned) }
