@@ -42,7 +42,7 @@ export function backoffContract(start: StartApp, source: SourceUnderTest, target
       () => NaN,
       () => -1,
       () => Infinity,
-      () => {},
+      () => null,
     ];
     let calls = 0;
     const backoff = () => broken[calls++ % broken.length]!();

@@ -5,8 +5,11 @@ import type { Clock } from '../../support/clock.js';
 /** The message keeps its slot while its backoff function runs, so one that hangs is given up on. */
 const BACKOFF_TIMEOUT = 5_000;
 
-/** The delay that a user's backoff function gives. Rejects if it throws, hangs or gives anything else. */
-export async function callBackoff(backoff: () => unknown, clock: Clock): Promise<number> {
+/** The delay that a user's backoff function gives, if any. Rejects if it throws, hangs or gives anything else. */
+export async function callBackoff(
+  backoff: () => unknown,
+  clock: Clock,
+): Promise<number | undefined> {
   let cancel: (() => void) | undefined;
   const expiry = new Promise<never>((_, reject) => {
     cancel = clock.after(BACKOFF_TIMEOUT, () =>
@@ -15,6 +18,7 @@ export async function callBackoff(backoff: () => unknown, clock: Clock): Promise
   });
   try {
     const delay = await Promise.race([inCleanContext(backoff), expiry]);
+    if (delay === undefined) return delay;
     if (typeof delay === 'number' && Number.isFinite(delay) && delay >= 0) return delay;
     const advice =
       delay === -1 ? '. To stop retrying, throw UnrecoverableError in the handler' : '';
