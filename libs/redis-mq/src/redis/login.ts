@@ -2,7 +2,7 @@ import { Socket } from 'node:net';
 import type { Redis } from 'ioredis';
 import { inCleanContext } from '../support/clean-context.js';
 import { Timer, within } from '../support/clock.js';
-import { wallTime } from '../support/real-time.js';
+import { monotonicTime, wallTime } from '../support/real-time.js';
 import { reasonOf } from '../support/reason.js';
 import { type Credentials, type RedisClient, SILENCE_LIMIT } from './client-factory.js';
 import { toRedisError } from './errors.js';
@@ -77,7 +77,7 @@ export class Login {
     };
     redis.on('ready', () => {
       this.live.set(redis, { login, isRenewing: false });
-      this.timer.fireWithin(Math.max(this.renewAt - wallTime(), SHORTEST_INTERVAL));
+      this.timer.fireWithin(Math.max(this.renewAt - monotonicTime(), SHORTEST_INTERVAL));
     });
     redis.on('close', () => this.live.delete(redis) && this.live.size === 0 && this.timer.clear());
   }
@@ -99,7 +99,8 @@ export class Login {
     if (typeof credentials.password !== 'string' || credentials.password === '')
       throw new Error('"credentials" must give { username?, password }');
     const left = Number(credentials.expiresAt ?? Infinity) - wallTime();
-    this.renewAt = wallTime() + (left > 0 ? Math.min(left / 3, RENEWAL_INTERVAL) : RETRY_INTERVAL);
+    this.renewAt =
+      monotonicTime() + (left > 0 ? Math.min(left / 3, RENEWAL_INTERVAL) : RETRY_INTERVAL);
     return credentials;
   }
 
@@ -112,7 +113,7 @@ export class Login {
     } catch (error) {
       this.retry(error);
     }
-    const delay = this.renewAt - wallTime();
+    const delay = this.renewAt - monotonicTime();
     if (this.live.size > 0)
       this.timer.fireWithin(delay > 0 ? Math.max(delay, SHORTEST_INTERVAL) : RETRY_INTERVAL);
   }
