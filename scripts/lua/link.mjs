@@ -158,7 +158,7 @@ function isTested(file, { path, member }) {
 function nameVariables(declarations) {
   const [names, taken] = [new Map(), new Set()];
   for (const variable of declarations.flatMap(({ variables }) => variables)) {
-    let name = `${variable.file.name.split('/').at(-1).replaceAll('-', '_')}__${variable.name}`;
+    let name = `${variable.file.name.split('/').at(-1).replace(/\W/g, '_')}__${variable.name}`;
     while (taken.has(name)) name += '_';
     taken.add(name);
     names.set(variable, name);
