@@ -8,11 +8,6 @@ export const asker = ({ port, queue }) =>
   connect(new RedisStreamsClient({ connection: connection(port) }), queue);
 
 export function consumer(setup, handle) {
-  const { port, concurrency } = setup;
-  const strategy = new RedisStreamsServer({
-    connection: connection(port),
-    group: 'bench',
-    concurrency,
-  });
+  const strategy = new RedisStreamsServer({ connection: connection(setup.port), group: 'bench' });
   return listen({ strategy }, setup, handle);
 }

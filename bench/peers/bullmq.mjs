@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { Queue, QueueEvents, Worker } from 'bullmq';
 import { Redis } from 'ioredis';
 
@@ -18,6 +19,8 @@ export async function producer({ port, queue: name, kind }) {
 }
 
 export async function asker(setup) {
+  // Each wait adds a listener to the queue, and Node would print a warning for every tenth.
+  EventEmitter.defaultMaxListeners = 0;
   const { send, close } = await producer(setup);
   const events = new QueueEvents(setup.queue, { connection: connect(setup.port) });
   await events.waitUntilReady();
