@@ -26,7 +26,7 @@ end
 local wanted = overdraft.limit(tonumber(ARGV[3]), spent)
 if wanted == 0 then
   return { 'full', -1, 0, {} }
-elseif structure.limit and ARGV[4] ~= '' then
+elseif ARGV[4] ~= '' and structure.limit then
   local retryIn, own
   wanted, retryIn, own = structure.limit(wanted, ARGV[4])
   if wanted == 0 then
@@ -49,7 +49,7 @@ if dueIn == 0 then
   due.take('(0', clock.now, wanted - ready - freshCount)
   dueIn = clock.dueIn(keys.due)
 end
-if structure.fetched and ARGV[4] ~= '' then
+if ARGV[4] ~= '' and structure.fetched then
   structure.fetched(#due.taken / 3 + freshCount)
 end
 return { hasMore and 'more' or '', dueIn, due.trimmed, due.taken, fresh }
