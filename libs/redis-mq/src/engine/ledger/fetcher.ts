@@ -101,6 +101,7 @@ export async function fetchFromLedger<Fresh>(
     paused: state === 'paused',
     dueIn,
     trimmed,
+    expired: 0,
     wait: undefined,
     notice: undefined,
   };

@@ -27,6 +27,12 @@ type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, last
 /** Workers of release 0.2.0 can strand jobs for as long as they run beside these. */
 const SEARCH_INTERVAL = 60_000;
 
+/**
+ * A larger fetch leaves ahead of the successes before it, so that Redis stores those while the handlers run. Under limits
+ * it cannot, since they are what makes room.
+ */
+const MOST_CARRIED = 4;
+
 const jobStructure: Structure = {
   redisType: 'hash',
   name: 'job',
@@ -98,7 +104,7 @@ export class JobDriver extends DurableDriver {
         ledger,
         worker,
         [count, limits],
-        carry,
+        hasLimits || count <= MOST_CARRIED ? carry : undefined,
       );
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
       const [jobs, expired, nextIn = -1, lastBellEntry] = fresh;
@@ -107,7 +113,8 @@ export class JobDriver extends DurableDriver {
       result.deliveries.forEach(unpackExtras);
       if (result.dueIn < 0 || (nextIn >= 0 && nextIn < result.dueIn)) result.dueIn = nextIn;
       if (!hasMore) result.wait = waitForEntry(ledger.keyOf('bell'), lastBellEntry!);
-      return { ...result, expired };
+      result.expired = expired;
+      return result;
     }
 
     let searchedAt = -Infinity;
