@@ -77,3 +77,5 @@ await server.stop();
 await server.stop();
 await server.stop();
 await server.stop();
+await server.stop();
+await server.stop();
