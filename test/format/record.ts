@@ -64,7 +64,8 @@ async function checkLoading(client: Redis, keys: Dump) {
 
 const server = await startRedis();
 const client = new Redis(server.url);
-await { queues: recordQueues, jobs: recordJobs }[PART](server.url, client);
+const record = { queues: recordQueues, jobs: recordJobs }[PART];
+await record(server.url, client);
 const keys = await dump(client);
 doesNotMatch(JSON.stringify(keys), /file:/, 'A stack has a path of this machine.');
 await checkLoading(client, keys);
@@ -72,10 +73,4 @@ const style = { ...(await resolveConfig(FILE)), filepath: FILE };
 writeFileSync(FILE, await format(JSON.stringify(keys), style));
 console.log(`Recorded at ${Date.now()}.`);
 client.disconnect();
-await server.stop();
-await server.stop();
-await server.stop();
-await server.stop();
-await server.stop();
-await server.stop();
 await server.stop();
