@@ -52,6 +52,16 @@ it('gives the results of jobs that ended and left the history while it was cut o
   await until(async () => (await redis.client.exists('work')) === 0);
 });
 
+it('forgets which job replaced another once its waiter has followed', async () => {
+  const { jobs } = await start();
+  await jobs.add('work', 0, { id: 'x' });
+  const result = jobs.result('work', 'x');
+  for (const n of range(3)) await jobs.add('work', n + 1, { id: 'x', ifPending: 'replace' });
+  await until(async () => (await redis.client.exists('work:mq{work}:heirs')) === 0);
+  await start(working((n) => n));
+  expect(await result).toBe(3);
+});
+
 it('deletes what a watcher has kept, once it has been silent for long', async () => {
   const work = defineJob('work', { retention: { maxBytes: 0 } });
   const app = await behindProxy();

@@ -177,7 +177,10 @@ export class JobWatcher {
     const wanted = group.filter((watch) => this.unsent.delete(watch));
     if (token !== undefined && wanted.length === 0) this.unwanted.add(token);
     for (const watch of wanted) {
-      if (watch.token !== token) watch.content = undefined;
+      if (watch.token !== token) {
+        if (watch.token !== undefined) this.unwanted.add(watch.token);
+        watch.content = undefined;
+      }
       watch.token = token;
       watch.observer.started();
       if (token === undefined && this.remove(watch)) watch.observer.next(undefined);

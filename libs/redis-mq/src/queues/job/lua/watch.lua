@@ -51,11 +51,12 @@ local function follow(id, known, wantsNow)
 end
 
 local function read(token)
-  local job = facts.read(token)
-  local wantsPayload = watchers.markRead(name, token, job)
+  -- A job that is gone stays unread until it is let go of, which also forgets its heir.
   if not exists(token) then
     return { token }
   end
+  local job = facts.read(token)
+  local wantsPayload = watchers.markRead(name, token, job)
   -- The error of a job that has ended badly shows its payload.
   local hasFailed = facts.hasEnded(job) and job.state ~= 'completed'
   return snapshot(token, job, wantsPayload or hasFailed)
