@@ -1,7 +1,7 @@
 import type { DurableKind } from '../message/contract.js';
 import type { Connections } from '../redis/connections.js';
 import { isTransient } from '../redis/errors.js';
-import { addToSet } from '../redis/lua.generated.js';
+import { callWhenFull } from '../redis/lua.generated.js';
 import { Timer } from '../support/clock.js';
 import { monotonicTime } from '../support/real-time.js';
 
@@ -75,7 +75,7 @@ export class Janitor {
 
   private async plan(member: string, delay: number): Promise<void> {
     const { main, clock } = this.connections;
-    await main.run(addToSet, [this.key], [clock.earliest() + delay, member]);
+    await main.run(callWhenFull, [this.key], ['ZADD', clock.earliest() + delay, member]);
   }
 
   private async visitDue(within: number = 0): Promise<void> {
