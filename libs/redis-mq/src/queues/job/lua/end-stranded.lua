@@ -5,6 +5,7 @@
 -- Gives the next cursor, which is 0 at the end.
 
 local keys = require('keys')
+local heldTokens = require('engine/ledger/held-tokens')
 local records = require('engine/ledger/records')
 local history = require('history')
 local states = require('states')
@@ -18,14 +19,6 @@ local function isAnyUnplaced()
     placed = placed + redis.call('ZCARD', set)
   end
   return redis.call('HLEN', keys.queue) > placed
-end
-
-local function heldTokens()
-  local isHeld = {}
-  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
-    isHeld[string.match(field, ' (.*)')] = true
-  end
-  return isHeld
 end
 
 if not isAnyUnplaced() then

@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local heldTokens = require('engine/ledger/held-tokens')
 local page = require('engine/ledger/page')
 local group = require('group')
 local lanes = require('lanes')
@@ -10,14 +11,6 @@ local structure = require('structure')
 
 -- Of one consumer. Ours hold far fewer.
 local MOST_ACTIVE = 10000
-
-local function heldTokens()
-  local isHeld = {}
-  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
-    isHeld[string.match(field, '%S+$')] = true
-  end
-  return isHeld
-end
 
 -- Walks the entries between two bounds. `selection(first, last)` gives the test of those to show among some.
 local function entries(low, high, selection)
