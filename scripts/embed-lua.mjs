@@ -1,7 +1,8 @@
 // Writes the scripts of each `lua/` folder, linked, as a TypeScript module beside it. So the package reads no file at run
 // time, and survives bundlers.
+import { rmSync } from 'node:fs';
 import { join, posix } from 'node:path';
-import { linkAll, root, scripts } from './lua/library.mjs';
+import { files, linkAll, root, scripts } from './lua/library.mjs';
 import { writeIfChanged } from './write-if-changed.mjs';
 
 const camelCase = (name) => name.replace(/-(.)/g, (_, letter) => letter.toUpperCase());
@@ -17,10 +18,17 @@ function constantOf(script) {
   return `export const ${name}: Readonly<Record<string, Script>> = { ${byKind.join(', ')} };`;
 }
 
-for (const folder of new Set(scripts.map(({ name }) => posix.dirname(name)))) {
+for (const folder of new Set([...files.values()].map(({ name }) => posix.dirname(name)))) {
+  const own = scripts.filter(({ name }) => posix.dirname(name) === folder);
+  const output = join(root, folder, 'lua.generated.ts');
+  if (own.length === 0) {
+    // Git ignores the file, so one from an earlier build would stay and fail the type check.
+    rmSync(output, { force: true });
+    continue;
+  }
   const lines = [
     `import { Script } from './${posix.relative(folder, 'redis/script.js')}';`,
-    ...scripts.filter(({ name }) => posix.dirname(name) === folder).map(constantOf),
+    ...own.map(constantOf),
   ];
-  writeIfChanged(join(root, folder, 'lua.generated.ts'), `${lines.join('\n')}\n`);
+  writeIfChanged(output, `${lines.join('\n')}\n`);
 }
