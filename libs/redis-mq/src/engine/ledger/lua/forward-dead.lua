@@ -22,7 +22,8 @@ for _, token in ipairs(copied) do
   isCopied[token] = true
 end
 
-local page = room > 0 and redis.call('ZRANGE', keys.dead, diedAt, '+inf', 'BYSCORE', 'LIMIT', 0, #copied + room, 'WITHSCORES')
+local page = room > 0
+  and redis.call('ZRANGE', keys.dead, diedAt, '+inf', 'BYSCORE', 'LIMIT', 0, #copied + room, 'WITHSCORES')
 local count = 0
 for i = 1, page and #page or 0, 2 do
   local token, score = page[i], page[i + 1]

@@ -53,6 +53,10 @@ end
 
 local scheduledIn = structure.schedule and clock.dueIn(structure.schedule) or -1
 local cancelled, dueIn = structure.cancelled and structure.cancelled() or false, clock.dueIn(keys.due)
-local isQuiet = ARGV[4] == '1' and #suspects == 0 and scheduledIn ~= 0 and (paused or dueIn ~= 0) and not structure.isAnyHeld()
+local isQuiet = ARGV[4] == '1'
+  and #suspects == 0
+  and scheduledIn ~= 0
+  and (paused or dueIn ~= 0)
+  and not structure.isAnyHeld()
 local quiet = isQuiet and { cjson.encode(own), require('redis/bell').last(keys.bell) } or nil
 return { now, paused and 1 or 0, isPresent and 1 or 0, dueIn, scheduledIn, suspects, cancelled, quiet }

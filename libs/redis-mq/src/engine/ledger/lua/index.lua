@@ -30,7 +30,9 @@ end
 -- Oldest first.
 function index.tokensOf(key, id, limit)
   local prefix, tokens = #id .. ':' .. id, {}
-  for i, entry in ipairs(redis.call('ZRANGE', key, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit or -1)) do
+  for i, entry in
+    ipairs(redis.call('ZRANGE', key, '[' .. prefix, '(' .. prefix .. '\255', 'BYLEX', 'LIMIT', 0, limit or -1))
+  do
     tokens[i] = string.sub(entry, #prefix + 1) .. ' ' .. id
   end
   return tokens

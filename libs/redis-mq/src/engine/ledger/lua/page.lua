@@ -91,7 +91,8 @@ function page.byScore(set, min, max, visit)
     local flat = redis.call('ZRANGE', set, from, to, 'WITHSCORES')
     return function(rank)
       local member, score = flat[2 * (rank - from) + 1], flat[2 * (rank - from) + 2]
-      local position = #member <= LONGEST_MEMBER and member or '\255' .. rank - redis.call('ZCOUNT', set, '-inf', '(' .. score)
+      local position = #member <= LONGEST_MEMBER and member
+        or '\255' .. rank - redis.call('ZCOUNT', set, '-inf', '(' .. score)
       budget.spend(member)
       visit(member, score, position)
       return score, position

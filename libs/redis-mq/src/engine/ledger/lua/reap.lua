@@ -11,7 +11,11 @@ local records = require('records')
 
 local json = redis.call('HGET', keys.workers, ARGV[4])
 local heartbeat = json and cjson.decode(json)
-if not heartbeat or heartbeat.seen ~= tonumber(ARGV[5]) or not liveness.looksDead(heartbeat, liveness.isPresent(ARGV[3])) then
+if
+  not heartbeat
+  or heartbeat.seen ~= tonumber(ARGV[5])
+  or not liveness.looksDead(heartbeat, liveness.isPresent(ARGV[3]))
+then
   return { 0, 1 }
 end
 

@@ -11,7 +11,11 @@ local stacks = {}
 -- Gives the stack's id, and the bytes that storing it took.
 function stacks.add(stack, isFull)
   local id = string.sub(redis.sha1hex(stack), 1, 12)
-  if isFull and redis.call('HLEN', keys.stacks) >= 2 * MOST_WHEN_FULL and redis.call('HEXISTS', keys.stacks, id) == 0 then
+  if
+    isFull
+    and redis.call('HLEN', keys.stacks) >= 2 * MOST_WHEN_FULL
+    and redis.call('HEXISTS', keys.stacks, id) == 0
+  then
     return nil, 0
   end
   redis.call('HINCRBY', keys.stacks, '#' .. id, 1)

@@ -63,21 +63,22 @@ function set.fetch(wanted)
   local members, bodies, isOurs, hasOlder = {}, {}, {}, redis.call('EXISTS', keys.taken) == 1
   local seen = 0
   for _, range in ipairs(scores.due) do
-    seen = seen + budget.inSteps(wanted - seen, function(step)
-      local some = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, step)
-      local first = #members + 1
-      for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.payloads, unpack(some)) or {}) do
-        budget.spend(payload or some[i])
-        if not (payload and hasOlder) or mayStart(some[i]) then
-          local n = #members + 1
-          members[n], bodies[n], isOurs[n] = some[i], payload or some[i], payload
+    seen = seen
+      + budget.inSteps(wanted - seen, function(step)
+        local some = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, step)
+        local first = #members + 1
+        for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.payloads, unpack(some)) or {}) do
+          budget.spend(payload or some[i])
+          if not (payload and hasOlder) or mayStart(some[i]) then
+            local n = #members + 1
+            members[n], bodies[n], isOurs[n] = some[i], payload or some[i], payload
+          end
         end
-      end
-      if members[first] then
-        redis.call('ZREM', keys.queue, unpack(members, first))
-      end
-      return #some
-    end)
+        if members[first] then
+          redis.call('ZREM', keys.queue, unpack(members, first))
+        end
+        return #some
+      end)
   end
 
   local found = {}

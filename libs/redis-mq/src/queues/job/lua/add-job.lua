@@ -10,10 +10,11 @@ local add = require('add')
 local CENTURY = 100 * 365 * 86400000
 
 local function whole(min, max)
-  return string.format('a whole number from %.0f to %.0f', min, max), function(text)
-    local number = tonumber(string.match(text, '^%-?%d+$') or '')
-    return number and number >= min and number <= max and number
-  end
+  return string.format('a whole number from %.0f to %.0f', min, max),
+    function(text)
+      local number = tonumber(string.match(text, '^%-?%d+$') or '')
+      return number and number >= min and number <= max and number
+    end
 end
 
 local function isUtf8(text)
@@ -77,7 +78,8 @@ end
 local probe = redis.pcall('EXISTS', keys.queue, keys.absent)
 if type(probe) == 'table' then
   local isMigrating = string.find(probe.err, 'non local key') or string.find(probe.err, 'rehashing')
-  return isMigrating and redis.error_reply('TRYAGAIN The slot of this job is migrating, and nothing was stored') or probe
+  return isMigrating and redis.error_reply('TRYAGAIN The slot of this job is migrating, and nothing was stored')
+    or probe
 end
 redis.call('HLEN', keys.queue)
 local token = add(options, { ARGV[1] })[1]

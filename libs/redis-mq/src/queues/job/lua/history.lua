@@ -123,7 +123,8 @@ function history.trim(wished, needed)
       age, limit = GRACE, math.min(tooMany, PAGE)
     end
     local last = math.min(clock.now - age, othersSince)
-    local tokens = redis.call('ZRANGE', set, '-inf', last, 'BYSCORE', 'LIMIT', 0, math.min(limit, math.ceil(enough / OVERHEAD)))
+    local tokens =
+      redis.call('ZRANGE', set, '-inf', last, 'BYSCORE', 'LIMIT', 0, math.min(limit, math.ceil(enough / OVERHEAD)))
     if #tokens == 0 then
       break
     end

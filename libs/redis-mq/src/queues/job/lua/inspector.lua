@@ -66,10 +66,27 @@ end
 function inspector.remove()
   redis.call('UNLINK', keys.queue, keys.facts, keys.keys, keys.results, keys.progress, keys.ids, keys.admitted)
   redis.call('UNLINK', keys.waiting, keys.turns, keys.schedule, keys.expiring, keys.buried)
-  redis.call('UNLINK', keys.parked, keys.throttled, keys.running, keys.grants, keys.grantLog, keys.holds, keys.cancelling)
+  redis.call(
+    'UNLINK',
+    keys.parked,
+    keys.throttled,
+    keys.running,
+    keys.grants,
+    keys.grantLog,
+    keys.holds,
+    keys.cancelling
+  )
   redis.call('UNLINK', keys.completed, keys.cancelled, keys.expired, keys.large, keys.history)
   redis.call('UNLINK', keys.changed, keys.heirs, keys.news)
-  redis.call('UNLINK', keys.recurrences, keys.recurrenceIds, keys.templates, keys.upcoming, keys.declared, keys.replanned)
+  redis.call(
+    'UNLINK',
+    keys.recurrences,
+    keys.recurrenceIds,
+    keys.templates,
+    keys.upcoming,
+    keys.declared,
+    keys.replanned
+  )
   -- Those who wait on its jobs find that Redis no longer knows them.
   if redis.call('UNLINK', keys.watchers) == 1 then
     bell.ring(keys.news)

@@ -89,7 +89,9 @@ end
 ---@rare
 local function readmitRetries()
   local mayBeAny = redis.call('EXISTS', keys.due, keys.keys) == 2
-  for _, token in ipairs(mayBeAny and redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250) or {}) do
+  for _, token in
+    ipairs(mayBeAny and redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250) or {})
+  do
     if states.readmit(token) then
       redis.call('ZREM', keys.due, token)
     end
@@ -118,7 +120,8 @@ end
 -- Gives a flat list of (token, record or nothing, message), and how many jobs have expired since the last
 -- fetch. If it ran short, also the ms until the next timer or -1, and the last entry of `bell`.
 function jobs.fetch(wanted)
-  local isPlain = redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds, keys.parked, keys.due) == 0
+  local isPlain = redis.call('EXISTS', keys.schedule, keys.expiring, keys.throttled, keys.holds, keys.parked, keys.due)
+    == 0
   if not isPlain then
     timers.run()
     readmitRetries()
@@ -141,7 +144,8 @@ function jobs.fetch(wanted)
   if #tokens == wanted then
     return { found, expired }, #tokens
   end
-  return { found, expired, redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn(), bell.last(keys.bell) }, #tokens
+  return { found, expired, redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn(), bell.last(keys.bell) },
+    #tokens
 end
 
 ---@rare
@@ -195,7 +199,11 @@ function jobs.finish(token, cause, results)
     return states.discard(token, job)
   end
   local attempts = records.read(token).attempts + (cause == 'completed' and 1 or 0)
-  states.finishAll({ token }, { job }, { state = cause, attempts = attempts, results = results, excess = memory.excess() })
+  states.finishAll(
+    { token },
+    { job },
+    { state = cause, attempts = attempts, results = results, excess = memory.excess() }
+  )
 end
 
 function jobs.bury(token, record)

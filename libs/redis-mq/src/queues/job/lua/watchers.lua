@@ -34,7 +34,8 @@ end
 
 -- Some of the tokens that follow `after`, and whether there may be more.
 function watchers.changed(name, after)
-  local tokens = redis.call('ZRANGE', keys.changed, '(' .. name .. after, '(' .. name .. '\255', 'BYLEX', 'LIMIT', 0, STEP)
+  local tokens =
+    redis.call('ZRANGE', keys.changed, '(' .. name .. after, '(' .. name .. '\255', 'BYLEX', 'LIMIT', 0, STEP)
   for i = 1, #tokens do
     tokens[i] = string.sub(tokens[i], #name + 1)
   end

@@ -6,7 +6,9 @@ local clock = require('redis/clock')
 local add = require('queues/job/add')
 
 return function(id, record, dueAt)
-  local payload = record.declared and '{"dueAt":' .. clock.digits(dueAt) .. '}' or redis.call('HGET', keys.templates, id) or ''
+  local payload = record.declared and '{"dueAt":' .. clock.digits(dueAt) .. '}'
+    or redis.call('HGET', keys.templates, id)
+    or ''
   budget.spend(payload)
   local occurrence = { schedule = id, dueAt = dueAt, exclusive = record.overlap ~= 'allow' or nil }
   return add({ key = record.key, priority = record.priority, occurrence = occurrence }, { payload })[1]

@@ -68,13 +68,15 @@ end
 local ownFrom = own and schedules.fromOf(own.id, ownRecord, rivalFrom)
 local first = ownFrom or math.huge
 if first <= now then
-  due[1] = cjson.encode({ id = own.id, timing = own.timing, missed = own.missed, overlap = own.overlap, from = ownFrom })
+  due[1] =
+    cjson.encode({ id = own.id, timing = own.timing, missed = own.missed, overlap = own.overlap, from = ownFrom })
 end
 local head = tonumber(redis.call('ZRANGE', keys.upcoming, 0, 0, 'WITHSCORES')[2]) or math.huge
 -- The declared schedule goes on, since it makes few jobs, and may be what frees memory.
 head = memory.isFull and math.max(head, now + POLL_INTERVAL) or head
 first = math.min(first, head)
-local page = head <= now and redis.call('ZRANGE', keys.upcoming, '-inf', now, 'BYSCORE', 'LIMIT', 0, STEP, 'WITHSCORES') or {}
+local page = head <= now and redis.call('ZRANGE', keys.upcoming, '-inf', now, 'BYSCORE', 'LIMIT', 0, STEP, 'WITHSCORES')
+  or {}
 for i = 1, #page, 2 do
   local record = schedules.read(page[i])
   if record then

@@ -23,15 +23,16 @@ local function unread()
   elseif stream.isBefore(cursor, info['recorded-first-entry-id']) then
     return info.length
   end
-  return 0, cjson.encode({
-    cursor = cursor,
-    first = info['recorded-first-entry-id'],
-    last = info['last-generated-id'],
-    lastDeleted = info['max-deleted-entry-id'],
-    added = info['entries-added'],
-    length = info.length,
-    foreignRemovals = info['entries-added'] - info.length - (redis.call('HGET', keys.history, 'trimmed') or 0),
-  })
+  return 0,
+    cjson.encode({
+      cursor = cursor,
+      first = info['recorded-first-entry-id'],
+      last = info['last-generated-id'],
+      lastDeleted = info['max-deleted-entry-id'],
+      added = info['entries-added'],
+      length = info.length,
+      foreignRemovals = info['entries-added'] - info.length - (redis.call('HGET', keys.history, 'trimmed') or 0),
+    })
 end
 
 function inspector.report()

@@ -47,7 +47,8 @@ end
 -- Whether no entry after `id` can need a fresh start.
 function rewound.isNothingAhead(id)
   local furthest = redis.call('HGET', keys.state, 'furthest')
-  return redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0 or (furthest and not stream.isBefore(id, furthest))
+  return redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0
+    or (furthest and not stream.isBefore(id, furthest))
 end
 
 ---@rare

@@ -27,7 +27,9 @@ local function entries(low, high, selection)
   end
   local from, to = page.isReverse and high or low, page.isReverse and low or high
   local ids, fields, _, hasMore = stream.read(from, to, page.limit, page.isReverse)
-  local isShown = selection and ids[1] and selection(ids[page.isReverse and #ids or 1], ids[page.isReverse and 1 or #ids])
+  local isShown = selection
+    and ids[1]
+    and selection(ids[page.isReverse and #ids or 1], ids[page.isReverse and 1 or #ids])
   budget.renew()
   for i, id in ipairs(ids) do
     if not isShown or isShown(id) then
@@ -82,17 +84,23 @@ local function behindHeads()
     first = group.pendingIds(page.member, '+', 1)[1]
   end
   local isHeld = first and heldTokens()
-  return first and entries(first, last, function()
-    return function(id)
-      return redis.call('HEXISTS', keys.lanes, id) == 1 and not isHeld[id] and not redis.call('ZSCORE', keys.due, id)
-    end
-  end) or nil
+  return first
+      and entries(first, last, function()
+        return function(id)
+          return redis.call('HEXISTS', keys.lanes, id) == 1
+            and not isHeld[id]
+            and not redis.call('ZSCORE', keys.due, id)
+        end
+      end)
+    or nil
 end
 
 local function active()
   local isHeld, tokens = heldTokens(), {}
   for _, consumer in ipairs(group.pending()[4] or {}) do
-    for _, id in ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {}) do
+    for _, id in
+      ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {})
+    do
       isHeld[id] = true
     end
   end

@@ -66,7 +66,14 @@ end
 function stream.read(start, last, wanted, isReverse)
   return stream.collect(wanted, function(count, after)
     return after == last and {}
-      or redis.call(isReverse and 'XREVRANGE' or 'XRANGE', keys.queue, after and '(' .. after or start, last, 'COUNT', count)
+      or redis.call(
+        isReverse and 'XREVRANGE' or 'XRANGE',
+        keys.queue,
+        after and '(' .. after or start,
+        last,
+        'COUNT',
+        count
+      )
   end)
 end
 
