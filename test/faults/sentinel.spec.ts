@@ -1,8 +1,10 @@
+import { once } from 'node:events';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
-import { OnChannel, RedisMqModule, SendError } from 'nestjs-redis-mq';
+import { OnChannel, REDIS_CLIENT, RedisMqModule, SendError } from 'nestjs-redis-mq';
 import { handler, type TestApp, useAppsOf } from '../support/app.js';
 import { isPrimary } from '../support/cluster.js';
+import { startProxy } from '../support/proxy.js';
 import { useSentinel } from '../support/sentinel.js';
 import { Traffic } from '../support/traffic.js';
 import { until } from '../support/until.js';
@@ -25,6 +27,9 @@ beforeEach(() => {
 });
 afterEach(() => traffic.stop());
 
+const listeners = async () =>
+  (await sentinel.sentinels[0]!.client.client('LIST', 'TYPE', 'PUBSUB')) as string;
+
 /** Waits until the app reads lists and hears channels on the new primary. */
 async function untilMoved(app: TestApp) {
   const { client } = sentinel.replica;
@@ -37,8 +42,6 @@ async function untilMoved(app: TestApp) {
 
 it('leaves no connection to a Sentinel behind, once a subscriber has been cut', async () => {
   const app = await start({ providers: providers() });
-  const listeners = async () =>
-    (await sentinel.sentinels[0]!.client.client('LIST', 'TYPE', 'PUBSUB')) as string;
   await until(async () => (await listeners()).trim().split('\n').length === 2);
   await sentinel.primary.client.client('KILL', 'TYPE', 'PUBSUB');
   await until(() => app.events.some(({ type }) => type === 'gap'));
@@ -100,6 +103,34 @@ it('follows when the primary and a Sentinel are killed', async () => {
   expect(app.events.filter((event) => event.type === 'connection').at(-1)).toMatchObject({
     state: 'up',
   });
+}, 90_000);
+
+it('reconnects when a failover is announced while it asks a Sentinel for the primary', async () => {
+  const [first, second] = sentinel.sentinels;
+  const slow = await startProxy(second!.server);
+  const sentinels = [{ host: '127.0.0.1', port: slow.port }];
+  const connection = { ...sentinel.connection, sentinels, sentinelCommandTimeout: 60_000 };
+  const app = await start({ options: { connection } });
+  const own = app.module.get<Redis>(REDIS_CLIENT);
+  await own.ping();
+  await until(async () => (await listeners()).trim().split('\n').length === 2);
+
+  const { connections } = slow.traffic();
+  slow.silence({ all: true });
+  await sentinel.primary.client.client('KILL', 'TYPE', 'NORMAL');
+  await until(() => slow.traffic().connections >= connections + 2);
+  const announcements = first!.client.duplicate();
+  await announcements.subscribe('+switch-master');
+  await Promise.all([once(announcements, 'message'), sentinel.failOver()]);
+  announcements.disconnect();
+  slow.restore();
+  slow.cut();
+
+  await until(async () => {
+    await Promise.all([app.lists.push('sent', 1), own.set('own', 1)]);
+    return (await sentinel.replica.client.exists('sent', 'own')) === 2;
+  });
+  await slow.close();
 }, 90_000);
 
 it('confirms no send that the replica lacks', async () => {

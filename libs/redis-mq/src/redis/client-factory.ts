@@ -162,7 +162,7 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
 /** A connection of the library's own to the same server as `template`. */
 export function createOwn(template: Redis, options: RedisOptions): Redis {
   const own = { ...OWN_CONNECTION, ...sentinelOptionsOf(template), ...options };
-  return onRealTicks(disarmOnClose(template.duplicate(own)));
+  return onRealTicks(disarmOnClose(leaveSentinelsOnClose(template.duplicate(own))));
 }
 
 /** A Sentinel that accepts and never answers is passed over, and the one that answered last is asked first. */
@@ -204,10 +204,23 @@ function disarmOnClose(redis: Redis): Redis {
   });
 }
 
+/**
+ * ioredis keeps listening to the Sentinels after a connection has closed. If they announce a failover while it asks
+ * them for the primary, it takes that as an order to close, and never connects again.
+ */
+function leaveSentinelsOnClose(redis: Redis): Redis {
+  const { connector } = redis as unknown as {
+    connector: { failoverDetector?: { cleanup(): void } };
+  };
+  return redis.on('close', () => connector.failoverDetector?.cleanup());
+}
+
 /** A client for the app's own commands: ioredis as it comes, under the module's prefix. */
 export function createAppClient(template: RedisClient, keyPrefix: string): RedisClient {
   const client = isCluster(template)
     ? template.duplicate([], { keyPrefix, lazyConnect: true })
-    : template.duplicate({ ...sentinelOptionsOf(template), keyPrefix, lazyConnect: true });
+    : leaveSentinelsOnClose(
+        template.duplicate({ ...sentinelOptionsOf(template), keyPrefix, lazyConnect: true }),
+      );
   return withServerNames(client);
 }

@@ -112,11 +112,7 @@ export class Connections {
     });
     let failure: unknown;
     connection.on('error', (error) => (failure = error));
-    connection.once('end', () => {
-      this.dedicated.delete(connection);
-      // Otherwise ioredis 5 keeps its connections to the Sentinels for good.
-      if (connection.options.sentinels) connection.disconnect();
-    });
+    connection.once('end', () => this.dedicated.delete(connection));
     this.dedicated.add(connection);
     try {
       await inCleanContext(() => connection.connect());
