@@ -3,10 +3,10 @@ import fc from 'fast-check';
 import { OnListItem } from 'nestjs-redis-mq';
 import { z } from 'zod';
 import { causeOf } from '../../libs/redis-mq/src/message/cause.js';
-import { useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { defineStream, OnListItem, OnStreamMessage, UnrecoverableError } from 'nestjs-redis-mq';
-import { callsOf } from '../lists/commands.js';
 import { gate, handler, range, useApps } from '../support/app.js';
+import { callsOf } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
 

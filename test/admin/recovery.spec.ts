@@ -7,11 +7,11 @@ import {
   UnrecoverableError,
 } from 'nestjs-redis-mq';
 import { Runtime } from '../../libs/redis-mq/src/broker/runtime.js';
-import { useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, useApps } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis(['--appendonly', 'yes']);

@@ -6,12 +6,12 @@ import {
   OnStreamMessage,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
 import { gate, handler, range, useApps } from '../support/app.js';
 import { working } from '../support/jobs.js';
 import { lastingKeys } from '../support/keys.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

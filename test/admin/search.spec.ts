@@ -7,10 +7,10 @@ import {
   type Target,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
 import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

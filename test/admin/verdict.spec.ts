@@ -2,11 +2,11 @@ import { describe, expect, it } from '@jest/globals';
 import { TerminusModule } from '@nestjs/terminus';
 import { OnListItem, OnStreamMessage, PostponeError } from 'nestjs-redis-mq';
 import { RedisMqHealthIndicator } from 'nestjs-redis-mq/health';
-import { useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
-import { sources, type SourceUnderTest } from '../contract/sources.js';
 import { handler, range, type TestApp, useApps } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
+import { sources, type SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

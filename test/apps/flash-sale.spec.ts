@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import { createClient } from '@libsql/client/sqlite3';
+import { request, useSamples } from '../support/samples.js';
 import { until } from '../support/until.js';
-import { request, useSamples } from './samples.js';
 
 const samples = useSamples();
 const { redis } = samples;

@@ -1,7 +1,7 @@
 import { get } from 'node:http';
 import { expect, it } from '@jest/globals';
+import { request, useSamples } from '../support/samples.js';
 import { until } from '../support/until.js';
-import { request, useSamples } from './samples.js';
 
 const { redis, start } = useSamples();
 

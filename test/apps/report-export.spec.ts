@@ -12,8 +12,8 @@ import { DailyExportHandler } from '../../apps/report-export/src/daily-export.ha
 import { exportIdOf } from '../../apps/report-export/src/daily-export.job.js';
 import { exportJob } from '../../apps/report-export/src/export.job.js';
 import type { PaymentsRepository } from '../../apps/report-export/src/payments.repository.js';
+import { request, useSamples } from '../support/samples.js';
 import { until } from '../support/until.js';
-import { request, useSamples } from './samples.js';
 
 const samples = useSamples();
 

@@ -1,10 +1,18 @@
 import { describe, expect, it } from '@jest/globals';
 import { OnListItem, UnrecoverableError } from 'nestjs-redis-mq';
-import { failing, useServedApps } from '../dashboard/support.js';
 import { handler, range } from '../support/app.js';
+import {
+  button,
+  confirm,
+  cutOff,
+  isOnScreen,
+  SCREENS,
+  untilCount,
+  usePages,
+} from '../support/browser.js';
+import { failing, useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, confirm, cutOff, isOnScreen, SCREENS, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();

@@ -1,8 +1,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { expect, it } from '@jest/globals';
+import { usePages } from '../support/browser.js';
 import { until } from '../support/until.js';
-import { usePages } from './support.js';
 
 const open = usePages();
 

@@ -1,11 +1,11 @@
 import { describe, expect, it } from '@jest/globals';
 import { OnJob, OnSchedule } from 'nestjs-redis-mq';
 import type { Page } from 'playwright-core';
-import { failing, fixable, useServedApps } from '../dashboard/support.js';
 import { gate, handler, range } from '../support/app.js';
+import { button, confirm, cutOff, SCREENS, untilCount, usePages } from '../support/browser.js';
+import { failing, fixable, useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, confirm, cutOff, SCREENS, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();

@@ -2,11 +2,11 @@ import { readFile } from 'node:fs/promises';
 import { describe, expect, it } from '@jest/globals';
 import { defineStream, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import type { Page } from 'playwright-core';
-import { failing, useServedApps } from '../dashboard/support.js';
 import { handler, range } from '../support/app.js';
+import { button, isOnScreen, SCREENS, untilCount, usePages } from '../support/browser.js';
+import { failing, useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, isOnScreen, SCREENS, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();

@@ -1,11 +1,19 @@
 import { readFile } from 'node:fs/promises';
 import { expect, it } from '@jest/globals';
 import { OnDelayedMessage, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
-import { failing, fixable, onOrders, useServedApps } from '../dashboard/support.js';
 import { handler, range } from '../support/app.js';
+import {
+  button,
+  confirm,
+  cutOff,
+  hasFocus,
+  tabTo,
+  untilCount,
+  usePages,
+} from '../support/browser.js';
+import { failing, fixable, onOrders, useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, confirm, cutOff, hasFocus, tabTo, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();

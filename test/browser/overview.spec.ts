@@ -1,11 +1,11 @@
 import { expect, it } from '@jest/globals';
 import { OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { RedisMqDashboardModule } from 'nestjs-redis-mq/dashboard';
-import { auth, failing, useHttpApps, useServedApps } from '../dashboard/support.js';
 import { gate, handler, range } from '../support/app.js';
+import { button, confirm, hasFocus, tabTo, untilCount, usePages } from '../support/browser.js';
+import { auth, failing, useHttpApps, useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { button, confirm, hasFocus, tabTo, untilCount, usePages } from './support.js';
 
 const redis = useRedis();
 const open = usePages();

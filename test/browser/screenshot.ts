@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { serveDashboard } from 'nestjs-redis-mq/dashboard';
 import { startRedis } from '../../scripts/redis-server.mjs';
-import { openBusyShop } from './busy-shop.js';
-import { launchChromium } from './chromium.js';
+import { openBusyShop } from '../support/busy-shop.js';
+import { launchChromium } from '../support/chromium.js';
 
 const redis = await startRedis();
 const shop = await openBusyShop(redis.url);

@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { readConnection } from '../../libs/redis-mq/src/addons/cli/connection.js';
 import { duration, place } from '../../libs/redis-mq/src/addons/cli/times.js';
 import { formatDuration } from '../../libs/redis-mq/src/support/format.js';
-import { connectionOf, parsed } from './support.js';
+import { connectionOf, parsed } from '../support/cli.js';
 
 const NOW = Date.parse('2026-03-01T12:00Z');
 

@@ -1,9 +1,9 @@
 import { beforeEach, expect, it } from '@jest/globals';
 import { OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { gate, handler, useApps } from '../support/app.js';
+import { deadLetter, useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { deadLetter, useCli } from './support.js';
 
 const redis = useRedis(['--appendonly', 'yes']);
 const start = useApps(redis);

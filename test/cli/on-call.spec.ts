@@ -1,10 +1,10 @@
 import { expect, it } from '@jest/globals';
 import { UnrecoverableError } from 'nestjs-redis-mq';
 import { range, useApps } from '../support/app.js';
+import { billing, deadLetter, HOSTILE, RAW_CONTROL, useCli } from '../support/cli.js';
 import { steered, untilState, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { billing, deadLetter, HOSTILE, RAW_CONTROL, useCli } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { range, useApps } from '../support/app.js';
+import { billing, useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
-import { billing, useCli } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

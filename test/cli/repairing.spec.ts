@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import { defineStream, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { handler, range, useApps } from '../support/app.js';
+import { billing, deadLetter, useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { billing, deadLetter, useCli } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { expect, it } from '@jest/globals';
 import { defineStream, OnStreamMessage } from 'nestjs-redis-mq';
 import { handler, range, useApps } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { useCli } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -2,10 +2,10 @@ import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { describe, expect, it } from '@jest/globals';
 import type { Command } from '../../libs/redis-mq/src/addons/cli/command.js';
-import { PROGRAM } from '../../libs/redis-mq/src/addons/cli/main.js';
 import { connectionOptions } from '../../libs/redis-mq/src/addons/cli/connection.js';
+import { PROGRAM } from '../../libs/redis-mq/src/addons/cli/main.js';
+import { HOSTILE, RAW_CONTROL, useCli } from '../support/cli.js';
 import { useRedis } from '../support/redis.js';
-import { HOSTILE, RAW_CONTROL, useCli } from './support.js';
 
 const redis = useRedis(['--requirepass', 'right,secret']);
 const cli = useCli(redis);

@@ -2,9 +2,9 @@ import { expect, it } from '@jest/globals';
 import type { Target } from 'nestjs-redis-mq';
 import { gate, handler, range, type StartApp, type TestApp } from '../support/app.js';
 import { bullmqUnrecoverables } from '../support/bullmq.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 const fail = () => Promise.reject(new Error('Down'));
 const retries = (app: TestApp) => app.events.filter((event) => event.type === 'retried');

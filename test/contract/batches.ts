@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { BatchContext, MessageContext, type Target, UnrecoverableError } from 'nestjs-redis-mq';
 import { handler, range, type StartApp } from '../support/app.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 
 /** What holds for batch handlers. */
 export function batchContract(start: StartApp, source: SourceUnderTest, target: Target): void {

@@ -3,9 +3,9 @@ import { defineJob, JobNotFoundError } from 'nestjs-redis-mq';
 import { z } from 'zod';
 import { handler, range, type StartApp } from '../support/app.js';
 import { payloadsIn, steered, untilState, working } from '../support/jobs.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 const target = { job: 'work' };
 const x = { id: 'x' };

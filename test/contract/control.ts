@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { handler, range, type StartApp } from '../support/app.js';
 import { steered } from '../support/jobs.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 /** Starting, stopping, pausing and resizing in one process. */
 export function controlContract(start: StartApp, source: SourceUnderTest): void {

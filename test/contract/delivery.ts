@@ -2,8 +2,8 @@ import { expect, it } from '@jest/globals';
 import { BatchContext, HandlerTimeoutError, JobContext, MessageContext } from 'nestjs-redis-mq';
 import { z } from 'zod';
 import { gate, handler, range, type StartApp } from '../support/app.js';
+import type { SourceUnderTest } from '../support/sources.js';
 import { until } from '../support/until.js';
-import type { SourceUnderTest } from './sources.js';
 
 /** What holds for every source. */
 export function deliveryContract(start: StartApp, source: SourceUnderTest): void {

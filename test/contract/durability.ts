@@ -1,22 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { type Target, UnrecoverableError } from 'nestjs-redis-mq';
-import { gate, handler, range, type StartApp, type TestApp } from '../support/app.js';
+import { gate, handler, range, type StartApp } from '../support/app.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import type { SourceUnderTest } from './sources.js';
-
-/** Waits until a queue's counts are these, with 0 for those not given. */
-export function untilStats(app: TestApp, target: Target, stats: object = {}) {
-  return until(async () => {
-    expect(await app.admin.stats(target)).toEqual({
-      waiting: 0,
-      active: 0,
-      retrying: 0,
-      dead: 0,
-      ...stats,
-    });
-    return true;
-  });
-}
 
 /** What holds for sources that keep a message until it succeeds. */
 export function durabilityContract(start: StartApp, source: SourceUnderTest, target: Target): void {

@@ -8,9 +8,9 @@ import {
   UnrecoverableError,
 } from 'nestjs-redis-mq';
 import { handler, range, type StartApp } from '../support/app.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 const schemaOf = (validate: (value: any) => unknown) => ({
   '~standard': { version: 1, vendor: 'test', validate },

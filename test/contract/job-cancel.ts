@@ -2,8 +2,8 @@ import { expect, it } from '@jest/globals';
 import { JobCancelledError, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { gate, range, type StartApp } from '../support/app.js';
 import { payloadsIn, steered, untilState, working } from '../support/jobs.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
 
 const target = { job: 'work' };
 

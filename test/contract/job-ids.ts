@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { UnrecoverableError } from 'nestjs-redis-mq';
 import { range, type StartApp } from '../support/app.js';
 import { payloadsIn, steered, untilState, working } from '../support/jobs.js';
-import { untilStats } from './durability.js';
+import { untilStats } from '../support/stats.js';
 
 const target = { job: 'work' };
 const replace = { id: 'a', ifPending: 'replace' } as const;

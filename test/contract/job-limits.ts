@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { range, type StartApp } from '../support/app.js';
 import { steered, untilState, working } from '../support/jobs.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
 
 const target = { job: 'work' };
 const pause = () => new Promise((resolve) => setTimeout(resolve, 1));

@@ -2,8 +2,8 @@ import { expect, it } from '@jest/globals';
 import { defineJob, UnrecoverableError } from 'nestjs-redis-mq';
 import { gate, range, type StartApp } from '../support/app.js';
 import { untilState, working } from '../support/jobs.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
 
 /** Priorities, turns and delays. */
 export function jobOrderContract(start: StartApp): void {

@@ -12,8 +12,8 @@ import { lastValueFrom, map, of, toArray } from 'rxjs';
 import { z } from 'zod';
 import { handler, range, type StartApp } from '../support/app.js';
 import { payloadsIn, steered, untilState, working } from '../support/jobs.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
 
 /** States, results, progress and waiting. */
 export function jobResultsContract(start: StartApp): void {

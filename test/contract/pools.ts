@@ -2,9 +2,9 @@ import { expect, it } from '@jest/globals';
 import { OnJob, OnListItem, type Target } from 'nestjs-redis-mq';
 import { handler, range, type StartApp } from '../support/app.js';
 import { steered } from '../support/jobs.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 const pool = 'media';
 const options = { pools: { media: { concurrency: 3 } }, shutdownTimeout: 200 };

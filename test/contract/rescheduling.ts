@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { OnDelayedMessage, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
 import { gate, handler, type StartApp, type TestApp } from '../support/app.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
 
 const target = { delayed: 'prices' };
 const schedule = (app: TestApp, price: number, delay = 0) =>

@@ -1,5 +1,6 @@
 import { describe } from '@jest/globals';
 import type { StartApp } from '../support/app.js';
+import { sources } from '../support/sources.js';
 import { backoffContract } from './backoff.js';
 import { batchContract } from './batches.js';
 import { adminOrderContract, callOrderContract } from './call-order.js';
@@ -17,7 +18,6 @@ import { streamKeysContract } from './keys.js';
 import { poolContract } from './pools.js';
 import { rescheduleContract } from './rescheduling.js';
 import { scheduleContract } from './schedules.js';
-import { sources } from './sources.js';
 import { throttlingContract } from './throttling.js';
 
 /**

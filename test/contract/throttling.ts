@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { PostponeError, type Target } from 'nestjs-redis-mq';
 import { handler, range, type StartApp } from '../support/app.js';
+import type { SourceUnderTest } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { untilStats } from './durability.js';
-import type { SourceUnderTest } from './sources.js';
 
 /** Rate limits, postponing and pausing. */
 export function throttlingContract(start: StartApp, source: SourceUnderTest, target: Target): void {

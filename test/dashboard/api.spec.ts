@@ -3,10 +3,10 @@ import { defineStream, OnStreamMessage, UnrecoverableError } from 'nestjs-redis-
 import { serveDashboard } from 'nestjs-redis-mq/dashboard';
 import { fractionOf } from '../../libs/redis-mq/src/addons/dashboard/message-view.js';
 import { range } from '../support/app.js';
+import { clientOf, failing, fixable, onOrders, useServedApps } from '../support/dashboard.js';
 import { steered, untilState, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { clientOf, failing, fixable, onOrders, useServedApps } from './support.js';
 
 const redis = useRedis();
 const start = useServedApps(redis);
@@ -237,7 +237,7 @@ describe('dead letters', () => {
     const letters = await readAll(app, 'list=mails&listing=dead');
     expect(letters[0]).toMatchObject({
       error: 'Mailbox full',
-      stack: expect.stringContaining('support.ts'),
+      stack: expect.stringContaining('support/dashboard.ts'),
       attempts: 1,
       headers: [['tenant', 'a']],
     });

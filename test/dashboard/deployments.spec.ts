@@ -4,12 +4,12 @@ import type { AddressInfo } from 'node:net';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import { defineStream, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
 import { RedisMqDashboardModule, serveDashboard } from 'nestjs-redis-mq/dashboard';
-import { untilStats } from '../contract/durability.js';
 import { range, useApps, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
+import { auth, basic, clientOf, failing, useHttpApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { auth, basic, clientOf, failing, useHttpApps } from './support.js';
 
 const cleanUps: (() => unknown)[] = [];
 afterEach(() => Promise.all(cleanUps.splice(0).map((cleanUp) => cleanUp())));

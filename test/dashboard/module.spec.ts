@@ -4,9 +4,9 @@ import { Reflector } from '@nestjs/core';
 import { ListProducer, RedisMqAdmin } from 'nestjs-redis-mq';
 import { RedisMqDashboardModule } from 'nestjs-redis-mq/dashboard';
 import { map } from 'rxjs';
+import { auth, basic, clientOf, failing, useHttpApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { auth, basic, clientOf, failing, useHttpApps } from './support.js';
 
 const redis = useRedis();
 const startHttp = useHttpApps(redis);

@@ -5,9 +5,9 @@ import {
   OnStreamMessage,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import { OnDelayedMessage } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
-import { blockedClients, callsOf } from '../lists/commands.js';
 import { gate, handler, range, useApps } from '../support/app.js';
+import { blockedClients, callsOf } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -1,9 +1,9 @@
 import { setClockError } from '../support/wrong-clock.js';
 import { afterEach, describe, expect, it } from '@jest/globals';
-import { sources } from '../contract/sources.js';
 import { handler, useApps } from '../support/app.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
 import { until } from '../support/until.js';
 
 const FIVE_MINUTES = 300_000;

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { afterAll, describe, expect, it } from '@jest/globals';
-import { codeProblems, linkProblems, pagesIn } from './markdown.js';
+import { codeProblems, linkProblems, pagesIn } from '../support/markdown.js';
 
 const repository = fileURLToPath(new URL('../..', import.meta.url));
 

@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { type BatchContext, OnListItem, PostponeError, UnrecoverableError } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

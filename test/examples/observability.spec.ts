@@ -13,8 +13,8 @@ import { RedisMqMetricsModule } from 'nestjs-redis-mq/prometheus';
 import { register } from 'prom-client';
 import { handler } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { parseScrape, useServers } from '../support/telemetry.js';
 import { until } from '../support/until.js';
-import { parseScrape, useServers } from '../telemetry/support.js';
 
 const redis = useRedis();
 const serve = useServers();

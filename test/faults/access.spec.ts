@@ -5,13 +5,14 @@ import { afterEach, beforeAll, beforeEach, describe, expect, it } from '@jest/gl
 import type { ClusterOptions, Redis } from 'ioredis';
 import { OnChannel, OnListItem, OnPattern, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
 import { deliveryContract } from '../contract/delivery.js';
-import { durabilityContract, untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
+import { durabilityContract } from '../contract/durability.js';
 import { throttlingContract } from '../contract/throttling.js';
 import { handler, range, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
 import { useRedis } from '../support/redis.js';
 import { useSentinel } from '../support/sentinel.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { enableTls } from '../support/tls.js';
 import { durableKinds, tour } from '../support/tour.js';
 import { QUEUES, Traffic } from '../support/traffic.js';

@@ -8,9 +8,9 @@ import {
   StreamReader,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 import { startWorker } from '../support/worker.js';
 

@@ -10,9 +10,9 @@ import {
   REDIS_CLIENT,
   RedisMqModule,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
+import { untilStats } from '../support/stats.js';
 import { findStateFaults } from '../support/stored-state/index.js';
 import { durableKinds, tour } from '../support/tour.js';
 import { QUEUES, Traffic } from '../support/traffic.js';

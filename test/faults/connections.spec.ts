@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { range } from '../support/app.js';
-import { until } from '../support/until.js';
 import {
   DURABLE,
   EVERY,
@@ -12,7 +11,8 @@ import {
   sendFrom,
   STORED,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
 
 const SEND_TIMEOUT = 10_000;
 /** What a loaded machine may add to a promised time. */

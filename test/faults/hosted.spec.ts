@@ -8,15 +8,15 @@ import {
   RedisMqModule,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
 import { handler, range, useAppsOf } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { startNode, stopNode } from '../support/cluster.js';
 import { untilState, working } from '../support/jobs.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
 import { useSentinel } from '../support/sentinel.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 import { startWorker } from '../support/worker.js';
 

@@ -5,10 +5,10 @@ import {
   OnStreamMessage,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
 import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 import { startWorker, type Worker } from '../support/worker.js';
 

@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { range } from '../support/app.js';
-import { until } from '../support/until.js';
-import type { Worker } from '../support/worker.js';
 import {
   DURABLE,
   EVERY,
@@ -15,7 +13,9 @@ import {
   type Stage,
   STORED,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
+import type { Worker } from '../support/worker.js';
 
 const FEW_LINES = 8;
 

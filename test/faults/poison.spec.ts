@@ -1,7 +1,5 @@
 import { describe, expect } from '@jest/globals';
 import { range } from '../support/app.js';
-import { until } from '../support/until.js';
-import type { Worker, WorkerHandler } from '../support/worker.js';
 import {
   type Durable,
   DURABLE,
@@ -11,7 +9,9 @@ import {
   type Stage,
   targets,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
+import type { Worker, WorkerHandler } from '../support/worker.js';
 
 /** Starts a worker again whenever it dies, as an orchestrator would, until the queues are settled. */
 async function supervise(stage: Stage, kinds: Durable[], config: WorkerHandler[]) {

@@ -1,12 +1,12 @@
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { defineStream, UnrecoverableError } from 'nestjs-redis-mq';
-import { jsonLines, useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
-import { useServedApps } from '../dashboard/support.js';
 import { handler, range, useApps } from '../support/app.js';
+import { jsonLines, useCli } from '../support/cli.js';
 import { untilReplicated, useReplica } from '../support/cluster.js';
+import { useServedApps } from '../support/dashboard.js';
 import { useRedis } from '../support/redis.js';
 import { YEARLY } from '../support/schedules.js';
+import { untilStats } from '../support/stats.js';
 import { durableKinds } from '../support/tour.js';
 import { until } from '../support/until.js';
 

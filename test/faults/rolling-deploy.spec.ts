@@ -1,11 +1,8 @@
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { OnJob } from 'nestjs-redis-mq';
 import { releasedBuild } from '../../scripts/released-build.mjs';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
-import { until } from '../support/until.js';
-import { startWorker, type Worker, type WorkerHandler } from '../support/worker.js';
 import {
   DURABLE,
   type Durable,
@@ -15,7 +12,10 @@ import {
   sendFrom,
   type Stage,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { untilStats } from '../support/stats.js';
+import { until } from '../support/until.js';
+import { startWorker, type Worker, type WorkerHandler } from '../support/worker.js';
 
 const LAST = 'a742f14';
 const RELEASES: [commit: string, kinds: Durable[]][] = [

@@ -1,14 +1,14 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { defineJob, OnJob, OnListItem, OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
 import { type RedisServer, startRedis } from '../../scripts/redis-server.mjs';
-import { useCli } from '../cli/support.js';
-import { untilStats } from '../contract/durability.js';
-import { sources } from '../contract/sources.js';
 import { handler, range, useAppsOf } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { useCluster, useReplica } from '../support/cluster.js';
 import { working } from '../support/jobs.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
+import { untilStats } from '../support/stats.js';
 import { durableKinds, tour } from '../support/tour.js';
 import { until } from '../support/until.js';
 

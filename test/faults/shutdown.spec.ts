@@ -1,7 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
-import { until } from '../support/until.js';
-import type { Worker } from '../support/worker.js';
 import {
   DURABLE,
   EVERY,
@@ -11,7 +9,9 @@ import {
   sendFrom,
   type Stage,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
+import type { Worker } from '../support/worker.js';
 
 /** What a loaded machine may add. Less than any of the library's timers that could linger. */
 const SLACK = 3_000;

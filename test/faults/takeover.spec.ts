@@ -1,6 +1,5 @@
 import { describe, expect } from '@jest/globals';
 import { range } from '../support/app.js';
-import { until } from '../support/until.js';
 import {
   DURABLE,
   handlers,
@@ -9,7 +8,8 @@ import {
   scenario,
   targets,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
 
 const ordered = (options = {}, rest = {}) =>
   handlers(['stream'], { options: { ordered: true, concurrency: 8, ...options }, ...rest });

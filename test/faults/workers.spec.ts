@@ -1,7 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
-import { until } from '../support/until.js';
-import type { Worker } from '../support/worker.js';
 import {
   DURABLE,
   handlers,
@@ -11,7 +9,9 @@ import {
   type Stage,
   targets,
   untilRun,
-} from './scenario.js';
+} from '../support/scenario.js';
+import { until } from '../support/until.js';
+import type { Worker } from '../support/worker.js';
 
 const LEASE = 30_000;
 /** Proves that the lease did not decide, and leaves a loaded machine room. */

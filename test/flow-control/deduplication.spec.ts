@@ -3,7 +3,7 @@ import { defineStream, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { handler, range, type TestApp, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { useWorkers } from './support.js';
+import { useWorkers } from '../support/use-workers.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,10 +1,10 @@
 import { expect, it } from '@jest/globals';
 import { defineStream, OnListItem, OnStreamMessage, PostponeError } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { ascending, useWorkers } from './support.js';
+import { ascending, useWorkers } from '../support/use-workers.js';
 
 const redis = useRedis();
 const start = useApps(redis);

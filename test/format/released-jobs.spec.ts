@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import { type Job, type JobState, OnJob, OnSchedule } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, type TestApp, useApps } from '../support/app.js';
+import { load } from '../support/load-dump.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { load } from './load.js';
 
 // Opens the jobs and schedules that a742f14 really stored, which record.ts saved. Users have this in their Redis.
 

@@ -9,12 +9,12 @@ import {
   type StoredMessage,
   type Target,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, type TestApp, useApps } from '../support/app.js';
+import { load } from '../support/load-dump.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { controller, useTransport } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { controller, useTransport } from '../transport/support.js';
-import { load } from './load.js';
 import { RECORDINGS } from './recordings.js';
 
 // Opens what each release really stored, which record.ts saved. Users have this in their Redis.

@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { OnDelayedMessage, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 
 // Users have this in their Redis. These commands never change: a new format gets a new file.
 

@@ -6,10 +6,10 @@ import {
   type Retention,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { payloadsIn, untilState, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -1,10 +1,10 @@
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { OnJob } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, type TestApp, useApps } from '../support/app.js';
 import { untilState, working } from '../support/jobs.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const MIB = 2 ** 20;

@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
-import { untilStats } from '../contract/durability.js';
 import { gate, range, useApps } from '../support/app.js';
 import { working } from '../support/jobs.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { findStateFaults } from '../support/stored-state/index.js';
 import { until } from '../support/until.js';
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { defineJob, JobNotFoundError, OnJob } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, useApps } from '../support/app.js';
 import { steered, working } from '../support/jobs.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -1,10 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
 import { ConfigurationError, OnListItem, UnrecoverableError } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, useApps } from '../support/app.js';
+import { blockedClients, callsOf } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
-import { blockedClients, callsOf } from './commands.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -2,11 +2,11 @@ import { describe, expect, it } from '@jest/globals';
 import { Controller, Inject, Injectable, Module, Scope, UseGuards } from '@nestjs/common';
 import { APP_GUARD, APP_PIPE, REQUEST } from '@nestjs/core';
 import { OnStreamMessage, RedisMqModule } from 'nestjs-redis-mq';
-import { billing, onOrders } from '../streams/support.js';
 import { useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { billing, onOrders } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { outcomeOf } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -4,10 +4,10 @@ import { ContextIdFactory, ModuleRef, REQUEST } from '@nestjs/core';
 import { EventPattern } from '@nestjs/microservices';
 import { OnStreamMessage } from 'nestjs-redis-mq';
 import { useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { useTransport } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { useTransport } from '../transport/support.js';
-import { outcomeOf } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -17,11 +17,11 @@ import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, Reflector } from '@ne
 import { RpcException } from '@nestjs/microservices';
 import { OnStreamMessage } from 'nestjs-redis-mq';
 import { catchError, EMPTY, NEVER, finalize, of, Subject, tap, throwError } from 'rxjs';
-import { onOrders } from '../streams/support.js';
 import { useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { onOrders } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { outcomeOf } from './support.js';
 
 const start = useApps(useRedis());
 

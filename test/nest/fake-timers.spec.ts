@@ -1,10 +1,10 @@
 import { afterEach, expect, it, jest } from '@jest/globals';
 import { RedisMqModule, SendError } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
-import { sources } from '../contract/sources.js';
 import { gate, handler, useApps, useAppsOf } from '../support/app.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { sources } from '../support/sources.js';
 
 const redis = useRedis();
 const backEnds = {

@@ -4,10 +4,10 @@ import { UseFilters, UseInterceptors } from '@nestjs/common';
 import { EventPattern } from '@nestjs/microservices';
 import { OnJob } from 'nestjs-redis-mq';
 import { NEVER } from 'rxjs';
-import { untilStats } from '../contract/durability.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
-import { controller, useTransport } from '../transport/support.js';
+import { untilStats } from '../support/stats.js';
+import { controller, useTransport } from '../support/transport.js';
 
 const redis = useRedis();
 const start = useApps(redis);

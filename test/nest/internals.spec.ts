@@ -15,7 +15,7 @@ import { Test } from '@nestjs/testing';
 import { ConfigurationError, RedisMqModule } from 'nestjs-redis-mq';
 import { RedisStreamsServer } from 'nestjs-redis-mq/transport';
 import { useRedis } from '../support/redis.js';
-import { moduleOf } from '../transport/support.js';
+import { moduleOf } from '../support/transport.js';
 
 const redis = useRedis();
 const { version } = JSON.parse(readFileSync('node_modules/@nestjs/core/package.json', 'utf8'));

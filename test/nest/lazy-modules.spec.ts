@@ -5,12 +5,12 @@ import { Test } from '@nestjs/testing';
 import { OnChannel, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { Runtime } from '../../libs/redis-mq/src/broker/runtime.js';
-import { onOrders } from '../streams/support.js';
 import { gate, handler, type TestApp, useApps, useAppsOf } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { onOrders } from '../support/streams.js';
+import { moduleOf } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { moduleOf } from '../transport/support.js';
-import { outcomeOf } from './support.js';
 
 const redis = useRedis();
 const onRedis = useApps(redis);

@@ -3,9 +3,9 @@ import { Controller, Global, Injectable, Module, Post, ValidationPipe } from '@n
 import { NestFactory } from '@nestjs/core';
 import { IsInt } from 'class-validator';
 import { OnStreamMessage, RedisMqAdmin, RedisMqModule, StreamProducer } from 'nestjs-redis-mq';
-import { billing, onOrders } from '../streams/support.js';
 import { gate, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { billing, onOrders } from '../support/streams.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -2,12 +2,12 @@ import { expect, it } from '@jest/globals';
 import { BadRequestException, UseGuards, UsePipes } from '@nestjs/common';
 import { OnChannel, RedisMqEvents } from 'nestjs-redis-mq';
 import { z } from 'zod';
-import { untilStats } from '../contract/durability.js';
-import { billing, onOrders } from '../streams/support.js';
 import { handler, range, useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { billing, onOrders } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { outcomeOf } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

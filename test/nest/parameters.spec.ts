@@ -17,11 +17,11 @@ import {
   OnStreamMessage,
   UnrecoverableError,
 } from 'nestjs-redis-mq';
-import { billing } from '../streams/support.js';
 import { useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
+import { billing } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { outcomeOf } from './support.js';
 
 const start = useApps(useRedis());
 

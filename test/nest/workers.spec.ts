@@ -5,10 +5,10 @@ import { OnListItem, RedisMqWorkers } from 'nestjs-redis-mq';
 import { RedisMqMetricsModule } from 'nestjs-redis-mq/prometheus';
 import { Registry } from 'prom-client';
 import { of } from 'rxjs';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { steered, working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

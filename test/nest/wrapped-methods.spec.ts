@@ -13,8 +13,8 @@ import {
 import { Reflector, REQUEST } from '@nestjs/core';
 import { OnStreamMessage } from 'nestjs-redis-mq';
 import { useApps } from '../support/app.js';
+import { outcomeOf } from '../support/outcome.js';
 import { useRedis } from '../support/redis.js';
-import { outcomeOf } from './support.js';
 
 const start = useApps(useRedis());
 

@@ -5,8 +5,16 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { basename, join, posix } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import {
+  type AppSetup,
+  installApp,
+  pack,
+  repository,
+  run,
+  snapshot,
+  template,
+} from '../support/install.js';
 import { useRedis } from '../support/redis.js';
-import { type AppSetup, installApp, pack, repository, run, snapshot, template } from './install.js';
 
 const INSTALL_TIMEOUT = 600_000;
 

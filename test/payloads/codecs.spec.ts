@@ -3,9 +3,9 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { describe, expect, it } from '@jest/globals';
 import { type Codec, defineList, InvalidPayloadError, OnListItem } from 'nestjs-redis-mq';
 import { z } from 'zod';
-import { untilStats } from '../contract/durability.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -3,11 +3,11 @@ import { EventPattern } from '@nestjs/microservices';
 import fc from 'fast-check';
 import { type Codec, OnStreamMessage } from 'nestjs-redis-mq';
 import { open } from '../../libs/redis-mq/src/message/wire.js';
-import { untilStats } from '../contract/durability.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { controller, useTransport } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { controller, useTransport } from '../transport/support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { jsonCodec, OnListItem } from 'nestjs-redis-mq';
-import { sources, type SourceUnderTest } from '../contract/sources.js';
 import { handler, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { sources, type SourceUnderTest } from '../support/sources.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
-import { useCli } from '../cli/support.js';
 import { range, useApps } from '../support/app.js';
+import { useCli } from '../support/cli.js';
 import { working } from '../support/jobs.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';

@@ -4,8 +4,8 @@ import { firstValueFrom, take, toArray } from 'rxjs';
 import { gate, range, type TestApp, useApps } from '../support/app.js';
 import { lastingKeys } from '../support/keys.js';
 import { useRedis } from '../support/redis.js';
+import { addForeign, onOrders } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { addForeign, onOrders } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

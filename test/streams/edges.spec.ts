@@ -1,9 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { defineStream, OnListItem, OnStreamMessage } from 'nestjs-redis-mq';
 import { Runtime } from '../../libs/redis-mq/src/broker/runtime.js';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

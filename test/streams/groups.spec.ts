@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
-import { untilStats } from '../contract/durability.js';
 import { gate, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { addForeign, billing, onOrders, readAs } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { addForeign, billing, onOrders, readAs } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,8 +1,8 @@
 import { expect, it } from '@jest/globals';
 import { defineStream, OnStreamMessage, StreamReader } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { ConfigurationError, InvalidPayloadError, SendError } from 'nestjs-redis-mq';
 import { range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
-import { addForeign, entryIds } from './support.js';
+import { addForeign, entryIds } from '../support/streams.js';
 
 const redis = useRedis();
 const start = useApps(redis);

@@ -1,10 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
 import { UnrecoverableError } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { addForeign, billing, entryIds, onOrders, readAs } from '../support/streams.js';
 import { until } from '../support/until.js';
-import { addForeign, billing, entryIds, onOrders, readAs } from './support.js';
 
 const redis = useRedis();
 const start = useApps(redis);

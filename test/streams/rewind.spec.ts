@@ -1,8 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import { OnStreamMessage } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

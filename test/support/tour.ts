@@ -6,8 +6,8 @@ import {
   OnStreamMessage,
   type RedisMqModuleOptions,
 } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, type StartApp } from './app.js';
+import { untilStats } from './stats.js';
 import { until } from './until.js';
 
 const retrying = { attempts: 2, backoff: 10, rateLimit: { max: 100, per: 1_000 } };

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { OnDelayedMessage, OnListItem, OnStreamMessage, type Target } from 'nestjs-redis-mq';
-import { untilStats } from '../contract/durability.js';
 import { handler, range, type TestApp } from './app.js';
+import { untilStats } from './stats.js';
 import { until } from './until.js';
 
 /** A stream, a list and a delayed set whose names share a Cluster slot. */

@@ -8,10 +8,10 @@ import {
   RedisMqEvents,
 } from 'nestjs-redis-mq';
 import { config, map, tap } from 'rxjs';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, type TestApp, useApps } from '../support/app.js';
 import { startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 import { startWorker } from '../support/worker.js';
 

@@ -6,8 +6,8 @@ import { type HealthCheckOptions, RedisMqHealthIndicator } from 'nestjs-redis-mq
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { handler } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { useProxies, useServers } from '../support/telemetry.js';
 import { until } from '../support/until.js';
-import { useProxies, useServers } from './support.js';
 
 const redis = useRedis();
 const serve = useServers();

@@ -2,11 +2,11 @@ import { expect, it } from '@jest/globals';
 import { ChannelSubscriber, OnListItem, OnPattern, OnStreamMessage } from 'nestjs-redis-mq';
 import { type MetricsOptions, RedisMqMetricsModule } from 'nestjs-redis-mq/prometheus';
 import { AggregatorRegistry, Registry } from 'prom-client';
-import { untilStats } from '../contract/durability.js';
 import { type AppSetup, gate, handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
+import { parseScrape, useProxies } from '../support/telemetry.js';
 import { until } from '../support/until.js';
-import { parseScrape, useProxies } from './support.js';
 
 const redis = useRedis();
 const startApp = useApps(redis);

@@ -22,9 +22,9 @@ import { RedisMqTracingModule, type TracingOptions } from 'nestjs-redis-mq/opent
 import { z } from 'zod';
 import { handler, range, useApps, useAppsOf } from '../support/app.js';
 import { useCluster } from '../support/cluster.js';
+import { useKit } from '../support/kit.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
-import { useKit } from '../testing/support.js';
 
 const redis = useRedis();
 const startApp = useApps(redis);
@@ -42,7 +42,7 @@ const spansNamed = (name: string, count = 1) =>
 const spanNamed = async (name: string) => (await spansNamed(name))[0]!;
 
 it('makes one trace from an HTTP request through the stream to the handler', async () => {
-  const app = fileURLToPath(new URL('traced-app.mjs', import.meta.url));
+  const app = fileURLToPath(new URL('../support/traced-app.mjs', import.meta.url));
   const { stdout } = await promisify(execFile)(process.execPath, [app, redis.url]);
   const spans: any[] = JSON.parse(stdout);
   const path: string[] = [];

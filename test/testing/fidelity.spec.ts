@@ -15,9 +15,9 @@ import {
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { firstValueFrom, take, toArray } from 'rxjs';
 import { matchesGlob } from '../../libs/redis-mq/src/addons/testing/glob.js';
-import { untilStats } from '../contract/durability.js';
 import { gate, handler, useApps, useAppsOf } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();

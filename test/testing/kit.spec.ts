@@ -13,7 +13,7 @@ import {
 } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { gate, handler, range } from '../support/app.js';
-import { useKit } from './support.js';
+import { useKit } from '../support/kit.js';
 
 const start = useKit();
 const fail = () => Promise.reject(new Error('no'));

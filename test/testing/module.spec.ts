@@ -12,8 +12,8 @@ import {
 } from 'nestjs-redis-mq';
 import { RedisMqTestKit } from 'nestjs-redis-mq/testing';
 import { handler } from '../support/app.js';
+import { useKit } from '../support/kit.js';
 import { useRedis } from '../support/redis.js';
-import { useKit } from './support.js';
 
 const redis = useRedis();
 const start = useKit();

@@ -5,8 +5,8 @@ import { RequestTimeoutError, type RedisStreamsServer } from 'nestjs-redis-mq/tr
 import { map, of, Subject, take, tap } from 'rxjs';
 import { gate, range } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { all, controller, useTransport, watch } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { all, controller, useTransport, watch } from './support.js';
 
 const redis = useRedis();
 const { serve, connect } = useTransport(redis);

@@ -15,8 +15,8 @@ import { EMPTY, finalize, NEVER, of, Subject, throwError } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
 import { bullmqUnrecoverables } from '../support/bullmq.js';
 import { useRedis } from '../support/redis.js';
+import { all, controller, useTransport } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { all, controller, useTransport } from './support.js';
 
 const redis = useRedis();
 const { serve, connect } = useTransport(redis);

@@ -7,8 +7,8 @@ import { EventPattern, MessagePattern } from '@nestjs/microservices';
 import { RedisStreamsServer } from 'nestjs-redis-mq/transport';
 import { gate } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { all, controller, moduleOf, useTransport } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { all, controller, moduleOf, useTransport } from './support.js';
 
 const redis = useRedis();
 const { connect } = useTransport(redis);

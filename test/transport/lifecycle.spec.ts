@@ -11,8 +11,15 @@ import {
 import { concat, NEVER, of } from 'rxjs';
 import { gate } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import {
+  all,
+  controller,
+  createService,
+  moduleOf,
+  useTransport,
+  watch,
+} from '../support/transport.js';
 import { until } from '../support/until.js';
-import { all, controller, createService, moduleOf, useTransport, watch } from './support.js';
 
 const redis = useRedis();
 const { serve, connect } = useTransport(redis);

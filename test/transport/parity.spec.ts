@@ -6,9 +6,9 @@ import { RedisStreamsClient, RedisStreamsServer } from 'nestjs-redis-mq/transpor
 import { firstValueFrom } from 'rxjs';
 import { startRedis, type RedisServer } from '../../scripts/redis-server.mjs';
 import { range } from '../support/app.js';
+import { all, createService, watch } from '../support/transport.js';
+import { controllers, RESULTS, trail } from '../support/transport-controllers.js';
 import { until } from '../support/until.js';
-import { controllers, RESULTS, trail } from './controllers.js';
-import { all, createService, watch } from './support.js';
 
 const INTERNAL = { status: 'error', message: 'Internal server error' };
 

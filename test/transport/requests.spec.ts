@@ -5,8 +5,8 @@ import { RequestInterruptedError, RequestTimeoutError } from 'nestjs-redis-mq/tr
 import { concat, finalize, from, interval, NEVER, of, Subject, tap } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
+import { all, controller, useTransport, watch } from '../support/transport.js';
 import { until } from '../support/until.js';
-import { all, controller, useTransport, watch } from './support.js';
 
 const redis = useRedis();
 const { serve, connect } = useTransport(redis);

@@ -1,7 +1,7 @@
 import { deepStrictEqual, equal } from 'node:assert';
 import type { Redis } from 'ioredis';
+import { dump } from '../../support/dump.js';
 import { until } from '../../support/until.js';
-import { dump } from '../dump.js';
 import { FAR, job, type Stage } from './stage.js';
 
 /** When this many jobs end in one tick, a742f14 lets go of them and then fails to store their end. */
