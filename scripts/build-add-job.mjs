@@ -21,9 +21,7 @@ local server__oom = false
 
 const script = files.get('queues/job/add-job');
 const [head] = /^(#!|--).*\n(--.*\n)*/.exec(script.source);
-const { code } = linkFor(script, 'job', (name) =>
-  name === 'queue' ? 'KEYS[1]' : `(beside .. '${name}')`,
-);
+const { code } = linkFor(script, 'job', 'beside, beside');
 writeIfChanged(
   fileURLToPath(new URL('../dist/add-job.lua', import.meta.url)),
   `${head}${prefix}${code}\n`,

@@ -10,8 +10,8 @@ const camelCase = (name) => name.replace(/-(.)/g, (_, letter) => letter.toUpperC
 function constantOf(script) {
   const name = camelCase(posix.basename(script.name));
   const linked = linkAll(script);
-  const construct = ({ code, keys, conditions }) =>
-    `new Script(${JSON.stringify({ shebang: script.shebang, keys, conditions, code })})`;
+  const construct = ({ code, conditions }) =>
+    `new Script(${JSON.stringify({ shebang: script.shebang, conditions, code })})`;
   if (linked[0].kind === undefined)
     return `export const ${name}: Script = ${construct(linked[0])};`;
   const byKind = linked.map((each) => `${each.kind}: ${construct(each)}`);

@@ -17,7 +17,7 @@ for (const script of scripts) {
     writeFileSync(`${output}/${script.name.replaceAll('/', '-')}.${kind}.lua`, code);
     for (const declaration of declarations) used.add(declaration);
     // A misspelt name would be a new key, so each must be one that the manual describes.
-    for (const name of keys.filter((each) => !/^(queue|catalog)$/.test(each))) {
+    for (const name of keys.filter((each) => each !== 'queue')) {
       if (!new RegExp(`[\`:]${name}[\`:]`).test(manual))
         problems.add(`${script.name} uses the key "${name}", which the manual does not describe`);
     }
@@ -33,7 +33,7 @@ const globals = ['redis', 'cjson', 'KEYS', 'ARGV'];
 const luacheck = (folder, ...options) =>
   execFileSync('luacheck', [folder, '--quiet', '--std', 'lua51', ...options], { stdio: 'inherit' });
 luacheck(root, '--max-line-length', '130', '--read-globals', ...globals);
-// The linker leaves blank lines where comments were, and never sets what a kind of queue leaves out.
+// Style is checked in the source. What matters in a linked script is that it parses, and uses no unknown global.
 const conditions = ['server__oom', 'server__readOnly', 'server__replyLimit'];
 luacheck(
   output,
@@ -41,6 +41,8 @@ luacheck(
   '--ignore',
   '2',
   '3',
+  '4',
+  '5',
   '6',
   '--read-globals',
   ...globals,

@@ -40,9 +40,9 @@ function finder(kind) {
 }
 
 /** Gives nothing if the kind lacks a part that the script needs. */
-export function linkFor(script, kind, keyAt) {
+export function linkFor(script, kind, prefixes) {
   try {
-    return { kind, ...link(script, finder(kind), keyAt) };
+    return { kind, ...link(script, finder(kind), prefixes) };
   } catch (error) {
     if (error instanceof MissingPart) return undefined;
     throw error;

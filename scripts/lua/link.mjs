@@ -1,8 +1,8 @@
 // Links a script with the declarations that it can reach, since Redis has no `require`.
 //
-// Redis builds every function and table of a script anew for each call, which takes most of the time of a short one. So
-// modules become plain locals, constants are written out, and what only a function marked `---@rare` can reach is built when
-// one of those is first called.
+// Redis builds every closure and table of a script anew for each call, which would take most of the time of a short one. So
+// the functions of all modules become the branches of one function, tables are built when they are first used, and constants
+// are written out. A call then pays only for the code that it runs.
 import { DEFAULT } from './module.mjs';
 
 /** What a script can ask about the server. redis/script.ts declares them. */
@@ -12,108 +12,148 @@ const CONDITIONS = {
   'reply-limit': 'server__replyLimit',
 };
 const CONSTANT_NAME = /^[A-Z][A-Z_]*$/;
-
-const isFunction = ({ values }) => values[0]?.type === 'FunctionDeclaration';
+/** The keys that all the groups of a stream share. engine/ledger/ledger.ts has the same list. */
+const SHARED_KEYS = ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'];
+/** A script is given its queue's key, the prefix of the keys beside that and, for a group, the prefix of its ledger. */
+const PREFIXES = 'KEYS[2], KEYS[3] or KEYS[2]';
 
 /**
  * @param find Gives the file that `require(path)` means in another.
- * @param keyAt Gives the Lua for a key, from its name and its place in KEYS.
+ * @param prefixes The Lua that gives the two prefixes of the keys beside the queue.
  * @returns The `code`, its `keys` and `conditions` by name, and the `declarations` in it.
  */
-export function link(script, find, keyAt = (_, place) => `KEYS[${place}]`) {
+export function link(script, find, prefixes = PREFIXES) {
   const resolve = resolver(find);
-  const dependenciesOf = ({ file, references }) =>
-    references.flatMap((reference) => resolve(file, reference).variable?.declaration ?? []);
+  const targetsOf = ({ file, references }) => references.map((each) => resolve(file, each));
+  const declarations = reachableFrom(script.main, targetsOf);
+  const targets = [script.main, ...declarations].flatMap(targetsOf);
+  const assigned = new Set(targets.filter((each) => each.isAssigned).map((each) => each.variable));
+  const names = nameVariables(declarations);
 
-  /** In the order in which they can be evaluated. */
-  function reachable(isFollowed) {
-    const [seen, ordered] = [new Set(), []];
-    (function visit(declaration) {
-      for (const each of dependenciesOf(declaration)) {
-        if (seen.has(each) || !isFollowed(each)) continue;
-        seen.add(each);
-        visit(each);
-        ordered.push(each);
-      }
-    })(script.main);
-    return ordered;
-  }
-
-  const all = reachable(() => true);
-  const stored = all.filter((each) => !isConstant(each));
-  const usualSet = new Set(reachable(({ isRare }) => !isRare));
-  const usual = stored.filter((each) => usualSet.has(each));
-  const rare = stored.filter((each) => !usualSet.has(each));
-  const targets = [script.main, ...all].flatMap(({ file, references }) =>
-    references.map((reference) => resolve(file, reference)),
-  );
-  const keys = [...new Set(targets.flatMap(({ key }) => key ?? []))];
-  const names = nameVariables(stored);
-  const entries = new Set();
-
-  function isConstant(declaration) {
-    const { variables, values, file, references } = declaration;
-    return (
-      variables.length === 1 &&
+  /** How a declaration is linked. */
+  function roleOf(declaration) {
+    const { variables, values, isLazy } = declaration;
+    const [value] = values;
+    if (variables.length > 1 || !value || assigned.has(variables[0])) return 'eager';
+    const uses = targetsOf(declaration);
+    if (uses[0]?.variable && String(uses[0].range) === String(value.range)) {
+      if (!assigned.has(uses[0].variable)) return 'alias';
+    }
+    if (value.type === 'FunctionDeclaration')
+      return value.parameters.at(-1)?.type === 'VarargLiteral' ? 'lazy' : 'function';
+    if (isLazy || value.type === 'TableConstructorExpression') return 'lazy';
+    const isConstant =
       CONSTANT_NAME.test(variables[0].name) &&
-      /Literal|BinaryExpression|UnaryExpression/.test(values[0]?.type) &&
-      references.every((each) => {
-        const { variable } = resolve(file, each);
-        return variable && isConstant(variable.declaration);
-      })
-    );
+      /Literal|BinaryExpression|UnaryExpression/.test(value.type) &&
+      uses.every(({ variable }) => variable && roleOf(variable.declaration) === 'constant');
+    return isConstant ? 'constant' : 'eager';
   }
 
-  function textOfTarget({ key, isKeyCount, condition, variable }, isUsual) {
-    if (key) return keyAt(key, keys.indexOf(key) + 1);
-    if (isKeyCount) return String(keys.length);
-    if (condition) return CONDITIONS[condition];
-    if (!variable) return 'module__absent';
-    if (!names.has(variable)) return `(${textsOf(variable.declaration, isUsual)[0]})`;
-    if (!isUsual || usualSet.has(variable.declaration)) return names.get(variable);
-    entries.add(names.get(variable));
-    return `module__rare().${names.get(variable)}`;
-  }
-
-  function textsOf({ file, values, references }, isUsual) {
-    const replacements = references.map((reference) => {
-      const target = resolve(file, reference);
-      return { range: target.range, text: textOfTarget(target, isUsual) };
-    });
-    return values.map((node) => (node.prefix ?? '') + file.textOf(node, replacements));
-  }
-
+  const withRole = (...roles) => declarations.filter((each) => roles.includes(roleOf(each)));
+  const branches = withRole('function', 'lazy');
   const namesOf = ({ variables }) => variables.map((variable) => names.get(variable));
-  const declare = (locals) => (locals.length > 0 ? [`local ${locals.join(', ')}`] : []);
-  const define = (declarations, isUsual) =>
-    declarations
-      .filter(({ values }) => values.length > 0)
-      .map((each) => `${namesOf(each).join(', ')} = ${textsOf(each, isUsual).join(', ')}`);
-  // Functions come first, since a value may be the result of one.
-  const inOrder = (declarations) => [
-    ...declarations.filter(isFunction),
-    ...declarations.filter((each) => !isFunction(each)),
-  ];
 
-  const body = [...define(inOrder(usual), true), ...textsOf(script.main, true)];
-  const loader = [
-    'local module__loaded',
-    'local function module__rare()',
-    'if module__loaded then return module__loaded end',
-    ...declare(rare.flatMap(namesOf)),
-    ...define(inOrder(rare), false),
-    `module__loaded = { ${[...entries].map((name) => `${name} = ${name}`).join(', ')} }`,
-    'return module__loaded',
+  /** The Lua for a reference, and the range of the source that it replaces. */
+  function replacementOf(file, target) {
+    const { key, condition, variable, range, call } = target;
+    if (key) return { range, text: keyOf(key) };
+    if (condition) return { range, text: CONDITIONS[condition] };
+    if (!variable) return { range, text: 'module__absent' };
+    const { declaration } = variable;
+    const branch = branches.indexOf(declaration);
+    switch (roleOf(declaration)) {
+      case 'alias':
+        return replacementOf(file, { ...target, variable: targetsOf(declaration)[0].variable });
+      case 'constant':
+        return { range, text: `(${textOf(declaration, declaration.values[0])})` };
+      case 'eager':
+        return { range, text: names.get(variable) };
+      case 'lazy':
+        return { range, text: `module__call(${branch})` };
+      default:
+        if (!call) return { range, text: `function(...) return module__call(${branch}, ...) end` };
+        return {
+          range: [range[0], file.source.indexOf('(', range[1]) + 1],
+          text: `module__call(${branch}${call.arguments.length > 0 ? ', ' : ''}`,
+        };
+    }
+  }
+
+  function textOf(declaration, node) {
+    const { file } = declaration;
+    const replacements = targetsOf(declaration).map((target) => replacementOf(file, target));
+    return (node.prefix ?? '') + file.textOf(node, replacements);
+  }
+
+  const definitionOf = (declaration) =>
+    `${namesOf(declaration)} = ${declaration.values.map((each) => textOf(declaration, each))}`;
+
+  function branchOf(declaration) {
+    const [name] = namesOf(declaration);
+    if (roleOf(declaration) === 'lazy')
+      return `if not ${name} then ${definitionOf(declaration)} end\nreturn ${name}`;
+    const [{ parameters, body, range }] = declaration.values;
+    const locals = parameters.map((each) => each.name);
+    const binding = locals.length > 0 ? `local ${locals} = ${argumentsUpTo(locals.length)}\n` : '';
+    const end = range[1] - 'end'.length;
+    return binding + textOf(declaration, { range: [body[0]?.range[0] ?? end, end] });
+  }
+
+  const keys = [...new Set(targets.flatMap(({ key }) => key ?? []))];
+  const arity = Math.max(
+    1,
+    ...withRole('function').map(({ values }) => values[0].parameters.length),
+  );
+  const locals = ['module__absent', ...withRole('eager', 'lazy').flatMap(namesOf)];
+  const code = [
+    `local keys__shared, keys__own = ${prefixes}`,
+    `local ${locals.join(', ')}`,
+    `local function module__call(module__branch, ${argumentsUpTo(arity)})`,
+    dispatch(branches.map(branchOf)),
     'end',
-  ];
-  const absent = targets.some(({ isAbsent }) => isAbsent) ? ['module__absent'] : [];
-  const lines = [
-    ...declare([...absent, ...usual.flatMap(namesOf)]),
-    ...(rare.length > 0 ? loader : []),
-    ...body,
-  ];
+    ...withRole('eager')
+      .filter(({ values }) => values.length > 0)
+      .map(definitionOf),
+    ...script.main.values.map((statement) => textOf(script.main, statement)),
+  ].join('\n');
   const conditions = [...new Set(targets.flatMap(({ condition }) => condition ?? []))];
-  return { code: lines.join('\n'), keys, conditions, declarations: all };
+  return { code, keys, conditions, declarations };
+}
+
+/** In the order in which they can be evaluated. */
+function reachableFrom(main, targetsOf) {
+  const [seen, ordered] = [new Set(), []];
+  (function visit(user) {
+    for (const { variable } of targetsOf(user)) {
+      if (!variable || seen.has(variable.declaration)) continue;
+      seen.add(variable.declaration);
+      visit(variable.declaration);
+      ordered.push(variable.declaration);
+    }
+  })(main);
+  return ordered;
+}
+
+function keyOf(name) {
+  if (name === 'queue') return 'KEYS[1]';
+  return `(${SHARED_KEYS.includes(name) ? 'keys__shared' : 'keys__own'} .. '${name}')`;
+}
+
+function argumentsUpTo(count) {
+  return Array.from({ length: count }, (_, at) => `module__${at + 1}`).join(', ');
+}
+
+/** Runs the branch that has the number `module__branch`, which it finds by halving. */
+function dispatch(branches, first = 0) {
+  if (branches.length <= 1) return branches.join();
+  const half = branches.length >> 1;
+  return [
+    `if module__branch < ${first + half} then`,
+    dispatch(branches.slice(0, half), first),
+    'else',
+    dispatch(branches.slice(half), first + half),
+    'end',
+  ].join('\n');
 }
 
 /** Gives the function that says what a reference in a file means, and which range of the source stands for it. */
@@ -122,22 +162,21 @@ function resolver(find) {
     module.exports.get(name) ?? (module.basePath && exportOf(find(module, module.basePath), name));
 
   return (file, reference) => {
-    const { node, member, path, table, variable } = reference;
-    if (variable) return { variable, range: node.range };
+    const { node, member, path, table, variable, call, isAssigned } = reference;
+    if (variable) return { variable, range: node.range, call, isAssigned };
     if (path in CONDITIONS) return { condition: path, range: node.range };
     const name = member?.identifier.name;
-    if (path === 'keys' && name === 'count') return { isKeyCount: true, range: member.range };
     if (path === 'keys' && name) return { key: name, range: member.range };
 
     const module = table ?? (path === 'keys' ? undefined : find(file, path));
     if (module?.exports.has(DEFAULT))
-      return { variable: module.exports.get(DEFAULT), range: node.range };
+      return { variable: module.exports.get(DEFAULT), range: node.range, call };
     if (!member) file.fail(node, 'a module is no value. Name one of its fields');
     const exported = exportOf(module, name);
-    if (exported) return { variable: exported, range: member.range };
+    if (exported) return { variable: exported, range: member.range, call, isAssigned };
     if (!path?.startsWith('$') || !isTested(file, reference))
       file.fail(node, `${module.name} has no "${name}"`);
-    return { isAbsent: true, range: member.range };
+    return { range: member.range };
   };
 }
 
@@ -148,9 +187,7 @@ function isTested(file, { path, member }) {
     .flatMap(({ references }) => references)
     .some(
       (each) =>
-        each.path === path &&
-        each.member?.identifier.name === member.identifier.name &&
-        !each.isCalled,
+        each.path === path && each.member?.identifier.name === member.identifier.name && !each.call,
     );
 }
 

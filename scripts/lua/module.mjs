@@ -2,7 +2,7 @@
 import luaparse from 'luaparse';
 import { referencesIn, requiredPath } from './references.mjs';
 
-const RARE = '---@rare';
+const LAZY = '---@lazy';
 /** The name under which a module that returns no table exports its value. */
 export const DEFAULT = '';
 
@@ -12,7 +12,7 @@ export class LuaFile {
   #bindings = new Map();
   /** By name. A variable has its `file`, `name` and `declaration`. */
   exports = new Map();
-  /** Each has its `variables`, the `values` given to them, the `references` in those, and `isRare`. */
+  /** Each has its `variables`, the `values` given to them, the `references` in those, and `isLazy`. */
   declarations = [];
   /** The path of the module whose exports stand in for those that this one lacks. */
   basePath;
@@ -129,8 +129,8 @@ export class LuaFile {
   }
 
   #declare(variables, values, statement) {
-    const isRare = this.source.slice(0, statement.range[0]).trimEnd().endsWith(RARE);
-    const declaration = { ...this.#declaration(variables, values, ...values), isRare };
+    const isLazy = this.source.slice(0, statement.range[0]).trimEnd().endsWith(LAZY);
+    const declaration = { ...this.#declaration(variables, values, ...values), isLazy };
     for (const variable of variables) variable.declaration = declaration;
     this.declarations.push(declaration);
     return declaration;

@@ -11,7 +11,7 @@ export function requiredPath(node) {
 
 /**
  * Gives each use in `root` of a name that it does not declare, and of a `require`. A use has the `node`, its `name` or
- * `path`, and where it is followed by `.field`, that `member` expression. `isCalled` is about the longer of the two.
+ * `path`, and where it is followed by `.field`, that `member` expression. Its `call`, and whether it `isAssigned`, are about the longer of the two.
  */
 export function referencesIn(root) {
   const found = [];
@@ -25,19 +25,22 @@ export function referencesIn(root) {
   const withNames = (scope, identifiers) =>
     new Set([...scope, ...identifiers.map(({ name }) => name)]);
 
-  function visit(node, scope, { member, isCalled = false } = {}) {
+  function visit(node, scope, use = {}) {
     const path = requiredPath(node);
-    if (path !== undefined) return found.push({ node, path, member, isCalled });
+    if (path !== undefined) return found.push({ node, path, ...use });
     switch (node.type) {
       case 'Identifier':
-        return scope.has(node.name) || found.push({ node, name: node.name, member, isCalled });
+        return scope.has(node.name) || found.push({ node, name: node.name, ...use });
       case 'MemberExpression': {
         const isDirect = node.indexer === '.' && node.base.type !== 'MemberExpression';
-        return visit(node.base, scope, isDirect ? { member: node, isCalled } : {});
+        return visit(node.base, scope, isDirect ? { ...use, member: node } : {});
       }
       case 'CallExpression':
-        visit(node.base, scope, { isCalled: true });
+        visit(node.base, scope, { call: node });
         return node.arguments.forEach((each) => visit(each, scope));
+      case 'AssignmentStatement':
+        node.variables.forEach((each) => visit(each, scope, { isAssigned: true }));
+        return node.init.forEach((each) => visit(each, scope));
       case 'TableKeyString':
         return visit(node.value, scope);
       case 'LocalStatement':

@@ -15,13 +15,13 @@ function linked(main: string, modules: Record<string, string>) {
 const tools = `
 local keys = require('keys')
 local LIMIT = 2 * 20
+---@lazy
 local loads = redis.call('INCR', 'loads')
 local tools = {}
 local function helper()
   return LIMIT + loads + 1
 end
 -- Mentions tools.unused and keys.imagined.
----@rare
 function tools.seldom()
   return helper() + helper()
 end
@@ -41,7 +41,7 @@ it('leaves out the functions that a script cannot reach, and their keys', () => 
   expect(script.keys).toEqual([]);
 });
 
-it('builds what only a rare function needs when that is called, and then once', async () => {
+it('works out a lazy value when it is first used, and then once', async () => {
   expect(await redis.client.eval(script.code, 0, 'usual')).toBe(1);
   expect(await redis.client.get('loads')).toBeNull();
   expect(await redis.client.eval(script.code, 0, 'seldom')).toBe(168);
@@ -73,6 +73,28 @@ it.each([
   const { code } = linked(`local m = require('m')\nreturn ${call}`, {
     m: `local n = require('n')\nlocal m = {}\n${source}\nreturn m`,
     n: 'return { value = 1 }',
+  });
+  expect(await redis.client.eval(code, 0)).toBe(7);
+});
+
+it.each([
+  ['as a value', 'local f = m.add\nreturn f(3, 4)'],
+  ['by another name', 'return m.plus(3, 4)'],
+  ['with a bracket first', 'return m.add((1 + 2) * 1, 4)'],
+  ['with all the results of another', 'return m.add(m.pair())'],
+  ['with any number of arguments', 'return m.count(1, 2, 3, 4, 5, 6, 7)'],
+  ['that fills a table', 'm.note(3)\nm.note(4)\nreturn m.add(unpack(m.notes))'],
+  ['that replaces a table', 'm.note(1)\nm.replace()\nreturn m.notes[1]'],
+])('calls a function %s', async (_, main) => {
+  const { code } = linked(`local m = require('m')\n${main}`, {
+    m: `local m = { notes = {} }
+      function m.add(a, b) return a + b end
+      function m.pair() return 3, 4 end
+      function m.count(...) return select('#', ...) end
+      function m.note(n) m.notes[#m.notes + 1] = n end
+      function m.replace() m.notes = { 7 } end
+      m.plus = m.add
+      return m`,
   });
   expect(await redis.client.eval(code, 0)).toBe(7);
 });

@@ -40,6 +40,11 @@ export class QueueKey<Kind extends Layout = Layout> {
   readonly connection: SharedConnection;
   /** Starts the names of the keys beside it. */
   readonly prefix: string;
+  /**
+   * A script declares only these, and works out the others. The prefix is a key that never exists, so a Cluster refuses the
+   * script whole while the slot migrates, and does not stop it halfway at a key that has moved.
+   */
+  readonly scriptKeys: readonly string[];
 
   /** @param name As the user wrote it, without the module's prefix. */
   constructor(
@@ -50,6 +55,7 @@ export class QueueKey<Kind extends Layout = Layout> {
     this.key = keyspace.connections.key(name);
     this.connection = keyspace.connections.main;
     this.prefix = sidecarPrefix(this.key);
+    this.scriptKeys = [this.key, this.prefix];
   }
 
   /** The key that Lua calls `keys.<name>`. */
@@ -60,8 +66,7 @@ export class QueueKey<Kind extends Layout = Layout> {
   }
 
   run<Reply>(lua: Lua, args: Argument[] = []): Promise<Reply> {
-    const script = this.scriptOf(lua);
-    return this.connection.run(script, script.keyNames.map(this.keyOf), args);
+    return this.connection.run(this.scriptOf(lua), this.scriptKeys, args);
   }
 
   /** Gives whether the key exists. Throws, with what to do about it, if it has another type. */

@@ -16,8 +16,6 @@ const USUAL: Conditions = { oom: false, 'read-only': false, 'reply-limit': false
 /** A Lua file with all that it requires, as the build links it. */
 interface Linked {
   readonly shebang: string;
-  /** The names of its KEYS, in order. */
-  readonly keys: readonly string[];
   /** The conditions that it asks about. */
   readonly conditions: readonly (keyof Conditions)[];
   readonly code: string;
@@ -35,10 +33,6 @@ export class Script {
     private readonly linked: Linked,
     private readonly conditions: Conditions = USUAL,
   ) {}
-
-  get keyNames(): readonly string[] {
-    return this.linked.keys;
-  }
 
   /** A replica refuses such a script. */
   get mayWrite(): boolean {

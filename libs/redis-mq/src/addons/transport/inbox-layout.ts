@@ -30,7 +30,7 @@ export class InboxKeys {
   }
 
   run<Reply>(script: Script, args: Argument[]): Promise<Reply> {
-    const keys = script.keyNames.map((name) => this[name as 'replies' | 'calls']);
+    const keys = [this.replies, sidecarPrefix(this.replies)];
     return this.connections.main.run(script, keys, args);
   }
 }

@@ -3,16 +3,25 @@ import type { Content } from '../../message/message.js';
 import { whyWithheld } from '../../message/withheld.js';
 import { isReplyError } from '../../redis/errors.js';
 import { type Layout, type QueueKey, runInSteps } from '../../redis/queue-key.js';
-import type { Lua, Script } from '../../redis/script.js';
+import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { retryDelay } from '../../support/retry-loop.js';
 import type { RateLimiter } from '../consumer/source.js';
 import * as lua from './lua.generated.js';
 
+/** The keys that all the groups of a stream share. The Lua linker has the same list. */
+const SHARED_KEYS = new Set([
+  'queue',
+  'schedule',
+  'payloads',
+  'history',
+  'marks',
+  'readers',
+  'bell',
+]);
+
 /** What is particular to the ledger of one kind of queue. lua/base-structure.lua is its other half. */
 export interface Structure extends Layout {
-  /** The keys that all the ledgers of one queue share. */
-  readonly sharedKeys?: readonly string[];
   /** Where apps keep keys of this type for other uses: a queue that is not empty has one of these beside it. */
   readonly telltaleKeys?: readonly string[];
   /** The codes of the errors by which Redis says that what the fetcher prepared is gone. */
@@ -43,7 +52,7 @@ export interface DeadNames {
 export class Ledger {
   /** Starts the names of the ledger's keys. */
   readonly prefix: string;
-  private readonly keysByScript = new Map<Script, string[]>();
+  private readonly scriptKeys: readonly string[];
 
   /** @param idPrefix Goes before the ids that users see. */
   constructor(
@@ -52,20 +61,17 @@ export class Ledger {
     private readonly idPrefix: string = '',
   ) {
     this.prefix = queue.prefix + (group && `group:${group}:`);
+    this.scriptKeys = group ? [...queue.scriptKeys, this.prefix] : queue.scriptKeys;
   }
 
   /** The key that Lua calls `keys.<name>`. */
   readonly keyOf = (name: string): string =>
-    name === 'queue' || this.queue.kind.sharedKeys?.includes(name)
-      ? this.queue.keyOf(name)
-      : this.prefix + name;
+    SHARED_KEYS.has(name) ? this.queue.keyOf(name) : this.prefix + name;
 
   /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
   run<Reply>(code: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {
-    const script = this.queue.scriptOf(code);
-    let keys = this.keysByScript.get(script);
-    if (!keys) this.keysByScript.set(script, (keys = script.keyNames.map(this.keyOf)));
-    return this.queue.connection.run(script, keys, [this.group, worker, ...args]);
+    const { queue, scriptKeys, group } = this;
+    return queue.connection.run(queue.scriptOf(code), scriptKeys, [group, worker, ...args]);
   }
 
   /** Runs a script that takes a scan cursor last and gives the next, until the scan is done. */

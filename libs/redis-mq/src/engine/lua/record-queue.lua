@@ -5,7 +5,7 @@
 
 local keys = require('keys')
 
-local others = redis.call('ZSCORE', keys.catalog, ARGV[1]) and {} or redis.pcall('ZRANDMEMBER', keys.catalog, 2)
-redis.call('ZADD', keys.catalog, 'GT', ARGV[2], ARGV[1])
-redis.call('ZREMRANGEBYRANK', keys.catalog, 0, -ARGV[3] - 1)
+local others = redis.call('ZSCORE', keys.queue, ARGV[1]) and {} or redis.pcall('ZRANDMEMBER', keys.queue, 2)
+redis.call('ZADD', keys.queue, 'GT', ARGV[2], ARGV[1])
+redis.call('ZREMRANGEBYRANK', keys.queue, 0, -ARGV[3] - 1)
 return others

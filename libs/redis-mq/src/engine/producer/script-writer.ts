@@ -42,7 +42,8 @@ export class ScriptWriter implements BatchWriter {
   readonly isRepeatable: boolean = true;
   readonly check: BatchWriter['check'];
   private readonly script: Script;
-  private readonly keys: string[];
+  /** Ends the key of the receipt. */
+  private readonly receipt: string;
 
   constructor(
     private readonly queue: QueueKey,
@@ -52,21 +53,18 @@ export class ScriptWriter implements BatchWriter {
   ) {
     if (!producerIds.has(services)) producerIds.set(services, randomBytes(8).toString('hex'));
     // Sends that take one key for different types have a buffer each, so they need a receipt each.
-    const receipt = `receipt:${producerIds.get(services)}:${queue.kind.redisType}`;
+    this.receipt = `:${producerIds.get(services)}:${queue.kind.redisType}`;
     this.check = writable.check?.bind(writable);
     this.script = queue.scriptOf(lua.write);
-    this.keys = this.script.keyNames.map((name) =>
-      queue.keyOf(name === 'receipt' ? receipt : name),
-    );
   }
 
   async write(batch: readonly Addressed[], serial: number): Promise<WriteResult[]> {
     const { queue, writable, services } = this;
     const { sendTimeout, waitForReplicas } = services.settings;
-    const keys = [...this.keys];
-    const args = [serial, Math.ceil(sendTimeout) + RECEIPT_MARGIN, writable.setting?.(batch) ?? ''];
-    this.appendRuns(batch, keys, args);
-    const lines = (await services.sendConnection.run<Buffer>(this.script, keys, args))
+    const lifetime = Math.ceil(sendTimeout) + RECEIPT_MARGIN;
+    const args = [serial, this.receipt, lifetime, writable.setting?.(batch) ?? ''];
+    this.appendRuns(batch, args);
+    const lines = (await services.sendConnection.run<Buffer>(this.script, queue.scriptKeys, args))
       .toString()
       .split('\n');
     if (waitForReplicas > 0) await this.awaitReplicas();
@@ -97,7 +95,7 @@ export class ScriptWriter implements BatchWriter {
   }
 
   /** Neighbours that differ only in their value share one head, so Redis parses less. */
-  private appendRuns(batch: readonly Addressed[], keys: string[], args: Argument[]): void {
+  private appendRuns(batch: readonly Addressed[], args: Argument[]): void {
     let head: Argument[] | undefined;
     let countAt = 0;
     for (const { message } of batch) {
@@ -108,8 +106,8 @@ export class ScriptWriter implements BatchWriter {
         (args[countAt] as number)++;
       } else {
         countAt = args.length;
-        args.push(1, deduplicate?.window ?? 0, command.length, ...command);
-        if (deduplicate) keys.push(this.queue.keyOf(`seen:${deduplicate.id}`));
+        if (deduplicate) command.unshift('ONCE', deduplicate.id, deduplicate.window);
+        args.push(1, command.length, ...command);
         head = deduplicate || command[0] === 'SCHEDULE' ? undefined : command;
       }
       args.push(value);

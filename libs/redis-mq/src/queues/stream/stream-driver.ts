@@ -25,7 +25,6 @@ import type { OutgoingEntry } from './stream-producer.js';
 const stream: Structure = {
   redisType: 'stream',
   name: 'stream',
-  sharedKeys: ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'],
   segments: { waiting: ['ready', 'lanes', 'unread'], handled: ['handled'] },
   goneCodes: ['NOGROUP'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,

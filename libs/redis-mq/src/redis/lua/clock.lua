@@ -1,8 +1,16 @@
 -- Redis's time, read once for the whole script.
 
-local time = redis.call('TIME')
-local micros = time[1] * 1000000 + time[2]
-local clock = { micros = micros, now = math.floor(micros / 1000) }
+local clock = {}
+
+local function readMicros()
+  local time = redis.call('TIME')
+  return time[1] * 1000000 + time[2]
+end
+
+---@lazy
+clock.micros = readMicros()
+---@lazy
+clock.now = math.floor(clock.micros / 1000)
 
 -- Lua would write a large number with an exponent.
 function clock.digits(number)

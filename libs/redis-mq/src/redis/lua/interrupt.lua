@@ -6,4 +6,4 @@ local bell = require('bell')
 
 -- The script asks for leave to write, so that a reader on a replica keeps its connection when this fails.
 assert(not require('read-only'), 'Redis takes no writes')
-bell.ring(keys.wake, 2000)
+bell.ring(keys.queue, 2000)

@@ -8,7 +8,6 @@ local HISTORY_SHARE = 0.8
 local memory = { isFull = require('oom') }
 
 -- The bytes left until Redis uses `share` of its maxmemory. Nil if it has no limit, or does not tell.
----@rare
 function memory.roomBelow(share)
   local info = mayCall('INFO') and redis.pcall('INFO', 'memory')
   if type(info) ~= 'string' then

@@ -14,7 +14,7 @@ local ttl, cursor = ARGV[1], ARGV[3]
 redis.call('HSETNX', keys.calls, 'since', clock.digits(clock.micros))
 redis.call('HSET', keys.calls, 'presence', ARGV[2])
 redis.call('PEXPIRE', keys.calls, ttl)
-redis.call('PEXPIRE', keys.replies, ttl)
+redis.call('PEXPIRE', keys.queue, ttl)
 
 for i = 5, #ARGV, 2 do
   local id, left = ARGV[i], ARGV[i + 1]
@@ -25,7 +25,7 @@ for i = 5, #ARGV, 2 do
   end
 end
 
-redis.call('XTRIM', keys.replies, 'MINID', cursor)
-redis.call('XDEL', keys.replies, cursor)
-local fresh = redis.call('XRANGE', keys.replies, '(' .. cursor, '+', 'COUNT', ARGV[4])
+redis.call('XTRIM', keys.queue, 'MINID', cursor)
+redis.call('XDEL', keys.queue, cursor)
+local fresh = redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', ARGV[4])
 return { redis.call('HGET', keys.calls, 'since'), inbox.isPresent() and 1 or 0, fresh }

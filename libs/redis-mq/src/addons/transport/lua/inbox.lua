@@ -23,9 +23,9 @@ end
 -- Replies expire with `calls`, which only the client renews.
 function inbox.addReplies(id, packets)
   for _, packet in ipairs(packets) do
-    redis.call('XADD', keys.replies, '*', 'request', id, 'packet', packet)
+    redis.call('XADD', keys.queue, '*', 'request', id, 'packet', packet)
   end
-  redis.call('PEXPIRE', keys.replies, redis.call('PTTL', keys.calls))
+  redis.call('PEXPIRE', keys.queue, redis.call('PTTL', keys.calls))
 end
 
 function inbox.interrupt(id)

@@ -10,7 +10,6 @@ local records = require('records')
 local structure = require('$structure')
 
 -- Gives how many the caller held, and how many of those had a record.
----@rare
 local function finishFromLedger(tokens, results)
   local held = {}
   for _, token in ipairs(tokens) do

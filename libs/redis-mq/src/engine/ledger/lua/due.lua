@@ -11,7 +11,6 @@ local structure = require('$structure')
 
 local due = { taken = {}, trimmed = 0 }
 
----@rare
 function due.shareOfRetries(wanted)
   local count = redis.call('ZCOUNT', keys.due, '(0', clock.now)
   if 2 * count <= wanted then
@@ -22,7 +21,6 @@ function due.shareOfRetries(wanted)
 end
 
 -- Takes up to `count` from a range of scores, and gives how many.
----@rare
 function due.take(min, max, count)
   local tokens = count > 0 and redis.call('ZRANGE', keys.due, min, max, 'BYSCORE', 'LIMIT', '0', count) or {}
   if #tokens == 0 then

@@ -2,8 +2,11 @@
 
 local clock = require('redis/clock')
 
+local liveness = {}
+
 -- The address of the server's Lua library, which tells one run of it from another with no right to INFO.
-local liveness = { server = tostring(redis) }
+---@lazy
+liveness.server = tostring(redis)
 
 function liveness.isPresent(channel)
   if not channel or channel == '' then

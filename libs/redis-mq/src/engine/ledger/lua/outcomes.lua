@@ -120,7 +120,6 @@ local verbs = {
 local outcomes = {}
 
 -- Stores either the reports of progress or the other outcomes, and puts the code of each in `codes`.
----@rare
 function outcomes.apply(codes, isProgress)
   local failed = 0
   for i = 1, tonumber(ARGV[4]) do

@@ -25,7 +25,6 @@ function overdraft.charge(records, bytes)
 end
 
 -- The bytes are negative where a success stores more than it frees.
----@rare
 function overdraft.refund(records, bytes)
   if memory.isFull then
     add(-records * WEIGHT - bytes)
@@ -40,7 +39,6 @@ function overdraft.sharedRoom()
   return memory.isFull and math.floor(math.max(memory.roomBelow(SHARED_LIMIT) or 0, 0) / WEIGHT) or math.huge
 end
 
----@rare
 local function limitWhenFull(wanted, spent)
   local room = math.max(math.ceil((OWN_ALLOWANCE - (spent or 0)) / WEIGHT), overdraft.sharedRoom())
   if room > 0 then

@@ -13,7 +13,6 @@ local function firstTime()
 end
 
 -- head: 'SCHEDULE', id, 'delay' or 'at', milliseconds
----@rare
 function later.write(head, values, results)
   -- The queue is not touched until later, when a wrong type could not be reported to the sender.
   local size = redis.pcall(target.sizeCommand, keys.queue)
@@ -32,7 +31,6 @@ function later.write(head, values, results)
 end
 
 -- Workers sleep until the time that was first.
----@rare
 function later.wakeIfEarlier()
   if firstTime() ~= later.firstBefore then
     bell.ring(keys.bell)

@@ -1,56 +1,51 @@
 #!lua
 -- Stores a numbered batch of messages, once. At maxmemory, Redis refuses it whole.
--- ARGV: serial, receipt lifetime, setting, then runs of messages that differ only in their last
---   argument: count, deduplication window or 0, length of the head, the head, the last arguments.
---   Each deduplicated run has a key of its own, after the named ones.
+-- ARGV: its serial, the name and lifetime of its receipt, a setting, and then runs of messages that differ only in their
+--   last argument: their count, the length of their head, the head, and the last arguments.
 -- Gives one line for each message: its entry id or 1, nothing if it was not stored, or '!' and an error.
 
 local keys = require('keys')
 local later = require('later')
 local target = require('$target')
 
-local serial, lifetime = tonumber(ARGV[1]), ARGV[2]
+local serial, receipt, lifetime = ARGV[1], keys.receipt .. ARGV[2], ARGV[3]
 
-local last = redis.call('GET', keys.receipt)
-if last then
-  local lastSerial, results = string.match(last, '^(%d+) (.*)$')
-  if tonumber(lastSerial) >= serial then
-    -- A write, so that a WAIT on this connection covers the batch too.
-    redis.call('PEXPIRE', keys.receipt, lifetime)
-    return results
-  end
+local last = redis.call('GET', receipt)
+if last and tonumber(string.match(last, '%d+')) >= tonumber(serial) then
+  -- A write, so that a WAIT on this connection covers the batch too.
+  redis.call('PEXPIRE', receipt, lifetime)
+  return string.match(last, ' (.*)')
 end
 
-local results, at, lastKey = {}, 4, keys.count
+local results, at = {}, 5
 while ARGV[at] do
-  local count, window, width = tonumber(ARGV[at]), ARGV[at + 1], tonumber(ARGV[at + 2])
-  local head = { unpack(ARGV, at + 3, at + 2 + width) }
-  at = at + 3 + width
-  local values = { unpack(ARGV, at, at + count - 1) }
-  at = at + count
+  local firstValue = at + 2 + ARGV[at + 1]
+  local head = { unpack(ARGV, at + 2, firstValue - 1) }
+  at = firstValue + ARGV[at]
+  local values = { unpack(ARGV, firstValue, at - 1) }
 
-  local seen
-  if window ~= '0' then
-    lastKey = lastKey + 1
-    seen = KEYS[lastKey]
+  -- The head of a deduplicated message starts with 'ONCE', its id and its window.
+  local seen, window
+  if head[1] == 'ONCE' then
+    seen, window, head = keys.seen .. ':' .. head[2], head[3], { unpack(head, 4) }
   end
   if seen and redis.call('EXISTS', seen) == 1 then
     results[#results + 1] = ''
   else
     local write = head[1] == 'SCHEDULE' and later.write or target.write
     write(head, values, results)
-    if seen and string.find(results[#results], '^[^!]') then
-      redis.call('SET', seen, '', 'PX', window)
-    end
+  end
+  if seen and string.find(results[#results], '^[^!]') then
+    redis.call('SET', seen, '', 'PX', window)
   end
 end
 
 local lines = table.concat(results, '\n')
-redis.call('SET', keys.receipt, ARGV[1] .. ' ' .. lines, 'PX', lifetime)
+redis.call('SET', receipt, serial .. ' ' .. lines, 'PX', lifetime)
 if later.firstBefore then
   later.wakeIfEarlier()
 end
 if target.finish then
-  target.finish(ARGV[3])
+  target.finish(ARGV[4])
 end
 return lines

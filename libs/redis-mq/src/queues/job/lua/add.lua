@@ -41,7 +41,6 @@ local function scoreAll(set, tokens, score)
 end
 
 -- An older job of the id that may be running is let finish. One that only waits is deleted.
----@rare
 local function supersede(token, job, id)
   job.named = token == id or nil
   if facts.hasEnded(job) then

@@ -99,7 +99,6 @@ end
 
 -- The job that an id means is being deleted, or ends before its turn. If an older job of the id is unfinished, the id
 -- means that again. Gives whether there is one.
----@rare
 function facts.passOnId(id, token)
   local older = redis.call('HGET', keys.admitted, id) or ''
   if older == '' or older == token then
@@ -113,7 +112,6 @@ function facts.passOnId(id, token)
 end
 
 -- Deletes jobs that are in no state any more.
----@rare
 function facts.deleteAll(tokens, jobs)
   for i = 1, #tokens do
     local id = facts.sharedId(tokens[i], jobs[i])

@@ -100,7 +100,6 @@ end
 -- One step of applying the retention. The default one also gives up `wished` bytes, or `needed` even of fresh jobs.
 -- Bytes come first from large payloads, then from old jobs, and last from fresh ones.
 -- Gives how many jobs it changed, whether more will be, and the bytes that this freed.
----@rare
 function history.trim(wished, needed)
   local retention, bytes = read()
   local isDefault, count = retention == DEFAULT, history.count()

@@ -60,7 +60,6 @@ end
 
 -- Counts up to `count` starts against a key. Gives how many, whether the key is now at a limit and, if
 -- only time can change that, when.
----@rare
 function limits.admit(key, count)
   local room, wakeAt = concurrency and concurrency - (redis.call('HGET', keys.running, key) or 0) or math.huge, nil
   count = math.max(math.min(count, room), 0)
@@ -79,7 +78,6 @@ end
 
 -- Wakes the keys that have room under the caller's concurrency, if a lower one may have parked them. `parkedAt` is the
 -- lowest that has since the last time. A fetch does this, so that the caller gets their jobs before they are parked again.
----@rare
 function limits.wakeIfRaised()
   if redis.call('EXISTS', keys.parked) == 0 then
     return

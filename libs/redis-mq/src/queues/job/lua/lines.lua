@@ -75,7 +75,6 @@ function lines.join(tokens, job, key)
   end
 end
 
----@rare
 function lines.block(token, id)
   redis.call('ZADD', keys.waiting, 0, blockedLine(id) .. token)
 end
@@ -90,7 +89,6 @@ function lines.blocked(id, count)
 end
 
 -- Gives the most urgent parked line of a key its turns again. Each that empties passes this on to the next.
----@rare
 function lines.unpark(key)
   local name = #key .. ':' .. key
   local member = redis.call('ZRANGE', keys.parked, '[' .. name, '(' .. name .. '\255', 'BYLEX', 'LIMIT', '0', '1')[1]
@@ -102,7 +100,6 @@ function lines.unpark(key)
   end
 end
 
----@rare
 local function park(line, wakeAt)
   redis.call('ZADD', keys.parked, '0', parkedName(line))
   redis.call('ZREM', keys.turns, line)
@@ -111,7 +108,6 @@ local function park(line, wakeAt)
   end
 end
 
----@rare
 function lines.leave(token, job, id)
   local line = lineOf(job, facts.keyOf(token))
   if id and redis.call('ZREM', keys.waiting, blockedLine(id) .. token) == 1 then

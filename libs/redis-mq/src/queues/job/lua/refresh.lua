@@ -11,7 +11,6 @@ local SAMPLE, MOST_SAMPLES = 20, 12
 
 -- Ends some cancelled jobs of workers whose lease is over. It reads a sample, so that its cost does not grow with the
 -- cancellations. Gives whether it found any.
----@rare
 local function endAbandoned()
   local isDead, isAny = {}, false
   for token, worker in pairs(toMap(redis.call('HRANDFIELD', keys.cancelling, SAMPLE, 'WITHVALUES'))) do

@@ -63,7 +63,6 @@ function states.unfinishedOf(id)
   return tokens
 end
 
----@rare
 local function unblock(token, id)
   local job = facts.read(token)
   lines.leave(token, job, id)
@@ -103,7 +102,6 @@ local function dropTimerAndMark(token, job)
 end
 
 -- A schedule keeps the outcome of its last job, which the history may not.
----@rare
 local function noteLastRun(token, job)
   local json = redis.call('HGET', keys.recurrences, job.schedule)
   if json then
@@ -154,7 +152,6 @@ function states.finishAll(tokens, jobs, ending)
 end
 
 -- Cancels or expires a job that no worker holds.
----@rare
 function states.finishUnheld(token, job, state)
   local attempts = records.read(token).attempts + (job.state == 'active' and 1 or 0)
   local id = facts.sharedId(token, job)
@@ -186,7 +183,6 @@ local function passOnWatchers(token, job)
 end
 
 -- Deletes a job that has left its last state and will have no end. Its watchers pass to a newer job of its id.
----@rare
 function states.discard(token, job)
   dropTimerAndMark(token, job)
   limits.release({ token }, { job })

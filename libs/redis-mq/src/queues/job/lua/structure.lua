@@ -45,7 +45,6 @@ end
 
 -- A fetch is the start of a job, so the limits are kept here.
 -- `argument`, which is '' where there are none, is JSON: { rateLimit, globalConcurrency, perKey }, each optional.
----@rare
 function jobs.limit(wanted, argument)
   local asked, retryIn = cjson.decode(argument), -1
   rateLimit = asked.rateLimit
@@ -61,7 +60,6 @@ function jobs.limit(wanted, argument)
   return wanted, retryIn, wanted == 0 and retryIn < 0 and { {}, 0, -1, bell.last(keys.bell) }
 end
 
----@rare
 function jobs.fetched(count)
   if rateLimit then
     rate.grant(count, rateLimit.per)
@@ -86,7 +84,6 @@ local function start(tokens, known, payloads)
 end
 
 -- Far faster than they are fetched, so that the retries of one key do not hide those of another.
----@rare
 local function readmitRetries()
   local mayBeAny = redis.call('EXISTS', keys.due, keys.keys) == 2
   for _, token in
@@ -148,7 +145,6 @@ function jobs.fetch(wanted)
     #tokens
 end
 
----@rare
 function jobs.reclaim(token)
   local payload = jobs.read(token)
   if not payload then
@@ -192,7 +188,6 @@ function jobs.acknowledge(tokens, results, bytes)
   return #ours, #ours > 0 and states.finishAll(ours, facts.readAll(ours), ending) or 0
 end
 
----@rare
 function jobs.finish(token, cause, results)
   local job = facts.read(token)
   if cause == 'superseded' then

@@ -19,7 +19,6 @@ local function due(set)
   return redis.call('ZRANGE', set, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP)
 end
 
----@rare
 local function fire()
   for _, key in ipairs(due(keys.throttled)) do
     lines.unpark(key)

@@ -51,7 +51,6 @@ function rewound.isNothingAhead(id)
     or (furthest and not stream.isBefore(id, furthest))
 end
 
----@rare
 local function forget(set, id)
   local record = records.read(id)
   redis.call('ZREM', set, id)

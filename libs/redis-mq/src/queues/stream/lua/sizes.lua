@@ -27,7 +27,6 @@ function sizes.begin(spacing)
 end
 
 -- Also drops two marks of entries that are gone, for streams that something else trims.
----@rare
 local function mark(id, total)
   for _, oldest in ipairs(redis.call('ZRANGE', keys.marks, 1, 2)) do
     if #redis.call('XREVRANGE', keys.queue, oldest, '-', 'COUNT', 1) == 0 then
@@ -39,7 +38,6 @@ local function mark(id, total)
 end
 
 -- The index of the first of `ids` that comes after `measured`, if none is missing in between.
----@rare
 local function indexAfter(measured, ids)
   for i = 1, stream.isBefore(measured, ids[#ids]) and #ids or 0 do
     if ids[i] == measured then

@@ -27,7 +27,6 @@ function stream.earlier(a, b)
 end
 
 -- Gives nil if there is no such stream.
----@rare
 function stream.info()
   return redis.call('EXISTS', keys.queue) == 1 and toMap(redis.call('XINFO', 'STREAM', keys.queue)) or nil
 end

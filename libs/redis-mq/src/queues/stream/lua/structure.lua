@@ -144,7 +144,6 @@ function structure.dismiss(owner)
   end
 end
 
----@rare
 local function show(after, wanted, capacity)
   local behind = lanes.behind()
   local room = math.min(capacity - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind))

@@ -18,7 +18,6 @@ end
 local ids, bytes = {}, {}
 local after, tally = measuredEnd()
 
----@rare
 local function begin(firstId)
   -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
   if not info or redis.call('HGET', keys.history, 'added') ~= '0' then
@@ -50,7 +49,6 @@ local function write(head, values, results)
   end
 end
 
----@rare
 local function trim(asked)
   -- Trimming needs XINFO, which copies the first entry. While that is large, once a second will do.
   local restUntil, restingOn = unpack(redis.call('HMGET', keys.history, 'restUntil', 'restingOn'))
