@@ -22,8 +22,6 @@ export type Figures = Pick<
   | 'dead'
 > & { workerCount: number };
 
-export const KIND_NAMES = { stream: 'Stream', list: 'List', delayed: 'Delayed set', job: 'Job' };
-
 export const TONES = { ok: 'good', warning: 'warning', problem: 'bad' } as const;
 
 const STATE_NAMES: Record<QueueState, string> = {

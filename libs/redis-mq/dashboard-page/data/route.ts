@@ -1,5 +1,6 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Listing, MessageView, QueueName } from '../../src/addons/dashboard/protocol.js';
+import { DURABLE_KINDS } from '../../src/message/kinds.js';
 
 export type Tab = Listing | 'workers' | 'groups' | 'keys' | 'schedules';
 
@@ -16,8 +17,6 @@ export interface View {
   /** The overview's filter. */
   show?: string;
 }
-
-const KINDS = ['stream', 'list', 'delayed', 'job'] as const;
 
 /** Leaves out what is empty. */
 export function paramsOf(queue: QueueName | undefined, more: object = {}): [string, string][] {
@@ -50,7 +49,7 @@ export function useRoute(): { queue: QueueName | undefined; view: View } {
   useLayoutEffect(() => addEventListener('hashchange', () => setHash(location.hash)), []);
 
   const params = new URLSearchParams(hash.slice(1));
-  const kind = KINDS.find((each) => params.has(each));
+  const kind = DURABLE_KINDS.find((each) => params.has(each));
   return {
     queue: kind && { kind, name: params.get(kind)!, group: params.get('group') ?? undefined },
     view: Object.fromEntries(params),

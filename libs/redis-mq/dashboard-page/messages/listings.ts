@@ -16,9 +16,6 @@ const byTime: Pick<Description, 'orders'> = { orders: ['Soonest first', 'Latest 
 const byAge: Pick<Description, 'orders'> = { orders: ['Oldest first', 'Newest first'] };
 const past = { ...byAge, tone: 'neutral', opensOnNewest: true } as const;
 
-/** Keys take turns, so which job runs next is not known before a worker asks. */
-export const WAITING_JOB_ORDERS = ['By priority and key', 'By priority and key, in reverse'];
-
 export const LISTINGS: Record<Listing, Description> = {
   waiting: {
     state: 'Waiting',

@@ -1,11 +1,12 @@
 import { useLayoutEffect, useState } from 'preact/hooks';
 import type { Listing, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { clock, count, plural } from '../data/format.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import type { View } from '../data/route.js';
 import { useSession } from '../ui/actions.js';
 import { Pager } from '../ui/pager.js';
 import { Badge, Button, Empty, Pending } from '../ui/parts.js';
-import { LISTINGS, WAITING_JOB_ORDERS } from './listings.js';
+import { LISTINGS } from './listings.js';
 import { MessageRow } from './message-row.js';
 import { redriveVerb, useClearing } from './use-clearing.js';
 import { usePage } from './use-page.js';
@@ -27,7 +28,7 @@ export function MessageList({ queue, listing, view, size }: Props) {
 
   const { none, hint } = LISTINGS[listing];
   const orders =
-    queue.kind === 'job' && listing === 'waiting' ? WAITING_JOB_ORDERS : LISTINGS[listing].orders;
+    (listing === 'waiting' && KIND_VIEWS[queue.kind].waitingOrders) || LISTINGS[listing].orders;
   const messages = page?.messages ?? [];
   const ids = messages.map(({ id }) => id);
   // Only what is on show counts as selected, so nothing unseen is ever acted on.

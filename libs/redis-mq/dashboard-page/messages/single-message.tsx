@@ -1,6 +1,7 @@
 import { useEffect } from 'preact/hooks';
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { read } from '../data/api.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import { linkTo, redirect, type View } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { useSession } from '../ui/actions.js';
@@ -14,7 +15,7 @@ export function SingleMessage({ queue, view }: { queue: QueueReport; view: View 
   const reading = useRead(
     () => read('message', queue, { listing, cursor, id, digest }),
     [changes],
-    queue.kind === 'job' && listing === 'active' && polledAt,
+    listing === 'active' && KIND_VIEWS[queue.kind].hasProgress && polledAt,
   );
   const { value, error } = reading;
   const hasMoved = value ? value.message.listing !== listing : error?.status === 404;

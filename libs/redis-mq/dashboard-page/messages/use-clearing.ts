@@ -1,6 +1,7 @@
 import type { QueueName } from '../../src/addons/dashboard/protocol.js';
 import { clearDead, type DeadLetters, read } from '../data/api.js';
 import { plural, visible } from '../data/format.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import { labelOf } from '../data/queues.js';
 import { type Task, useSession } from '../ui/actions.js';
 
@@ -9,7 +10,8 @@ const WORDS = {
   purge: { done: 'Purged', effect: 'will be deleted. This cannot be undone.' },
 };
 
-export const redriveVerb = ({ kind }: QueueName): string => (kind === 'job' ? 'Retry' : 'Redrive');
+export const redriveVerb = ({ kind }: QueueName): string =>
+  KIND_VIEWS[kind].redriveVerb ?? 'Redrive';
 
 /** Gives the function that redrives or purges dead letters, once the user has confirmed. With no `letters`, all. */
 export function useClearing(queue: QueueName) {

@@ -1,6 +1,7 @@
 import { useEffect } from 'preact/hooks';
 import type { Listing, QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { read } from '../data/api.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import { go, linkTo, redirect, type View } from '../data/route.js';
 import { useRead } from '../data/use-read.js';
 import { useSession } from '../ui/actions.js';
@@ -19,8 +20,7 @@ export function usePage(queue: QueueReport, listing: Listing, view: View, size?:
   // A steady queue keeps its size while its messages come and go.
   const isFlowing = ['waiting', 'active', 'history', 'completed'].includes(listing);
   const mark = `${size} ${isFlowing && queue.totals.handled}`;
-  // Progress bars have to move.
-  const follows = queue.kind === 'job' && listing === 'active';
+  const follows = listing === 'active' && KIND_VIEWS[queue.kind].hasProgress;
 
   const reading = useRead(
     async () => {

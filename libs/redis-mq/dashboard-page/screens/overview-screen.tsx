@@ -1,6 +1,8 @@
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { DURABLE_KINDS } from '../../src/message/kinds.js';
 import { count, plural } from '../data/format.js';
 import { type History, TOTAL } from '../data/history.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import { labelOf, needsAttention } from '../data/queues.js';
 import { linkTo, redirect, type View } from '../data/route.js';
 import { Schedules } from '../jobs/schedules.js';
@@ -10,18 +12,13 @@ import { Attention } from './attention.js';
 import { QueueTable } from './queue-table.js';
 import { Charts, Counts } from './summary.js';
 
-const FILTERS = {
+const FILTERS: Record<string, (queue: QueueReport) => boolean> = {
   All: () => true,
   'Needs attention': needsAttention,
-  Streams: ({ kind }) => kind === 'stream',
-  Lists: ({ kind }) => kind === 'list',
-  Delayed: ({ kind }) => kind === 'delayed',
-  Jobs: ({ kind }) => kind === 'job',
-} satisfies Record<string, (queue: QueueReport) => boolean>;
+};
+for (const kind of DURABLE_KINDS) FILTERS[KIND_VIEWS[kind].filter] = (queue) => queue.kind === kind;
 
-type Filter = keyof typeof FILTERS;
-
-const FILTER_NAMES = Object.keys(FILTERS) as Filter[];
+const FILTER_NAMES = Object.keys(FILTERS);
 
 interface Props {
   queues: QueueReport[];
@@ -39,7 +36,7 @@ export function OverviewScreen({ queues, view, history }: Props) {
   const found = queues.filter((queue) =>
     [labelOf(queue), queue.name].some((name) => name.toLowerCase().includes(sought)),
   );
-  const shown = found.filter(FILTERS[filter]);
+  const shown = found.filter(FILTERS[filter]!);
   const attentionCount = queues.filter(needsAttention).length;
   return (
     <>
@@ -64,7 +61,7 @@ export function OverviewScreen({ queues, view, history }: Props) {
                 aria-pressed={name === filter}
                 onClick={() => change({ show: name })}
               >
-                {name} <span class="count">{count(found.filter(FILTERS[name]).length)}</span>
+                {name} <span class="count">{count(found.filter(FILTERS[name]!).length)}</span>
               </button>
             ))}
           </div>

@@ -1,16 +1,17 @@
 import { useState } from 'preact/hooks';
 import type { QueueName, QueueReport } from '../../src/addons/dashboard/protocol.js';
-import { isGroupless } from '../../src/addons/dashboard/protocol.js';
+import { isGroupless } from '../../src/message/kinds.js';
 import { act } from '../data/api.js';
 import { count, plural, spelled } from '../data/format.js';
 import type { History } from '../data/history.js';
-import { keyOf, KIND_NAMES, labelOf, statusOf } from '../data/queues.js';
+import { KIND_VIEWS } from '../data/kinds.js';
+import { keyOf, labelOf, statusOf } from '../data/queues.js';
 import { go, linkTo, type View } from '../data/route.js';
 import { SearchForm } from '../messages/search-form.js';
 import { SearchResults } from '../messages/search-results.js';
 import { SingleMessage } from '../messages/single-message.js';
 import { useSession } from '../ui/actions.js';
-import { Icon } from '../ui/icon.js';
+import { KindIcon } from '../ui/icon.js';
 import { Badge, Button, Empty } from '../ui/parts.js';
 import { Concerns } from './attention.js';
 import { QueueTabs } from './queue-tabs.js';
@@ -29,7 +30,7 @@ export function QueueScreen({ name, view, queues, history }: Props) {
   const queue = queues.find((each) => keyOf(each) === keyOf(name));
   if (!queue) return <NoSuchQueue name={name} />;
 
-  const groups = queues.filter((each) => each.kind === 'stream' && each.name === queue.name);
+  const groups = queues.filter((each) => each.kind === queue.kind && each.name === queue.name);
   const { find = '', id, digest } = view;
   const search = (text: string) =>
     text === find ? setRepeats(repeats + 1) : go(linkTo(queue, { find: text }));
@@ -42,7 +43,7 @@ export function QueueScreen({ name, view, queues, history }: Props) {
     <>
       <header class="heading">
         <span class="emblem">
-          <Icon name={queue.kind} />
+          <KindIcon kind={queue.kind} />
         </span>
         <div>
           <h1>
@@ -64,7 +65,7 @@ export function QueueScreen({ name, view, queues, history }: Props) {
 
 function factsOf({ kind, stream, active, totals }: QueueReport): string[] {
   return [
-    KIND_NAMES[kind],
+    KIND_VIEWS[kind].title,
     `${count(active)} in flight`,
     stream && stream.partitions > 1 && plural(stream.partitions, 'partition'),
     stream && !stream.isTrimmed && 'never trimmed',

@@ -2,10 +2,11 @@ import { useMemo, useState } from 'preact/hooks';
 import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
 import { count, duration, rate, spelled } from '../data/format.js';
 import type { History, Sample } from '../data/history.js';
-import { keyOf, KIND_NAMES, statusOf } from '../data/queues.js';
+import { KIND_VIEWS } from '../data/kinds.js';
+import { keyOf, statusOf } from '../data/queues.js';
 import { linkTo } from '../data/route.js';
 import { Sparkline } from '../ui/chart.js';
-import { Icon } from '../ui/icon.js';
+import { Icon, KindIcon } from '../ui/icon.js';
 import { Pager } from '../ui/pager.js';
 import { Badge } from '../ui/parts.js';
 
@@ -92,10 +93,10 @@ function Row({ queue, samples }: { queue: QueueReport; samples: Sample[] }) {
           <span
             class="emblem"
             role="img"
-            aria-label={KIND_NAMES[queue.kind]}
-            title={KIND_NAMES[queue.kind]}
+            aria-label={KIND_VIEWS[queue.kind].title}
+            title={KIND_VIEWS[queue.kind].title}
           >
-            <Icon name={queue.kind} />
+            <KindIcon kind={queue.kind} />
           </span>
           <span>
             {spelled(queue.name)}

@@ -1,8 +1,10 @@
 import type { ComponentChild } from 'preact';
 import { useState } from 'preact/hooks';
-import { isGroupless, type QueueReport } from '../../src/addons/dashboard/protocol.js';
+import type { QueueReport } from '../../src/addons/dashboard/protocol.js';
+import { isGroupless } from '../../src/message/kinds.js';
 import { count } from '../data/format.js';
 import type { History } from '../data/history.js';
+import { KIND_VIEWS } from '../data/kinds.js';
 import { linkTo, type Tab, type View } from '../data/route.js';
 import { Keys } from '../jobs/keys.js';
 import { Schedules } from '../jobs/schedules.js';
@@ -11,7 +13,6 @@ import { MessageList } from '../messages/message-list.js';
 import { QueueTable } from './queue-table.js';
 import { Workers } from './workers.js';
 
-/** Jobs that have ended, and keys, are not counted. */
 type Entry = [Tab, title: string, size?: number];
 
 interface Props {
@@ -85,13 +86,7 @@ function tabsOf(queue: QueueReport, groupCount: number): Entry[] {
     scheduled,
     ['retrying', 'Retrying', queue.retrying],
     ['dead', 'Dead letters', queue.dead],
-    ...only(
-      kind === 'job',
-      ['completed', 'Completed'],
-      ['cancelled', 'Cancelled'],
-      ['expired', 'Expired'],
-      ['keys', 'Keys'],
-    ),
+    ...(KIND_VIEWS[kind].tabs ?? []),
     ...only(schedules, ['schedules', 'Schedules', schedules?.count]),
     ...only(stream, history, ['groups', 'Groups', groupCount]),
     ['workers', 'Workers', queue.workers.length],

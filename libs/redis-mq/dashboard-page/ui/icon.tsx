@@ -1,8 +1,7 @@
+import type { DurableKind } from '../../src/message/kinds.js';
+import { KIND_VIEWS } from '../data/kinds.js';
+
 const PATHS = {
-  stream: 'M2 5.5c2-2.5 4-2.5 6 0s4 2.5 6 0M2 10.5c2-2.5 4-2.5 6 0s4 2.5 6 0',
-  list: 'M6 4h7.5M6 8h7.5M6 12h7.5M2.75 4h.1M2.75 8h.1M2.75 12h.1',
-  delayed: 'M14 8A6 6 0 1 1 2 8a6 6 0 0 1 12 0ZM8 4.75V8l2.25 1.5',
-  job: 'M2 5.5h12V13H2Zm3.5 0V3h5v2.5M2 9h12',
   search: 'M11.5 7a4.5 4.5 0 1 1-9 0 4.5 4.5 0 0 1 9 0Zm-1.2 3.3 3.2 3.2',
   pause: 'M5.5 3.5v9m5-9v9',
   play: 'M5 3.2v9.6L12.5 8Z',
@@ -26,10 +25,14 @@ const PATHS = {
 
 export type IconName = keyof typeof PATHS;
 
-export function Icon({ name }: { name: IconName }) {
+export const Icon = ({ name }: { name: IconName }) => <Shape path={PATHS[name]} />;
+
+export const KindIcon = ({ kind }: { kind: DurableKind }) => <Shape path={KIND_VIEWS[kind].icon} />;
+
+function Shape({ path }: { path: string }) {
   return (
     <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
-      <path d={PATHS[name]} />
+      <path d={path} />
     </svg>
   );
 }

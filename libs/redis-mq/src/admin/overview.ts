@@ -1,8 +1,9 @@
 import type { RedisBroker } from '../broker/redis-broker.js';
 import type { Listing } from '../engine/catalog.js';
 import { report, totalsOf } from '../engine/ledger/inspector.js';
-import type { QueueAddress } from '../engine/ledger/queue.js';
+import { anyExists, groupsOf, type QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
+import { KINDS } from '../message/kinds.js';
 import { failureShareOf } from './failure-share.js';
 import type { QueueFacts } from './queue-facts.js';
 import { type Verdict, verdictOf } from './verdict.js';
@@ -52,8 +53,8 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     lastHandler: parts.find((part) => part.lastHandler)?.lastHandler,
     hasOtherReaders: parts.some((part) => part.hasOtherReaders),
     totals: totalsOf((counter) => sum((part) => part.totals[counter])),
-    stream: kind === 'stream' ? await describeStream(redis, name) : undefined,
-    schedules: kind === 'job' ? await redis.schedules.summarize(name) : undefined,
+    stream: KINDS[kind].hasGroups ? await describeStream(redis, name) : undefined,
+    schedules: KINDS[kind].hasSchedules ? await redis.schedules.summarize(name) : undefined,
   });
 }
 
@@ -128,11 +129,10 @@ async function faulty(
 
 async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promise<QueueReport[]> {
   const queues = await redis.queues(address);
-  const exist = await Promise.all(queues.map((queue) => queue.exists()));
-  if (!exist.includes(true)) return [];
-  const groups = new Set((await Promise.all(queues.map((queue) => queue.groups()))).flat());
+  if (!(await anyExists(queues))) return [];
+  const groups = await groupsOf(queues);
   return Promise.all(
-    (groups.size > 0 ? [...groups] : [undefined]).map((group) =>
+    (groups.length > 0 ? groups : [undefined]).map((group) =>
       inspect(redis, { ...address, group }),
     ),
   );

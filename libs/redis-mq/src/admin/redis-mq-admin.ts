@@ -1,8 +1,9 @@
 import type { HandlerQueues } from '../broker/broker.js';
 import { requireRedis } from '../broker/redis-broker.js';
-import type { Queue, QueueStats } from '../engine/ledger/queue.js';
+import { anyExists, groupsOf, type Queue, type QueueStats } from '../engine/ledger/queue.js';
 import type { QueueRef } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import { KINDS } from '../message/kinds.js';
 import { labelRule } from '../queues/job/job-format.js';
 import type { AddedJob, JobId } from '../queues/job/job-producer.js';
 import {
@@ -69,8 +70,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     id: JobId,
     options: { serial?: string } = {},
   ): Promise<boolean> {
-    const { kind, name } = readTarget(target);
-    if (kind !== 'job') throw new ConfigurationError('cancel takes { job }.');
+    const name = readJobName('cancel', target);
     const checked = rule.readValue<string>('cancel', 'id', id, labelRule);
     const { serial } = rule.readOptions<typeof options>('cancel', options, { serial: rule.text });
     return await this.broker.order.onId(name, checked, 'write', (timeLeft) =>
@@ -83,8 +83,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     target: { job: QueueRef<'job'> },
     options: { limit?: number } = {},
   ): Promise<KeyBacklog[]> {
-    const { kind, name } = readTarget(target);
-    if (kind !== 'job') throw new ConfigurationError('busiestKeys takes { job }.');
+    const name = readJobName('busiestKeys', target);
     const { limit = 10 } = rule.readOptions<typeof options>('busiestKeys', options, {
       limit: pageRules.limit,
     });
@@ -139,7 +138,8 @@ export class RedisMqAdmin extends DeadLetterOperations {
     const address = readTarget(target, { needsGroup: false });
     const { kind, name } = address;
     return await this.broker.order.changeAll(name, async () => {
-      if (!force && kind === 'job' && (await this.broker.schedules.list(name, '', 0)).next)
+      const { schedules } = this.broker;
+      if (!force && KINDS[kind].hasSchedules && (await schedules.list(name, '', 0)).next)
         throw new ConfigurationError(
           `"${name}" has schedules. To remove it all the same, force it.`,
         );
@@ -185,7 +185,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     const queues = await this.queuesOf(target);
     if (paused) await refuseMisspelt(target, queues);
     const wasPaused = await this.setAllPaused(
-      { queues, jobs: kind === 'job' ? [name] : [] },
+      { queues, jobs: KINDS[kind].hasSchedules ? [name] : [] },
       paused,
     );
     // A pause can always be ended, whatever has become of its queue.
@@ -226,17 +226,22 @@ export class RedisMqAdmin extends DeadLetterOperations {
   }
 }
 
+function readJobName(method: string, target: unknown): string {
+  const { kind, name } = readTarget(target);
+  if (kind !== 'job') throw new ConfigurationError(`${method} takes { job }.`);
+  return name;
+}
+
 /** A call that reaches nothing would leave its caller thinking that it had worked. */
 async function refuseMisspelt(target: Target, queues: Queue[]): Promise<void> {
   const { name, group } = readTarget(target);
   const isContract = Object.values(target).some(rule.isObject);
-  const exist = await Promise.all(queues.map((queue) => queue.exists()));
-  if (!isContract && !exist.includes(true)) {
+  if (!isContract && !(await anyExists(queues))) {
     throw new ConfigurationError(`Nothing has sent to or read "${name}". Check the name.`);
   }
-  const groups = new Set((await Promise.all(queues.map((queue) => queue.groups()))).flat());
-  if (groups.size === 0 || groups.has(group!)) return;
+  const groups = await groupsOf(queues);
+  if (groups.length === 0 || groups.includes(group!)) return;
   throw new ConfigurationError(
-    `The stream "${name}" has no group "${group}", only: ${[...groups].join(', ')}.`,
+    `The stream "${name}" has no group "${group}", only: ${groups.join(', ')}.`,
   );
 }

@@ -1,6 +1,8 @@
 import type { QueueAddress } from '../engine/ledger/queue.js';
-import { type Contract, DURABLE_KINDS, type QueueRef, toContract } from '../message/contract.js';
+import { type Contract, type QueueByKind, type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
+import { DURABLE_KINDS, type DurableKind, KINDS } from '../message/kinds.js';
+import { formatList } from '../support/format.js';
 import { isObject } from '../support/rules.js';
 
 /** One group of a stream. */
@@ -11,14 +13,11 @@ export interface GroupTarget<Payload = unknown> {
 
 /** A durable queue: one group of a stream, a list, a delayed set, or the jobs of one name. */
 export type Target<Payload = unknown> =
-  | GroupTarget<Payload>
-  | { list: QueueRef<'list', Payload> }
-  | { delayed: QueueRef<'delayed', Payload> }
-  | { job: QueueRef<'job', Payload> };
+  GroupTarget<Payload> | QueueByKind<Exclude<DurableKind, 'stream'>, Payload>;
 
 /** A target, or a stream apart from any group, for calls that only look. */
 export type ViewTarget<Payload = unknown> =
-  Target<Payload> | { stream: QueueRef<'stream', Payload> };
+  GroupTarget<Payload> | QueueByKind<DurableKind, Payload>;
 
 /** One schedule. A declared one needs only its name. */
 export interface ScheduleTarget {
@@ -36,12 +35,14 @@ export function readTarget(
     ([, value]) => value !== undefined,
   );
   const kind = DURABLE_KINDS.find((each) => each === named);
-  const isGroup = kind === 'stream' && typeof group === 'string' && group !== '';
-  const isPlain = (kind !== 'stream' || !needsGroup) && group === undefined;
+  const hasGroups = kind && KINDS[kind].hasGroups;
+  const isGroup = hasGroups && typeof group === 'string' && group !== '';
+  const isPlain = !(hasGroups && needsGroup) && group === undefined;
   if (!kind || others.length > 0 || !(isGroup || isPlain)) {
-    throw new ConfigurationError(
-      'A target is { stream, group }, { list }, { delayed } or { job }.',
+    const forms = DURABLE_KINDS.map(
+      (each) => `{ ${each}${KINDS[each].hasGroups ? ', group' : ''} }`,
     );
+    throw new ConfigurationError(`A target is ${formatList(forms, 'or')}.`);
   }
   const contract = toContract(kind, queue);
   return {

@@ -1,3 +1,4 @@
+import { isGroupless, KINDS } from '../message/kinds.js';
 import { formatDuration, formatNumber, plural } from '../support/format.js';
 import type { QueueFacts } from './queue-facts.js';
 
@@ -96,7 +97,7 @@ function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
   const age = oldestAge ?? 0;
   const waiting = `${formatNumber(backlog)} waiting${oldestAge === null ? '' : `, the oldest for ${formatDuration(age)}`}`;
   if (queue.fault) return ['wrong type', 'problem', queue.fault];
-  if (kind === 'stream' && queue.group === undefined) {
+  if (isGroupless(queue)) {
     if (backlog === 0 || queue.hasOtherReaders) return ['no group'];
     return [
       'no group',
@@ -118,8 +119,9 @@ function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
       'Add workers or concurrency.',
     ];
   }
-  // A list's items carry no time, so a hung handler cannot be told from a slow one.
-  const isStalled = age > Math.min(STALLED_AFTER, stuckAfter) || (kind === 'list' && backlog > 0);
+  // Bare messages carry no time, so a hung handler cannot be told from a slow one.
+  const isStalled =
+    age > Math.min(STALLED_AFTER, stuckAfter) || (KINDS[kind].isBare && backlog > 0);
   if (!isStalled && retrying === 0) return [backlog + active > 0 ? 'working' : 'idle'];
   return [
     isStalled ? 'stalled' : 'retrying',
@@ -131,7 +133,9 @@ function progressOf(queue: QueueFacts, stuckAfter: number): Progress {
 
 function withoutWorkers(queue: QueueFacts, waiting: string, isLate: boolean): Progress {
   const { kind, backlog, active, retrying, lastHandler } = queue;
-  const note = kind === 'stream' ? ' Until then, the stream keeps all that it has not read.' : '';
+  const note = KINDS[kind].hasGroups
+    ? ' Until then, the stream keeps all that it has not read.'
+    : '';
   if (backlog + active + retrying === 0) return ['no workers'];
   if (lastHandler !== undefined) {
     const message = `No live worker: ${waiting}; ${formatNumber(active + retrying)} unfinished.`;

@@ -1,16 +1,20 @@
+import type { Companion } from '../engine/consumer/dependencies.js';
 import type { RateLimiter, Source } from '../engine/consumer/source.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import type { Queue, QueueAddress } from '../engine/ledger/queue.js';
 import type { CallOrder } from '../engine/producer/call-order.js';
 import type { Destination, Outgoing, Writer } from '../engine/producer/writer.js';
+import type { EventBus } from '../message/events.js';
+import { KINDS } from '../message/kinds.js';
 import type { JobStore } from '../queues/job/job.js';
 import type { ScheduleStore } from '../queues/schedule/schedule.js';
+import { Ticker } from '../queues/schedule/ticker.js';
 import type { Clock, ServerClock } from '../support/clock.js';
 
 /** What one handler reads. */
 export interface HandlerQueues {
   readonly queues: Queue[];
-  /** The names of those that hold jobs. */
+  /** The names of those that can have schedules. */
   readonly jobs: string[];
 }
 
@@ -39,4 +43,11 @@ export abstract class Broker implements Writer {
   abstract queuesOfHandler(handler: string): Promise<HandlerQueues>;
   /** Gives waiting sends up to `limit` ms, then closes everything. */
   abstract close(limit: number): Promise<void>;
+
+  /** The work that runs beside a handler, if its kind of queue has any. */
+  companionOf(subscription: Subscription, events: EventBus): Companion | undefined {
+    const { kind, readsDeadLetters } = subscription.mode;
+    if (!KINDS[kind].hasSchedules || readsDeadLetters) return undefined;
+    return new Ticker(subscription, this.schedules, this.clock, this.serverClock, events);
+  }
 }

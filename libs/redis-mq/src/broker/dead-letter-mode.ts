@@ -1,7 +1,7 @@
 import { type DurableHandlerOptions, durableRules } from '../engine/consumer/handler-options.js';
 import type { ReadMode } from '../engine/consumer/subscription.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
-import { DURABLE_KINDS, type DurableKind } from '../message/contract.js';
+import { DURABLE_KINDS, type DurableKind, KINDS } from '../message/kinds.js';
 import * as rule from '../support/rules.js';
 
 /** Options of `@OnDeadLetter`. */
@@ -23,7 +23,7 @@ export const deadLetterModes = Object.fromEntries(
       kind,
       name: 'dead-letter',
       readsDeadLetters: true,
-      rules: kind === 'stream' ? { ...rules, codec: entryCodecRule, group: rule.text } : rules,
+      rules: KINDS[kind].hasGroups ? { ...rules, codec: entryCodecRule, group: rule.text } : rules,
     },
   ]),
 ) as Record<DurableKind, ReadMode>;

@@ -13,6 +13,7 @@ import { RoomMaker } from '../engine/room-maker.js';
 import type { DurableKind } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
+import { KINDS } from '../message/kinds.js';
 import { DelayedDriver } from '../queues/delayed/delayed-driver.js';
 import { JobDriver } from '../queues/job/job-driver.js';
 import type { JobStore } from '../queues/job/job.js';
@@ -143,7 +144,9 @@ export class RedisBroker extends Broker implements Services {
       return queues.filter((_, index) => handlers[index]!.includes(handler));
     };
     const read = await Promise.all(addresses.map(readAt));
-    const jobs = addresses.filter(({ kind }, index) => kind === 'job' && read[index]!.length > 0);
+    const jobs = addresses.filter(
+      ({ kind }, index) => KINDS[kind].hasSchedules && read[index]!.length > 0,
+    );
     return { queues: read.flat(), jobs: jobs.map(({ name }) => name) };
   }
 

@@ -1,10 +1,9 @@
 import type { Drivers } from '../engine/driver.js';
-import { report } from '../engine/ledger/inspector.js';
+import { type LedgerReport, report } from '../engine/ledger/inspector.js';
 import type { Ledger } from '../engine/ledger/ledger.js';
-import type { QueueAddress } from '../engine/ledger/queue.js';
+import { anyExists, groupsOf, type QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { ConfigurationError } from '../message/errors.js';
-import { StreamAdmin } from '../queues/stream/stream-admin.js';
 import { isCommandRefused } from '../redis/errors.js';
 import { escapeGlob } from '../redis/keys.js';
 import { letterListOf } from './dead-letter-sources.js';
@@ -28,68 +27,58 @@ export async function removeQueue(
   address: QueueAddress,
   force: boolean,
 ): Promise<boolean> {
-  const { name, group } = address;
-  const queuesOf = (each: QueueAddress): Promise<RedisQueue[]> =>
-    redis.drivers[each.kind].queues(each);
-  const parts = await queuesOf(address);
+  const { kind, name } = address;
+  const driver = redis.drivers[kind];
+  const isWhole = address.group === undefined;
+  const parts = await driver.queues(address);
   for (const part of parts) await part.assertOwn();
-  const groups = new Set((await Promise.all(parts.map((part) => part.groups()))).flat());
-  const exist = await Promise.all(parts.map((part) => part.exists()));
-  const existed = group === undefined ? exist.includes(true) : groups.has(group);
-  const readers = group === undefined && groups.size > 0 ? [...groups] : [group];
-  const queues = (
-    await Promise.all(readers.map((each) => queuesOf({ ...address, group: each })))
-  ).flat();
+  const known = await groupsOf(parts);
+  const existed = isWhole ? await anyExists(parts) : known.includes(address.group);
+  const groups = isWhole ? known : [address.group];
+  const ofGroups = groups.map((group) => ({ ...address, group }));
+  const queues = groups.length > 0 ? await queuesAt(redis, ofGroups) : parts;
   const lists = queues.map(({ ledger }) => letterListOf(ledger));
-  const listQueues = (await Promise.all(lists.map((list) => queuesOf(list)))).flat();
+  const listQueues = await queuesAt(redis, lists);
 
-  // With its groups gone, the history of a stream counts as waiting. More than this has come since the check.
-  const history = groups.size > 0 ? await Promise.all(parts.map(lengthOf)) : [];
+  const whole = isWhole && !force ? await reportsOf(parts) : [];
   if (!force && existed)
-    refuseIfInUse(name, await useOf([...queues, ...listQueues], group === undefined));
+    refuseIfInUse(name, useOf(await reportsOf([...queues, ...listQueues]), whole));
 
-  for (const { ledger } of queues)
-    if (ledger.group) await new StreamAdmin(ledger.queue).destroyGroup(ledger.group, force);
-  const removing = [...listQueues, ...(group === undefined ? parts : [])];
-  for (const queue of removing) {
-    const isRemoved = await queue.remove(force ? undefined : (history[parts.indexOf(queue)] ?? 0));
-    if (!isRemoved) refuseIfInUse(name, { workers: 0, messages: 1 });
+  const remove = async (queue: RedisQueue, mayWait: number = 0): Promise<void> => {
+    if (!(await queue.remove(force ? undefined : mayWait)))
+      refuseIfInUse(name, { workers: 0, messages: 1 });
+  };
+  for (const group of groups) await driver.removeGroup!(name, group, force);
+  for (const list of listQueues) await remove(list);
+  if (isWhole) {
+    // With its groups gone, a queue's history counts as waiting. Any more than that has come since the check.
+    for (const [at, part] of parts.entries()) await remove(part, whole[at]?.waiting);
+    for (const { ledger } of parts) await deleteExpiring(ledger);
+    await driver.removeName?.(name);
+    await redis.janitor.forget(kind, name);
   }
-  if (group === undefined) for (const { ledger } of parts) await deleteExpiring(ledger);
-  if (parts[0]!.ledger.queue.name !== name) {
-    // A partitioned stream has its mark, and the rate limits of its groups, under its own name.
-    const ledgers = readers.flatMap((each) =>
-      redis.drivers.stream.ledgersOf({ kind: 'stream', name }, each),
-    );
-    const mark = group === undefined ? [redis.connections.key(name)] : [];
-    await redis.connections.main.call('unlink', [
-      ...mark,
-      ...ledgers.map((each) => each.keyOf('rate')),
-    ]);
-  }
-  await redis.catalog.forget([
-    address,
-    ...readers.map((each) => ({ ...address, group: each })),
-    ...lists,
-  ]);
-  if (group === undefined) await redis.janitor.forget(address.kind, name);
+  await redis.catalog.forget([address, ...ofGroups, ...lists]);
   return existed;
 }
 
-async function lengthOf({ ledger }: RedisQueue): Promise<number> {
-  return (await new StreamAdmin(ledger.queue).describe()).length;
+async function queuesAt({ drivers }: Drivers, addresses: QueueAddress[]): Promise<RedisQueue[]> {
+  return (await Promise.all(addresses.map((each) => drivers[each.kind].queues(each)))).flat();
 }
 
-/** @param isWhole Whether the delayed sends and broadcast readers of a stream count too. */
-async function useOf(queues: RedisQueue[], isWhole: boolean): Promise<Use> {
+function reportsOf(queues: RedisQueue[]): Promise<LedgerReport[]> {
+  return Promise.all(queues.map(({ ledger }) => report(ledger)));
+}
+
+/** @param whole Reports of the keys that go too. Their delayed sends and broadcast readers belong to no group. */
+function useOf(ledgers: LedgerReport[], whole: LedgerReport[]): Use {
   const use = { workers: 0, messages: 0 };
-  for (const { ledger } of queues) {
-    const { waiting, active, retrying, dead, delayedSends, workers } = await report(ledger);
-    const broadcasts = isWhole
-      ? await ledger.queue.connection.call<number>('hlen', [ledger.keyOf('readers')])
-      : 0;
-    use.workers += workers.length + broadcasts;
-    use.messages += waiting + active + retrying + dead + (isWhole ? delayedSends : 0);
+  for (const { workers, waiting, active, retrying, dead } of ledgers) {
+    use.workers += workers.length;
+    use.messages += waiting + active + retrying + dead;
+  }
+  for (const { hasOtherReaders, delayedSends } of whole) {
+    use.workers += Number(hasOtherReaders);
+    use.messages += delayedSends;
   }
   return use;
 }

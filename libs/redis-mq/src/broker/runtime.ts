@@ -5,7 +5,6 @@ import { Pool } from '../engine/consumer/pool.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import { Isolation } from '../engine/consumer/isolation.js';
 import { ConfigurationError } from '../message/errors.js';
-import { Ticker } from '../queues/schedule/ticker.js';
 import { isTransient } from '../redis/errors.js';
 import { type Clock, type ServerClock, within } from '../support/clock.js';
 import type { EventBus } from '../message/events.js';
@@ -84,15 +83,12 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
   /** The caller opens and starts the consumer; `drain` stops it. */
   add(subscription: Subscription, handler: Handler, onStop?: () => void): Consumer {
     if (this.deadline !== undefined) throw new Error('The application is shutting down.');
-    const { identity, settings, mode } = subscription;
+    const { identity, settings } = subscription;
     if (settings.pool !== undefined) this.poolNamed(settings.pool, identity.handler);
     const limiter = settings.rateLimit && this.broker.rateLimiter(subscription);
     const sources = this.broker.sources(subscription);
-    const ticker =
-      mode.kind === 'job' && !mode.readsDeadLetters
-        ? new Ticker(subscription, this.broker.schedules, this.clock, this.serverClock, this.events)
-        : undefined;
-    const consumer = new Consumer(subscription, handler, sources, limiter, this, ticker);
+    const companion = this.broker.companionOf(subscription, this.events);
+    const consumer = new Consumer(subscription, handler, sources, limiter, this, companion);
     this.consumers.set(consumer, onStop);
     return consumer;
   }

@@ -86,6 +86,12 @@ export abstract class DurableDriver implements Driver {
   /** Applies the retention of a queue that has no worker. Gives the ms until more will have expired, or `Infinity`. */
   expireHistory?(name: string): Promise<number>;
 
+  /** Set where groups read it: deletes one. Unless forced, it refuses a group with unfinished messages. */
+  removeGroup?(name: string, group: string, force: boolean): Promise<void>;
+
+  /** Deletes what a queue of several keys has under its own name. This is the last step of a removal. */
+  removeName?(name: string): Promise<void>;
+
   rateLimiter({ identity, contracts, settings }: Subscription): RateLimiter | undefined {
     return this.ledger(contracts[0].name, identity.group).rateLimiter(settings.rateLimit!);
   }

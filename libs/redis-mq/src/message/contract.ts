@@ -2,15 +2,10 @@ import type { StandardSchemaV1 } from '@standard-schema/spec';
 import * as rule from '../support/rules.js';
 import { type CodecOption, codecRule } from './codec.js';
 import { ConfigurationError, InvalidPayloadError } from './errors.js';
+import type { QueueKind } from './kinds.js';
 import { schemaRule } from './schema.js';
 
-export const DURABLE_KINDS = ['stream', 'list', 'delayed', 'job'] as const;
-
-/** The kinds of queue that keep a message until it is handled. */
-export type DurableKind = (typeof DURABLE_KINDS)[number];
-
-/** The Redis structures that carry messages. */
-export type QueueKind = DurableKind | 'channel';
+export type { DurableKind, QueueKind } from './kinds.js';
 
 /** How much a queue keeps of acknowledged entries or finished jobs. `false` keeps all of it. */
 export type Retention = { maxAge?: number; maxLength?: number; maxBytes?: number } | false;
@@ -57,6 +52,11 @@ export interface Contract<
 /** A queue by its name or its contract. */
 export type QueueRef<Kind extends QueueKind, Sent = unknown, Received = unknown> =
   string | Contract<Kind, Sent, Received>;
+
+/** Names one queue under its kind, such as `{ list: 'mails' }`. */
+export type QueueByKind<Kinds extends QueueKind, Payload> = {
+  [Kind in Kinds]: { [Key in Kind]: QueueRef<Kind, Payload> };
+}[Kinds];
 
 /** @param rules For the options that this kind has beyond `ContractOptions`. */
 export function defineContract<Kind extends QueueKind, Sent, Received>(

@@ -1,5 +1,5 @@
 import type { Subscription } from '../engine/consumer/subscription.js';
-import { patternMode } from '../queues/pubsub/channel-options.js';
+import { channelMode, patternMode } from '../queues/pubsub/channel-options.js';
 
 // Warnings for set-ups that are allowed, but are usually mistakes.
 
@@ -8,7 +8,7 @@ const GLOB = /[*?]|\[.+\]/;
 /** For each name that looks like a glob where none is understood. */
 export function globWarnings({ identity, mode, contracts }: Subscription): string[] {
   if (mode === patternMode) return [];
-  const advice = mode.kind === 'channel' ? 'For a glob, use @OnPattern.' : 'Name each one to read.';
+  const advice = mode === channelMode ? 'For a glob, use @OnPattern.' : 'Name each one to read.';
   return (
     contracts
       // The transport names an object pattern by its JSON.

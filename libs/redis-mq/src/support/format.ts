@@ -11,6 +11,13 @@ export function plural(count: number, noun: string): string {
   return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+/** `a, b or c`. */
+export function formatList(items: readonly string[], word: 'and' | 'or'): string {
+  return items.length > 1
+    ? `${items.slice(0, -1).join(', ')} ${word} ${items.at(-1)}`
+    : items.join();
+}
+
 /** The two largest units: `3d 4h`, `2m 5s`, `12s`. */
 export function formatDuration(milliseconds: number): string {
   const { d, h, m, s } = UNITS;

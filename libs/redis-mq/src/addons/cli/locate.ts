@@ -1,13 +1,10 @@
 import { type Target, targetOf } from '../../admin/target.js';
-import type { QueueAddress } from '../../engine/ledger/queue.js';
-import { DURABLE_KINDS } from '../../message/contract.js';
+import { groupsOf, type QueueAddress } from '../../engine/ledger/queue.js';
+import { DURABLE_KINDS, type DurableKind, isGroupless, KINDS } from '../../message/kinds.js';
 import { readPartitionMark } from '../../queues/stream/partitions.js';
-import { isGroupless } from '../dashboard/protocol.js';
 import type { Client } from './client.js';
 import { EXIT, Failure, UsageError } from './failure.js';
 import { choice, refuse, text, value, type Values } from './options.js';
-
-type Kind = QueueAddress['kind'];
 
 const MOST_SUGGESTIONS = 20;
 
@@ -24,9 +21,9 @@ type QueueValues = Values<typeof queueOptions>;
 export async function locate(
   client: Client,
   name: string,
-  kind: Kind | undefined,
+  kind: DurableKind | undefined,
   ifUnknown = 'For a queue that is empty, add --kind.',
-): Promise<{ kind: Kind; partitions?: number }> {
+): Promise<{ kind: DurableKind; partitions?: number }> {
   const { connections } = client.redis;
   const key = connections.key(name);
   const partitions = await readPartitionMark(connections.main, key);
@@ -34,12 +31,10 @@ export async function locate(
   if (type === 'none') {
     return { kind: kind ?? (await kindInCatalog(client, name, ifUnknown)) };
   }
-  const found = DURABLE_KINDS.find(
-    (each) => client.redis.drivers[each].structure.redisType === type,
-  );
+  const found = DURABLE_KINDS.find((each) => KINDS[each].redisType === type);
   if (!found) throw new Failure(`The key "${key}" holds a ${type}, which is no queue.`);
   if (kind && kind !== found) {
-    throw new UsageError(`"${name}" is a ${kindText(found)}, not a ${kindText(kind)}.`);
+    throw new UsageError(`"${name}" is a ${KINDS[found].noun}, not a ${KINDS[kind].noun}.`);
   }
   for (const queue of await client.redis.queues({ kind: found, name })) await queue.assertOwn();
   return { kind: found, partitions };
@@ -52,12 +47,11 @@ export async function locateAll(
   { kind, group }: QueueValues,
 ): Promise<QueueAddress[]> {
   const queue = { kind: (await locate(client, name, kind)).kind, name };
-  if (queue.kind !== 'stream') {
-    refuse({ group }, `is for streams, and "${name}" is a ${kindText(queue.kind)}`);
+  if (!KINDS[queue.kind].hasGroups) {
+    refuse({ group }, `is for streams, and "${name}" is a ${KINDS[queue.kind].noun}`);
     return [queue];
   }
-  const parts = await client.redis.queues(queue);
-  const groups = [...new Set((await Promise.all(parts.map((part) => part.groups()))).flat())];
+  const groups = await groupsOf(await client.redis.queues(queue));
   if (group === undefined) {
     return groups.length > 0 ? groups.map((each) => ({ ...queue, group: each })) : [queue];
   }
@@ -95,10 +89,6 @@ export function labelOf({ name, group }: QueueAddress): string {
   return group === undefined ? name : `${name} (group ${group})`;
 }
 
-export function kindText(kind: string): string {
-  return kind === 'delayed' ? 'delayed set' : kind;
-}
-
 /** Where to look when no queue turns up. */
 export function prefixHint({ address, redis }: Client): string {
   const { prefix } = redis.settings;
@@ -108,7 +98,11 @@ export function prefixHint({ address, redis }: Client): string {
 }
 
 /** Redis drops an empty key, so only the catalog remembers what it was. */
-async function kindInCatalog(client: Client, name: string, ifUnknown: string): Promise<Kind> {
+async function kindInCatalog(
+  client: Client,
+  name: string,
+  ifUnknown: string,
+): Promise<DurableKind> {
   const known = await client.redis.catalog.list();
   const kinds = [...new Set(known.filter((each) => each.name === name).map((each) => each.kind))];
   if (kinds.length === 1) return kinds[0]!;

@@ -2,18 +2,12 @@ import type { FoundMessage } from '../../admin/message-browser.js';
 import { MESSAGE_STATES } from '../../admin/message-browser.js';
 import type { RedisMqAdmin } from '../../admin/redis-mq-admin.js';
 import { targetOf } from '../../admin/target.js';
+import { isGroupless } from '../../message/kinds.js';
 import { monotonicTime } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { HttpError } from './http.js';
 import { bytesOf, digestOf, type ListedMessage, viewOf } from './message-view.js';
-import {
-  isGroupless,
-  type Listing,
-  type MessagePage,
-  type QueueReport,
-  type SearchPage,
-  type Views,
-} from './protocol.js';
+import type { Listing, MessagePage, QueueReport, SearchPage, Views } from './protocol.js';
 
 const PAGE = 25;
 /** One request searches for about this long, so that the page can show progress and stop. */

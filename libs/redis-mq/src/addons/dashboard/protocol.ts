@@ -13,11 +13,6 @@ export type { DeadLetterCount, KeyBacklog, QueueReport };
 /** What names a queue. */
 export type QueueName = Pick<QueueReport, 'kind' | 'name' | 'group'>;
 
-/** A stream that no group reads has nothing to pause, and no workers or dead letters. */
-export function isGroupless({ kind, group }: QueueName): boolean {
-  return kind === 'stream' && group === undefined;
-}
-
 /** The answer to each `GET ?view=`. */
 export interface Views {
   overview: Overview;

@@ -1,5 +1,6 @@
 import type { QueueReport } from '../../admin/overview.js';
 import { readTarget, type Target } from '../../admin/target.js';
+import { DURABLE_KINDS } from '../../message/kinds.js';
 import * as rule from '../../support/rules.js';
 
 /** A queue is unhealthy above any of these, or while it is failing. With none, it is while it has any problem. */
@@ -26,6 +27,8 @@ export interface WatchedQueue {
 
 /** Kubernetes gives a probe one second by default, and should get the reason. */
 const DEFAULT_TIMEOUT = 800;
+
+const TARGET_KEYS = [...DURABLE_KINDS, 'group'];
 
 const rules: rule.Rules<HealthCheckOptions> = {
   timeout: rule.milliseconds(1, rule.MAX_TIMER),
@@ -66,9 +69,11 @@ export function breaches(report: QueueReport, limits: QueueLimits): string[] {
 }
 
 function readQueue(owner: string, queue: Record<string, unknown>): WatchedQueue {
-  const { stream, group, list, delayed, job, ...rest } = queue;
-  const target = { stream, group, list, delayed, job } as Target;
+  const target: Record<string, unknown> = {};
+  const rest: Record<string, unknown> = {};
+  for (const [key, value] of Object.entries(queue))
+    (TARGET_KEYS.includes(key) ? target : rest)[key] = value;
   const { name } = readTarget(target);
   const limits = rule.readOptions(`${owner}, for "${name}"`, rest, limitRules);
-  return { target, limits };
+  return { target: target as Target, limits };
 }

@@ -10,6 +10,7 @@ import {
 } from '@opentelemetry/api';
 import type { Runtime } from '../../broker/runtime.js';
 import type { MessageContext } from '../../message/context.js';
+import { KINDS, type QueueKind } from '../../message/kinds.js';
 import type { HandlerCall, Middleware } from '../../message/middleware.js';
 import { operationAttributes, runInSpan } from './conventions.js';
 import { serverAttributes } from './server.js';
@@ -25,9 +26,11 @@ export function traceHandlers(
     const first = messages[0]!;
     // From the root: whatever context is active here belongs to some earlier message or request.
     const origins = messages.map(({ headers }) => propagation.extract(ROOT_CONTEXT, headers));
-    const queue = !isBatch && kind === 'list' ? first.source : source;
+    const { hasGroups, redisType } = KINDS[kind];
+    // A handler of several queues names the one that its message came from.
+    const queue = !isBatch && redisType && !hasGroups ? first.source : source;
     const label = declaredHandlers.has(handler) ? queue : names.labelOf(queue);
-    const keys = kind === 'channel' ? [] : messages.map((message) => message.source);
+    const keys = redisType ? messages.map((message) => message.source) : [];
     const options = {
       kind: SpanKind.CONSUMER,
       links: messages.flatMap((message, index) => linkTo(origins[index]!, message)),
@@ -61,8 +64,12 @@ function messageAttributes({ id, attempt }: MessageContext): Attributes {
 }
 
 /** As in the sender's span, a stream's destination is its own name and not its partition's. */
-function destinationAttributes(message: MessageContext, kind: string, source: string): Attributes {
-  if (kind === 'stream') {
+function destinationAttributes(
+  message: MessageContext,
+  kind: QueueKind,
+  source: string,
+): Attributes {
+  if (KINDS[kind].hasGroups) {
     return {
       'messaging.destination.partition.id': message.source.slice(source.length + 1) || undefined,
     };

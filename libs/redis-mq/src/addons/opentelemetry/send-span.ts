@@ -1,6 +1,6 @@
 import { type Attributes, context, propagation, SpanKind, type Tracer } from '@opentelemetry/api';
 import type { Broker } from '../../broker/broker.js';
-import type { QueueKind } from '../../message/contract.js';
+import { KINDS, type QueueKind } from '../../message/kinds.js';
 import type { Middleware, SendCall } from '../../message/middleware.js';
 import { splitId } from '../../queues/stream/partitioning.js';
 import { operationAttributes, runInSpan } from './conventions.js';
@@ -15,9 +15,9 @@ export function traceSends(
 ): Middleware<SendCall> {
   const names = new SpanNames();
   return ({ kind, name, partitions, codec, count, isBatch, headers }, send) => {
-    // Other stream entries, and the payloads of delayed sets and jobs, are in the library's layout anyway.
-    const isBare = kind === 'list' || kind === 'channel' || codec === 'fields';
-    const carriesContext = !isBare || mayWrap({ kind, name });
+    const { isBare, hasGroups, redisType } = KINDS[kind];
+    // Any other message is in the library's layout anyway.
+    const carriesContext = !(isBare || codec === 'fields') || mayWrap({ kind, name });
     const label = names.labelOf(name);
     const options = {
       // The conventions keep PRODUCER for a span whose context travels with the message.
@@ -25,7 +25,7 @@ export function traceSends(
       attributes: {
         ...operationAttributes('send', kind),
         // A stream's key depends on its partition, and a channel has none.
-        ...serverAttributes(broker, kind === 'stream' || kind === 'channel' ? [] : [name]),
+        ...serverAttributes(broker, redisType && !hasGroups ? [name] : []),
         'messaging.destination.name': name,
         'messaging.destination.template': label === name ? undefined : label,
         'messaging.batch.message_count': isBatch ? count : undefined,
@@ -35,9 +35,9 @@ export function traceSends(
       runInSpan(span, async () => {
         if (carriesContext) propagation.inject(context.active(), headers);
         const result = await send();
-        const hasId = kind !== 'list' && kind !== 'channel' && typeof result === 'string';
+        const hasId = !isBare && typeof result === 'string';
         if (hasId) span.setAttribute('messaging.message.id', result);
-        if (kind === 'stream')
+        if (hasGroups)
           span.setAttributes(storedAttributes(broker, name, partitions === 1, [result].flat()));
         return result;
       }),

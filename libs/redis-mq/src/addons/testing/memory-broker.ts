@@ -7,17 +7,16 @@ import { CallOrder } from '../../engine/producer/call-order.js';
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import { SendError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
-import { ChannelSource } from '../../queues/pubsub/channel-source.js';
-import { laneFinder } from '../../queues/stream/ordering-key.js';
-import { idPrefix, partitionsOf } from '../../queues/stream/partitioning.js';
-import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
+import { KINDS } from '../../message/kinds.js';
+import { idPrefix } from '../../queues/stream/partitioning.js';
 import type { Clock, ServerClock } from '../../support/clock.js';
 import { MemoryJobStore } from './memory-job-store.js';
 import { MemoryJobs } from './memory-jobs.js';
+import { MEMORY_KINDS, type StoredSend, storeSend } from './memory-kinds.js';
 import { removeQueue } from './memory-removal.js';
 import { MemoryScheduleStore } from './memory-schedule-store.js';
-import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
-import type { MemoryStore, StoredSend } from './memory-store.js';
+import { queueSource } from './memory-sources.js';
+import type { MemoryStore } from './memory-store.js';
 import { MemorySubscriber } from './memory-subscriber.js';
 
 /** The broker of one app, on the store that a kit's apps share. */
@@ -49,7 +48,7 @@ export class MemoryBroker extends Broker {
   async write(destination: Destination, message: Outgoing): Promise<string | null> {
     if (!this.store.subscribers.has(this.subscriber))
       throw new SendError('The application has shut down.', false);
-    const send = this.store.write(destination, message);
+    const send = storeSend(this.store, destination, message);
     if (send) this.onSent(send);
     return send?.reply ?? null;
   }
@@ -58,49 +57,28 @@ export class MemoryBroker extends Broker {
     return this.store.delayedSet(set).cancel(id);
   }
 
-  sources(subscription: Subscription<GroupHandlerOptions>): Source[] {
-    const { store, events } = this;
-    const { contracts, identity, settings } = subscription;
-    if (identity.kind === 'channel')
-      return [new ChannelSource(subscription as Subscription, this.subscriber, events)];
-    if (subscription.mode.readsDeadLetters) {
-      const address = { ...contracts[0], group: identity.group } as QueueAddress;
-      if (address.kind === 'stream') store.claimPartitions(address.name, address.partitions);
-      return store
-        .queues(address)
+  sources(subscription: Subscription): Source[] {
+    const { store, settings, events, subscriber } = this;
+    const { contracts, identity, mode } = subscription;
+    const kind = MEMORY_KINDS[mode.kind];
+    const addresses = contracts.map((each) => ({ ...each, group: identity.group }) as QueueAddress);
+    if (mode.readsDeadLetters) {
+      const address = addresses[0]!;
+      if (KINDS[mode.kind].hasGroups) store.claimPartitions(address.name, address.partitions);
+      return kind
+        .queues(store, address)
         .map((queue, at, all) =>
           queueSource(queue.letterQueue(), subscription, events, idPrefix(at, all.length)),
         );
     }
-    if (identity.kind === 'job')
-      return [jobSource(store.jobs(contracts[0].name), subscription, events)];
-    if (identity.kind !== 'stream') {
-      return contracts
-        .flatMap((each) => store.queues(each as QueueAddress))
-        .map((queue) => queueSource(queue, subscription, events));
-    }
-    const [{ name, partitions }] = contracts;
-    const { maxMessageSize, retention } = this.settings;
-    const { group, from = group ? 'beginning' : 'latest' } = settings;
-    store.claimPartitions(name, partitions);
-    return partitionsOf(name, partitions).map(({ name, idPrefix }, at) => {
-      const stream = store.stream(name);
-      const source = group
-        ? queueSource(
-            stream.createGroup(group, from, retention),
-            subscription,
-            events,
-            idPrefix,
-            laneFinder(subscription, maxMessageSize, events, at),
-          )
-        : broadcastSource(stream, stream.startOf(from, retention), identity.handler, idPrefix);
-      stream.retain(settings.retention);
-      return source;
-    });
+    if (kind.sources) return kind.sources({ store, settings, events, subscriber }, subscription);
+    return addresses
+      .flatMap((address) => kind.queues(store, address))
+      .map((queue) => queueSource(queue, subscription, events));
   }
 
   rateLimiter(subscription: Subscription): RateLimiter | undefined {
-    if (subscription.identity.kind === 'job') return undefined;
+    if (MEMORY_KINDS[subscription.mode.kind].limitsRate) return undefined;
     const { identity, contracts } = subscription;
     const window = this.store.windowOf({ ...identity, name: contracts[0].name } as QueueAddress);
     return {
@@ -114,7 +92,7 @@ export class MemoryBroker extends Broker {
 
   async queues(address: QueueAddress): Promise<Queue[]> {
     if (address.partitions) this.store.claimPartitions(address.name, address.partitions);
-    return this.store.queues(address);
+    return MEMORY_KINDS[address.kind].queues(this.store, address);
   }
 
   remove(address: QueueAddress, force: boolean): Promise<boolean> {

@@ -1,6 +1,8 @@
 import { needsRedis } from '../../broker/redis-broker.js';
 import { refuseIfInUse } from '../../broker/removal.js';
 import type { QueueAddress } from '../../engine/ledger/queue.js';
+import { KINDS } from '../../message/kinds.js';
+import { MEMORY_KINDS } from './memory-kinds.js';
 import type { MemoryStore } from './memory-store.js';
 
 /** Deletes a queue in memory, or one group of a stream. Gives whether it existed. */
@@ -10,15 +12,17 @@ export async function removeQueue(
   force: boolean,
 ): Promise<boolean> {
   const { kind, name, group } = address;
-  const streams = kind === 'stream' ? store.partitions(name) : [];
+  const { hasGroups, hasSchedules } = KINDS[kind];
+  const streams = hasGroups ? store.partitions(name) : [];
   const whole = group === undefined ? streams : [];
   const groups = streams.flatMap((stream) =>
     stream.groupNames
       .filter((each) => each === (group ?? each))
       .map((each) => [stream, each] as const),
   );
-  const own =
-    kind === 'stream' ? groups.map(([stream, each]) => stream.group(each)) : store.queues(address);
+  const own = hasGroups
+    ? groups.map(([stream, each]) => stream.group(each))
+    : MEMORY_KINDS[kind].queues(store, address);
   const queues = own.flatMap((queue) => [queue, queue.letters ?? []].flat());
   const existed =
     groups.length > 0 || whole.some((stream) => stream.exists) || own.some((queue) => queue.isUsed);
@@ -38,7 +42,7 @@ export async function removeQueue(
     throw needsRedis(`Removing the stream "${name}" while handlers read it`);
 
   for (const queue of own) queue.reset();
-  if (kind === 'job') store.schedules(name).byId.clear();
+  if (hasSchedules) store.schedules(name).byId.clear();
   for (const [stream, each] of groups) stream.destroyGroup(each);
   for (const { delayedSends } of whole) for (const cancel of delayedSends) cancel();
   if (group === undefined && use.workers === 0) store.forget(name);

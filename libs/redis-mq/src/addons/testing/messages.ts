@@ -1,23 +1,15 @@
 import { present, type StoredMessage } from '../../message/stored-message.js';
 import type { CodecOption } from '../../message/codec.js';
-import {
-  type Contract,
-  type QueueKind,
-  type QueueRef,
-  toContract,
-} from '../../message/contract.js';
+import { type Contract, type QueueByKind, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
+import { KINDS, QUEUE_KINDS, type QueueKind } from '../../message/kinds.js';
+import { formatList } from '../../support/format.js';
 import { isObject } from '../../support/rules.js';
 import type { EventOf } from '../../nest/redis-mq-events.js';
-import type { StoredSend } from './memory-store.js';
+import type { StoredSend } from './memory-kinds.js';
 
 /** Anything that can be sent to. */
-export type SendTarget<Payload = unknown> =
-  | { stream: QueueRef<'stream', Payload> }
-  | { list: QueueRef<'list', Payload> }
-  | { delayed: QueueRef<'delayed', Payload> }
-  | { job: QueueRef<'job', Payload> }
-  | { channel: QueueRef<'channel', Payload> };
+export type SendTarget<Payload = unknown> = QueueByKind<QueueKind, Payload>;
 
 /** A message as an app sent it. On a channel its `id` is `''`. */
 export interface SentMessage<Payload = unknown> extends StoredMessage<Payload> {
@@ -33,15 +25,11 @@ export type MessageOutcome = EventOf<
 >;
 
 export function contractOf(target: unknown): Contract {
-  const [[kind, queue] = ['', undefined], ...others] = Object.entries(
-    isObject(target) ? target : {},
-  );
-  if (others.length > 0 || !/^(stream|list|delayed|job|channel)$/.test(kind)) {
-    throw new ConfigurationError(
-      'Name one { stream }, { list }, { delayed }, { job } or { channel }.',
-    );
-  }
-  return toContract(kind as QueueKind, queue);
+  const [[named, queue] = [], ...others] = Object.entries(isObject(target) ? target : {});
+  const kind = QUEUE_KINDS.find((each) => each === named);
+  if (kind && others.length === 0) return toContract(kind, queue);
+  const forms = QUEUE_KINDS.map((each) => `{ ${each} }`);
+  throw new ConfigurationError(`Name one ${formatList(forms, 'or')}.`);
 }
 
 export function isSentTo({ destination }: StoredSend, { kind, name }: Contract): boolean {
@@ -53,7 +41,7 @@ export function presentSent<Payload>(
   codec: CodecOption | undefined,
 ): SentMessage<Payload> {
   return {
-    ...present<Payload>(destination.kind === 'channel' ? '' : reply, content, codec),
+    ...present<Payload>(KINDS[destination.kind].redisType ? reply : '', content, codec),
     key,
     dueAt: dueAt === undefined ? undefined : new Date(dueAt),
   };

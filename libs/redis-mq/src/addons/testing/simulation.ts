@@ -1,8 +1,9 @@
 import type { Runtime } from '../../broker/runtime.js';
 import { ConfigurationError } from '../../message/errors.js';
 import type { RedisMqEvent } from '../../message/events.js';
+import { KINDS } from '../../message/kinds.js';
 import { clearTimeout, nextTurn, setTimeout, sleep } from '../../support/real-time.js';
-import type { StoredSend } from './memory-store.js';
+import type { StoredSend } from './memory-kinds.js';
 import type { MessageOutcome } from './messages.js';
 import type { MovableClock } from './movable-clock.js';
 
@@ -88,7 +89,8 @@ export class Simulation {
     for (const [{ id, destination }, outcomes] of this.followed) {
       // Only the ids of streams repeat in other queues.
       const isOwn =
-        destination.kind !== 'stream' || event.source === (destination.partOf ?? destination).name;
+        !KINDS[destination.kind].hasGroups ||
+        event.source === (destination.partOf ?? destination).name;
       if (event.id === id && isOwn) outcomes.push(event);
     }
   }

@@ -6,10 +6,8 @@ import type { Target } from '../../admin/target.js';
 import { Broker } from '../../broker/broker.js';
 import { needsRedis } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
-import { type CodecOption, codecRule, entryCodecRule } from '../../message/codec.js';
+import type { CodecOption } from '../../message/codec.js';
 import { EventBus } from '../../message/events.js';
-import { JOB, labelRule } from '../../queues/job/job-format.js';
-import { ENTRY } from '../../queues/stream/stream-producer.js';
 import * as rule from '../../support/rules.js';
 import {
   MODULE_SETTINGS,
@@ -18,10 +16,11 @@ import {
 } from '../../nest/module-options.js';
 import { REDIS_CLIENT } from '../../nest/redis-client.js';
 import { RedisMqModule, type RedisMqModuleAsyncOptions } from '../../nest/redis-mq.module.js';
-import { type SendOptions, sendRules } from '../../engine/producer/send-options.js';
+import type { SendOptions } from '../../engine/producer/send-options.js';
 import { CallOrder } from '../../engine/producer/call-order.js';
 import { Sender, type SendPlan } from '../../engine/producer/sender.js';
 import { MemoryBroker } from './memory-broker.js';
+import { MEMORY_KINDS, storeSend } from './memory-kinds.js';
 import { MemoryStore } from './memory-store.js';
 import {
   contractOf,
@@ -69,9 +68,6 @@ const kitRules: rule.Rules<TestKitOptions> = {
   timeout: rule.milliseconds(1, rule.MAX_TIMER),
 };
 const advanceRules: rule.Rules<AdvanceOptions> = { waitForHandlers: rule.flag };
-const valueRules = { headers: sendRules.headers, codec: codecRule };
-const jobRules = { ...valueRules, key: labelRule };
-const streamRules = { ...valueRules, codec: entryCodecRule, key: rule.identifier };
 
 /**
  * Queues in memory, for tests with no Redis. Handlers run through the real pipeline. Make one for
@@ -142,16 +138,16 @@ export class RedisMqTestKit {
     const { schema, ...contract } = contractOf(target);
     const { kind, name } = contract;
     const owner = `Delivering to "${name}"`;
-    const rules = kind === 'stream' ? streamRules : kind === 'job' ? jobRules : valueRules;
+    const { rules, plan: own, format } = MEMORY_KINDS[kind].delivery;
     const plan: SendPlan = {
+      ...own,
       retention: contract.retention,
       ...rule.readOptions<object>(owner, options, rules),
     } as SendPlan;
-    if (kind === 'delayed') plan.due = { delay: 0 };
 
     const outcomes: MessageOutcome[] = [];
     const write: Broker['write'] = async (destination, message) => {
-      const send = this.store.write(destination, message)!;
+      const send = storeSend(this.store, destination, message)!;
       outcomes.push(...(await this.simulation.follow(send)));
       return send.reply;
     };
@@ -161,7 +157,7 @@ export class RedisMqTestKit {
     await new Sender(
       { write },
       { serverClock, order, aroundSends, maxMessageSize, sendTimeout },
-    ).send(contract, payload, plan, kind === 'stream' ? ENTRY : kind === 'job' ? JOB : undefined);
+    ).send(contract, payload, plan, format);
     if (outcomes.length > 0) return outcomes;
     throw new Error(
       `${owner}: no handler ran. Either none reads it, the app has had no init(), or the message ` +

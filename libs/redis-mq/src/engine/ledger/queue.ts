@@ -50,6 +50,15 @@ export interface Queue {
   setPaused(paused: boolean): Promise<boolean>;
 }
 
+/** The groups that read any of the keys of a queue. */
+export async function groupsOf(parts: readonly Queue[]): Promise<string[]> {
+  return [...new Set((await Promise.all(parts.map((part) => part.groups()))).flat())];
+}
+
+export async function anyExists(parts: readonly Queue[]): Promise<boolean> {
+  return (await Promise.all(parts.map((part) => part.exists()))).includes(true);
+}
+
 /** Messages per call of the admin: a few milliseconds of Redis's only thread. */
 export const DEAD_STEP = 500;
 

@@ -17,7 +17,7 @@ import { GroupFetcher } from './group-fetcher.js';
 import { History } from './history.js';
 import { laneFinder } from './ordering-key.js';
 import { partitionsOf } from './partitioning.js';
-import { Partitions } from './partitions.js';
+import { Partitions, readPartitionMark } from './partitions.js';
 import { StreamAdmin } from './stream-admin.js';
 import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
@@ -100,6 +100,19 @@ export class StreamDriver extends DurableDriver {
       this.history.expire(new QueueKey(this.services, stream, part), parts.length),
     );
     return Math.min(...(await Promise.all(delays)));
+  }
+
+  override async removeGroup(name: string, group: string, force: boolean): Promise<void> {
+    for (const part of await this.streams(name)) await part.destroyGroup(group, force);
+    // The partitions share one rate limit, under the stream's own name.
+    const { queue, keyOf } = this.ledger(name, group);
+    await queue.connection.call('unlink', [keyOf('rate')]);
+  }
+
+  override async removeName(name: string): Promise<void> {
+    const { queue, keyOf } = this.ledger(name);
+    if (await readPartitionMark(queue.connection, queue.key))
+      await queue.connection.call('unlink', [queue.key, keyOf('rate')]);
   }
 
   protected fetchers(subscription: Subscription): Fetcher[] {

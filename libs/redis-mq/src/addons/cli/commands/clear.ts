@@ -1,3 +1,4 @@
+import { KINDS } from '../../../message/kinds.js';
 import { formatNumber, plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { locateTarget, queueOptions } from '../locate.js';
@@ -16,7 +17,7 @@ export const clear = command({
     const { client, terminal, report } = context;
     const { address, target, label } = await locateTarget(client, name, options);
     const { backlog, retrying, scheduled } = await client.admin.inspect(target);
-    const total = backlog + retrying + (address.kind === 'stream' ? 0 : scheduled);
+    const total = backlog + retrying + (KINDS[address.kind].hasGroups ? 0 : scheduled);
     if (!yes && total > 0) {
       const now = `${plural(total, 'message')} now`;
       await terminal.confirm(`Delete all that waits in ${label} at ${client.address} (${now})?`);

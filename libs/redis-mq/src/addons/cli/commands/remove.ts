@@ -1,4 +1,5 @@
 import { targetOf } from '../../../admin/target.js';
+import { isGroupless } from '../../../message/kinds.js';
 import { command } from '../command.js';
 import { labelOf, locate, locateOne, queueOptions } from '../locate.js';
 import { flag, text, value } from '../options.js';
@@ -21,8 +22,7 @@ export const remove = command({
         ? { kind: (await locate(client, name, options.kind)).kind, name }
         : await locateOne(client, name, options);
     const label = labelOf(address);
-    const what =
-      address.kind === 'stream' && !options.group ? `${label}, with all its groups,` : label;
+    const what = isGroupless(address) ? `${label}, with all its groups,` : label;
     if (!yes) await terminal.confirm(`Delete ${what} at ${client.address} for good?`);
     const existed = await client.admin.remove(targetOf(address), { force });
     await report({ ...address, removed: existed }, () => [

@@ -1,11 +1,12 @@
 import type { GroupTarget } from '../../../admin/target.js';
+import { KINDS } from '../../../message/kinds.js';
 import { splitId } from '../../../queues/stream/partitioning.js';
 import type { StreamPosition } from '../../../queues/stream/terms.js';
 import { formatNumber } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { Failure, UsageError } from '../failure.js';
-import { kindText, locate, locateTarget, queueOptions } from '../locate.js';
+import { locate, locateTarget, queueOptions } from '../locate.js';
 import { flag } from '../options.js';
 import { formatTime, place } from '../times.js';
 
@@ -25,8 +26,8 @@ export const rewind = command({
     const now = await client.now();
     const position = place(to, '<to>')(now);
     const { kind } = await locate(client, name, undefined, 'Only a stream can be rewound.');
-    if (kind !== 'stream') {
-      throw new Failure(`"${name}" is a ${kindText(kind)}, which keeps no history to rewind.`);
+    if (!KINDS[kind].hasGroups) {
+      throw new Failure(`"${name}" is a ${KINDS[kind].noun}, which keeps no history to rewind.`);
     }
     const { address, target, label } = await locateTarget(client, name, { kind, group });
     await refuseFuture(client, name, position, now);

@@ -1,16 +1,16 @@
 import { DelayedProducer, type ScheduleOptions } from '../../../queues/delayed/delayed-producer.js';
 import { JobProducer } from '../../../queues/job/job-producer.js';
 import { ListProducer } from '../../../queues/list/list-producer.js';
-import { DURABLE_KINDS, type QueueKind } from '../../../message/contract.js';
+import { KINDS, QUEUE_KINDS, type QueueKind } from '../../../message/kinds.js';
 import type { SendOptions } from '../../../engine/producer/send-options.js';
 import type { Runtime } from '../../../broker/runtime.js';
 import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
 import { defineStream } from '../../../queues/stream/stream-options.js';
 import { StreamProducer } from '../../../queues/stream/stream-producer.js';
-import { formatNumber, plural } from '../../../support/format.js';
+import { formatList, formatNumber, plural } from '../../../support/format.js';
 import { command, type Context } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
-import { KIND_HELP, kindText, locate } from '../locate.js';
+import { KIND_HELP, locate } from '../locate.js';
 import { valueText } from '../messages.js';
 import { choice, flag, type Option, refuse, text, value, type Values } from '../options.js';
 import { readPayloads } from '../payloads.js';
@@ -22,11 +22,9 @@ const STEP = 1_000;
 
 interface Destination {
   kind: QueueKind;
+  name: string;
   partitions?: number;
 }
-
-/** Sends in order, and gives for each message its id, its count of receivers, or nothing. */
-type Send = (payloads: unknown[]) => Promise<(string | number)[] | void>;
 
 const headerOption: Option<Record<string, string>> = {
   help: 'May be repeated',
@@ -51,7 +49,63 @@ const options = {
   wait: flag('For a job: print its result when it ends, or exit with 1'),
   timeout: value('duration', 'With --wait: give up after this long. The job goes on', duration),
   pushTo: choice(['left', 'right'], 'For a list. Default: left'),
-  kind: choice([...DURABLE_KINDS, 'channel'], KIND_HELP),
+  kind: choice(QUEUE_KINDS, KIND_HELP),
+};
+
+/** The options that only some kinds of queue take. */
+type OwnOption = 'wait' | 'codec fields' | 'key' | 'pushTo' | 'id';
+
+/** What the flags say of each message. */
+type Plan = SendOptions & Pick<Values<typeof options>, 'key' | 'id' | 'pushTo' | 'delay' | 'at'>;
+
+interface Sending {
+  takes: OwnOption[];
+  needsTime?: boolean;
+  /** Sends in order, and gives for each message its id, its count of receivers, or nothing. */
+  send(
+    runtime: Runtime,
+    to: Destination,
+    payloads: unknown[],
+    plan: Plan,
+  ): Promise<(string | number)[] | void>;
+}
+
+const SENDING: Record<QueueKind, Sending> = {
+  stream: {
+    takes: ['codec fields', 'key'],
+    send: ({ sender }, { name, partitions }, payloads, plan) =>
+      new StreamProducer(sender).addMany(defineStream(name, { partitions }), payloads, plan),
+  },
+  list: {
+    takes: ['pushTo'],
+    send: ({ sender }, { name }, payloads, plan) =>
+      new ListProducer(sender).pushMany(name, payloads, plan),
+  },
+  delayed: {
+    takes: ['id'],
+    needsTime: true,
+    send({ sender, broker }, { name }, payloads, plan) {
+      const producer = new DelayedProducer(sender, broker);
+      return Promise.all(
+        payloads.map((each) => producer.schedule(name, each, plan as ScheduleOptions)),
+      );
+    },
+  },
+  job: {
+    takes: ['wait', 'key', 'id'],
+    send({ sender, broker }, { name }, payloads, plan) {
+      const producer = new JobProducer(sender, broker);
+      const own = { ...plan, ifPending: plan.id === undefined ? undefined : ('replace' as const) };
+      return Promise.all(payloads.map(async (each) => (await producer.add(name, each, own)).id));
+    },
+  },
+  channel: {
+    takes: [],
+    send({ sender }, { name }, payloads, plan) {
+      const producer = new ChannelProducer(sender);
+      return Promise.all(payloads.map((each) => producer.publish(name, each, plan)));
+    },
+  },
 };
 
 export const send = command({
@@ -73,33 +127,33 @@ export const send = command({
     const { client, terminal, report } = context;
     const { kind, file, lines, codec = 'json' } = values;
     const hint = 'To publish to a channel or to begin a new queue, add --kind.';
-    const to: Destination = kind === 'channel' ? { kind } : await locate(client, name, kind, hint);
+    const found = kind === 'channel' ? { kind } : await locate(client, name, kind, hint);
+    const to: Destination = { ...found, name };
     checkOptions(to.kind, values);
     const payloads = await readPayloads(argument, { file, lines, codec });
     if (to.partitions && values.key === undefined) {
       terminal.note(`${name} has partitions. With no --key, messages go to each in turn.`);
     }
 
-    if (values.wait) return addAndWait(context, name, payloads, values);
-    const sendSome = senderTo(name, to, client.runtime, values);
+    if (values.wait) return addAndWait(context, to, payloads, values);
     const total = payloads.length;
     const results: (string | number)[] = [];
     const soFar = (done: number): string =>
       `Sent ${formatNumber(done)} of ${plural(total, 'message')}`;
     const sent = await withProgress(context, total, soFar, async (onProgress) => {
       for (let at = 0; at < total; at += STEP) {
-        results.push(...((await sendSome(payloads.slice(at, at + STEP))) ?? []));
+        results.push(...(await sendTo(client.runtime, to, payloads.slice(at, at + STEP), values)));
         onProgress(Math.min(at + STEP, total));
       }
     });
-    const outcome =
-      to.kind === 'channel' ? { receivers: results } : to.kind !== 'list' && { ids: results };
+    const { noun, redisType, isBare } = KINDS[to.kind];
+    const outcome = redisType ? !isBare && { ids: results } : { receivers: results };
     await report({ kind: to.kind, name, sent, ...outcome }, () => {
       const [first] = results;
       const receipt =
         typeof first === 'number' ? `, heard by ${plural(first, 'subscriber')}` : ` as ${first}`;
       const end = results.length === 1 ? receipt : '';
-      return [`Sent ${plural(sent, 'message')} to the ${kindText(to.kind)} ${name}${end}.`];
+      return [`Sent ${plural(sent, 'message')} to the ${noun} ${name}${end}.`];
     });
   },
 });
@@ -107,14 +161,13 @@ export const send = command({
 /** The result alone goes to standard output. Giving up does not cancel the job. */
 async function addAndWait(
   { client, terminal, report }: Context,
-  name: string,
+  to: Destination,
   payloads: unknown[],
   values: Values<typeof options>,
 ): Promise<void> {
   const { sender, broker } = client.runtime;
-  const [id] = (await senderTo(name, { kind: 'job' }, client.runtime, values)(payloads)) as [
-    string,
-  ];
+  const { kind, name } = to;
+  const [id] = (await sendTo(client.runtime, to, payloads, values)) as [string];
   terminal.note(`Waiting for the job ${id}.`);
   const signal = terminal.interruption();
   const result = await new JobProducer(sender, broker)
@@ -122,56 +175,36 @@ async function addAndWait(
     .catch((error: unknown) => {
       throw signal.aborted ? new Failure('Interrupted. The job goes on.', EXIT.interrupted) : error;
     });
-  await report({ kind: 'job', name, id, result }, () => [valueText(result) ?? []].flat());
+  await report({ kind, name, id, result }, () => [valueText(result) ?? []].flat());
 }
 
 function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
   const { key, id, delay, at, codec, lines, pushTo, wait, timeout } = values;
-  if (kind !== 'job') refuse({ wait }, 'is for jobs');
+  const own = { wait, 'codec fields': codec === 'fields', key, pushTo, id };
+  for (const option of Object.keys(own) as OwnOption[]) {
+    const kinds = QUEUE_KINDS.filter((each) => SENDING[each].takes.includes(option));
+    const nouns = kinds.map((each) => `${KINDS[each].noun}s`);
+    if (!kinds.includes(kind))
+      refuse({ [option]: own[option] }, `is for ${formatList(nouns, 'and')}`);
+  }
+  const { noun, redisType } = KINDS[kind];
   if (lines) refuse({ wait }, 'is for one job, not for --lines');
   if (!wait) refuse({ timeout }, 'needs --wait');
-  if (kind !== 'stream') refuse({ 'codec fields': codec === 'fields' }, 'is for streams');
-  if (kind !== 'stream' && kind !== 'job') refuse({ key }, 'is for streams and jobs');
-  if (kind !== 'list') refuse({ pushTo }, 'is for lists');
-  if (kind !== 'delayed' && kind !== 'job') refuse({ id }, 'is for delayed sets and jobs');
-  if (kind === 'channel') refuse({ delay, at }, 'is not for channels, which store nothing');
+  if (!redisType) refuse({ delay, at }, `is not for ${noun}s, which store nothing`);
   if (lines) refuse({ id }, 'would make each line replace the one before');
   if (at) refuse({ delay }, 'and --at both say when. Give one');
-  if (kind === 'delayed' && (delay ?? at) === undefined) {
-    throw new UsageError('A delayed set needs --delay or --at. For now, use --delay 0s.');
+  if (SENDING[kind].needsTime && (delay ?? at) === undefined) {
+    throw new UsageError(`A ${noun} needs --delay or --at. For now, use --delay 0s.`);
   }
 }
 
-function senderTo(
-  name: string,
-  { kind, partitions }: Destination,
-  { sender, broker }: Runtime,
+async function sendTo(
+  runtime: Runtime,
+  to: Destination,
+  payloads: unknown[],
   values: Values<typeof options>,
-): Send {
-  const { codec = 'json', header, ttl, delay, at, key, id, pushTo } = values;
-  const shared = { codec, ttl, headers: header ?? {} } as SendOptions;
-  const timed = { ...shared, delay, at };
-  switch (kind) {
-    case 'stream': {
-      const stream = defineStream(name, { partitions });
-      return (all) => new StreamProducer(sender).addMany(stream, all, { ...timed, key });
-    }
-    case 'list':
-      return (all) => new ListProducer(sender).pushMany(name, all, { ...timed, pushTo });
-    case 'delayed': {
-      const producer = new DelayedProducer(sender, broker);
-      const plan = { ...timed, id } as ScheduleOptions;
-      return (all) => Promise.all(all.map((payload) => producer.schedule(name, payload, plan)));
-    }
-    case 'job': {
-      const producer = new JobProducer(sender, broker);
-      const plan = { ...timed, key, id, ifPending: id === undefined ? id : ('replace' as const) };
-      return (all) =>
-        Promise.all(all.map(async (each) => (await producer.add(name, each, plan)).id));
-    }
-    case 'channel': {
-      const producer = new ChannelProducer(sender);
-      return (all) => Promise.all(all.map((payload) => producer.publish(name, payload, shared)));
-    }
-  }
+): Promise<(string | number)[]> {
+  const { codec = 'json', header: headers = {}, ttl, delay, at, key, id, pushTo } = values;
+  const plan = { codec, headers, ttl, delay, at, key, id, pushTo } as Plan;
+  return (await SENDING[to.kind].send(runtime, to, payloads, plan)) ?? [];
 }

@@ -5,6 +5,7 @@ import {
   resolveSubscription,
 } from '../../../engine/consumer/subscription.js';
 import type { RedisMqEvent } from '../../../message/events.js';
+import { KINDS } from '../../../message/kinds.js';
 import { channelMode, patternMode } from '../../../queues/pubsub/channel-options.js';
 import { partitionsOf } from '../../../queues/stream/partitioning.js';
 import { observerMode } from '../../../queues/stream/stream-options.js';
@@ -12,7 +13,7 @@ import { plural } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
-import { KIND_HELP, kindText, locate } from '../locate.js';
+import { KIND_HELP, locate } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
 import { choice, integer, refuse, value, type Values } from '../options.js';
 import { formatTime, place } from '../times.js';
@@ -75,9 +76,9 @@ async function streamDeclarations(
   if (from && last) throw new UsageError('Give --from or --last, not both.');
   const hint = 'Add --kind channel, --kind pattern, or --kind stream to wait for a new stream.';
   const queue = await locate(client, name, kind && 'stream', hint);
-  if (queue.kind !== 'stream') {
+  if (!KINDS[queue.kind].hasGroups) {
     throw new Failure(
-      `"${name}" is a ${kindText(queue.kind)}, which cannot be tailed.`,
+      `"${name}" is a ${KINDS[queue.kind].noun}, which cannot be tailed.`,
       EXIT.failed,
       [
         'Redis shows an arrival there only to the one reader that takes it, and a worker would lose it.',
