@@ -8,9 +8,11 @@ import {
   UnrecoverableError,
 } from 'nestjs-redis-mq';
 import { gate, handler, range, type TestApp, useApps } from '../support/app.js';
+import { commandsInScripts } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
 import { sources } from '../support/sources.js';
 import { untilStats } from '../support/stats.js';
+import { addForeign, billing, onOrders, readAs } from '../support/streams.js';
 import { until } from '../support/until.js';
 
 const redis = useRedis();
@@ -112,6 +114,31 @@ describe.each(sources.filter(({ target }) => target))('$title', (source) => {
         .map((n) => `n${n}`)
         .sort(),
     );
+  });
+
+  it('pages through active messages in order, with a script that reads only its page', async () => {
+    const { open, opened } = gate();
+    const on = source.on({ concurrency: 600 });
+    const app = await start({ providers: [handler(on, () => opened)] });
+    await Promise.all(range(600).map((n) => source.send(app, n)));
+    await untilStats(app, target, { active: 600 });
+
+    const state = 'active';
+    const forward = payloadsOf(await browse(app, target, { state }, 70));
+    expect(source.keepsOrder ? forward : forward.toSorted((a, b) => a - b)).toEqual(range(600));
+    const reverse = await browse(app, target, { state, newestFirst: true }, 70);
+    expect(payloadsOf(reverse)).toEqual(forward.toReversed());
+
+    const scripts = await commandsInScripts(redis, state, async () => {
+      const page = await app.admin.browse(target, { state, cursor: reverse[99].cursor, limit: 10 });
+      expect(payloadsOf(page.messages)).toEqual(forward.slice(500, 510));
+    });
+    expect(scripts.length).toBeGreaterThan(0);
+    for (const commands of scripts) {
+      expect(commands.length).toBeLessThan(150);
+      expect(commands.filter((name) => /hkeys|hgetall|xpending/.test(name))).toEqual([]);
+    }
+    open();
   });
 
   it('groups dead letters by cause, and clears one cause as it was counted', async () => {
@@ -240,6 +267,45 @@ it('skips the handled entries between two that wait behind a key', async () => {
     const scripts = /cmdstat_evalsha:calls=(\d+)/.exec(await redis.client.info('commandstats'))![1];
     expect(Number(scripts)).toBeLessThan(60);
   }
+});
+
+it.each([
+  ['many milliseconds', (n: number) => `${1 + n}-0`],
+  ['one millisecond', (n: number) => `7-${n}`],
+])("pages through all that another program's consumer holds, from %s", async (_, idOf) => {
+  const ids = range(10_500).map(idOf);
+  const app = await start();
+  await app.admin.createGroup(billing);
+  await addForeign(redis, ids);
+  await readAs(redis, 'other', ids.length);
+  const idsOf = (messages: any[]) => messages.map(({ id }) => id);
+
+  const options = { state: 'active', newestFirst: true, limit: 10 } as const;
+  const { messages, cursor } = await app.admin.browse(billing, options);
+  expect(idsOf(messages)).toEqual(ids.slice(-10).reverse());
+  await redis.client.xack('orders', 'billing', ...ids.slice(5_000, -5));
+  expect(idsOf((await app.admin.browse(billing, { ...options, cursor })).messages)).toEqual(
+    ids.slice(4_990, 5_000).reverse(),
+  );
+  expect(idsOf(await browse(app, billing, { state: 'active' }, 1_000))).toEqual([
+    ...ids.slice(0, 5_000),
+    ...ids.slice(-5),
+  ]);
+});
+
+it('lists what waits behind a key apart from the message that runs', async () => {
+  const { open, opened } = gate();
+  const app = await start({
+    providers: [onOrders(() => opened, { ordered: true, concurrency: 5 })],
+  });
+  for (const n of range(20)) await app.streams.add('orders', n, { key: n % 2 });
+  const lanes = 'orders:mq{orders}:group:billing:lanes';
+  await until(async () => (await redis.client.hget(lanes, 'behind')) === '18');
+  expect(payloadsOf(await browse(app, billing, { state: 'active' }))).toEqual([0, 1]);
+  const waiting = range(20).slice(2);
+  expect(payloadsOf(await browse(app, billing, {}))).toEqual(waiting);
+  expect(payloadsOf(await browse(app, billing, { newestFirst: true }))).toEqual(waiting.reverse());
+  open();
 });
 
 it('finds a dead letter by the id that tells it from another', async () => {

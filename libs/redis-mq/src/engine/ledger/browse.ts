@@ -2,7 +2,8 @@ import { ConfigurationError } from '../../message/errors.js';
 import { readJson } from '../../message/json.js';
 import { type Content, sizeOf } from '../../message/message.js';
 import { compareIds } from '../../redis/entry-ids.js';
-import type { Argument } from '../../redis/shared-connection.js';
+import { type Call, confirmed } from './confirmed-run.js';
+import { namesIn, positionOf, type Step } from './held.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 
@@ -52,8 +53,8 @@ export interface Walk {
   readonly withoutBodies?: boolean;
   /** For the structure's Lua. */
   readonly argument?: string;
-  /** Default: once, on the ledger. */
-  readonly run?: (ledger: Ledger, args: Argument[]) => Promise<unknown>;
+  /** Set where each step waits out an outage. */
+  readonly call?: Call;
 }
 
 type Reply = [
@@ -202,12 +203,15 @@ async function refill(feed: Feed, segment: string, how: Walk, count: number): Pr
     Number(!how.withoutBodies),
     how.argument ?? '',
   ];
-  const running =
-    how.run?.(ledger, args) ??
-    ledger
-      .run(lua.browse, args)
-      .catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error)));
-  const [rows, reached] = (await running) as Reply;
+  const read = async (): Promise<Reply> => {
+    const from = positionOf(` ${start.member}`);
+    // One more name than it wants tells the script that there are more.
+    const step = { ...start, from, isReverse: Boolean(how.isReverse), count: count + 1 };
+    return ledger.run(lua.browse, [...args, ...(await namesOf(ledger, segment, step))]);
+  };
+  const [rows, reached] = await (how.call
+    ? confirmed(ledger, read, how.call)
+    : read().catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error))));
   const placeAt = (score: Buffer, member: Buffer, isInclusive: boolean): Place => ({
     ...start,
     score: score.toString(),
@@ -231,4 +235,16 @@ async function refill(feed: Feed, segment: string, how: Walk, count: number): Pr
     record: record.length > 0 ? (JSON.parse(record.toString()) as Row['record']) : {},
     details,
   }));
+}
+
+/** For a segment that Redis does not keep in order, the names of the messages that a step reads. */
+async function namesOf(ledger: Ledger, segment: string, step: Step): Promise<Buffer[]> {
+  const tokens = (await ledger.queue.kind.tokensIn?.[segment]?.(ledger, step)) ?? [];
+  if (segment !== 'active' && tokens.length === 0) return [];
+  const held = await ledger.queue.connection.call<Buffer[]>('hkeys', [ledger.keyOf('held')]);
+  const names = [
+    ...tokens.map((token) => ` ${token}`),
+    ...held.map((field) => field.toString('latin1')),
+  ];
+  return namesIn(names, step).map((name) => Buffer.from(name, 'latin1'));
 }

@@ -5,7 +5,7 @@ import { within } from '../../support/clock.js';
 import { RetryLoop } from '../../support/retry-loop.js';
 import type { Ledger } from './ledger.js';
 
-interface Call {
+export interface Call {
   /** Starts the message of a failure, before the queue's name. */
   readonly verb: string;
   readonly timeLeft: number;
@@ -17,18 +17,26 @@ const UNANSWERED = 'no answer within sendTimeout';
 const UNSENT = 'the calls before it took all of sendTimeout';
 
 /** Runs a script for a user's call, and waits out an outage as a send does. */
-export async function runConfirmed<Reply>(
+export function runConfirmed<Reply>(
   ledger: Ledger,
   script: Lua,
   args: Argument[],
+  call: Call,
+): Promise<Reply> {
+  return confirmed(ledger, () => ledger.run<Reply>(script, args), call);
+}
+
+/** The same for work of several commands. */
+export async function confirmed<Reply>(
+  ledger: Ledger,
+  work: () => Promise<Reply>,
   { verb, timeLeft, isRepeatable }: Call,
 ): Promise<Reply> {
   let failure: Error | undefined;
   let isLate = timeLeft <= 0;
   const mayRetry = (error: unknown): boolean =>
     isTransient((failure = error as Error)) && !isLate && (isRepeatable || !mayHaveRun(error));
-  const attempt = async (): Promise<[Reply] | undefined> =>
-    isLate ? undefined : [await ledger.run<Reply>(script, args)];
+  const attempt = async (): Promise<[Reply] | undefined> => (isLate ? undefined : [await work()]);
   const running = RetryLoop.until(attempt, mayRetry);
   const reply = await within(timeLeft, running).catch(async (error: unknown) => {
     if (!isTransient(error)) throw await ledger.queue.explain(error);

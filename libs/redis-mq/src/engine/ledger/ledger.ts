@@ -7,6 +7,7 @@ import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { retryDelay } from '../../support/retry-loop.js';
 import type { RateLimiter } from '../consumer/source.js';
+import type { Step } from './held.js';
 import * as lua from './lua.generated.js';
 
 /** The keys that all the groups of a stream share. The Lua linker has the same list. */
@@ -28,6 +29,8 @@ export interface Structure extends Layout {
   readonly goneCodes?: readonly string[];
   /** Where it differs: the segments that hold each state, in the order in which they run. Its Lua reads them. */
   readonly segments?: Readonly<Record<string, readonly string[]>>;
+  /** For each segment that is not read in order: the tokens that a step can reach, besides those in `held`. */
+  readonly tokensIn?: Readonly<Record<string, (ledger: Ledger, step: Step) => Promise<string[]>>>;
   groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
   /** The id that users see for a token. Default: the token. */
   idOf?(token: string): string;

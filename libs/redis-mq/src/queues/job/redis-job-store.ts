@@ -2,7 +2,6 @@ import { cursorOf, placeOf, readPage, type Walk } from '../../engine/ledger/brow
 import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import { serialInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
-import { browse } from '../../engine/ledger/lua.generated.js';
 import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { JobWatcher } from './job-watcher.js';
@@ -33,14 +32,14 @@ export class RedisJobStore implements JobStore {
   async list(
     name: string,
     { state, limit, cursor }: Parameters<JobStore['list']>[1],
-    timeLeft?: number,
+    timeLeft: number = this.timeout,
   ): ReturnType<JobStore['list']> {
     const complaint = `Listing "${name}": "cursor" is not from a page of ${state} jobs.`;
     const how: Walk = {
       state,
       from: cursor === undefined ? undefined : placeOf(cursor, [state], complaint),
       isReverse: JOB_STATES.indexOf(state) >= JOB_STATES.indexOf('completed'),
-      run: (_, args) => this.run('Listing', name, browse, args, timeLeft),
+      call: { verb: 'Listing', timeLeft, isRepeatable: true },
     };
     const { rows, next } = await readPage([this.ledgerOf(name)], how, limit);
     return {

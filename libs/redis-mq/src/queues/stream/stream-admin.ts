@@ -4,6 +4,7 @@ import { type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import { type Entry, pagesOf } from './entries.js';
 import { historyIsGone } from './history.js';
 import * as lua from './lua.generated.js';
+import { LEDGER_CONSUMER } from './pending.js';
 import { idBefore, type StreamPosition } from './terms.js';
 
 /** A member of a consumer group, as Redis lists it. */
@@ -74,7 +75,7 @@ export class StreamAdmin {
 
   /** Gives how many messages it released to the group. */
   async deleteConsumer(group: string, consumer: string): Promise<number> {
-    if (consumer !== 'mq:ledger') return new Ledger(this.stream, group).dismiss(consumer);
+    if (consumer !== LEDGER_CONSUMER) return new Ledger(this.stream, group).dismiss(consumer);
     throw new ConfigurationError(
       '"mq:ledger" holds the retries of the group, and goes when they do.',
     );

@@ -18,6 +18,7 @@ import { History } from './history.js';
 import { laneFinder } from './ordering-key.js';
 import { partitionsOf } from './partitioning.js';
 import { Partitions, readPartitionMark } from './partitions.js';
+import { pendingIn } from './pending.js';
 import { StreamAdmin } from './stream-admin.js';
 import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
@@ -26,6 +27,7 @@ const stream: Structure = {
   redisType: 'stream',
   name: 'stream',
   segments: { waiting: ['ready', 'lanes', 'unread'], handled: ['handled'] },
+  tokensIn: pendingIn,
   goneCodes: ['NOGROUP'],
   groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
   contentOf: unpack,

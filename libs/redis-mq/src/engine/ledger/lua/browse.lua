@@ -1,7 +1,8 @@
 #!lua flags=no-writes
 -- Reads a page of one segment of a queue, and takes nothing.
 -- ARGV: the segment, 'forward' or 'reverse', the score and member to start from or '' for both, 1 to include that
---   position, the most messages to look at, 1 to read their bodies, an argument for the structure
+--   position, the most messages to look at, 1 to read their bodies, an argument for the structure, and then
+--   any names for `page.byName`
 -- Gives (token, message, time or '', record or '', score, member, any details) for each message and, if there
 --   may be more, the position that it has reached.
 
@@ -38,15 +39,14 @@ segments.scheduled = function()
   end)
 end
 
--- The cost goes by the slots of the workers.
+-- A message may have left its worker since the caller found its name.
+local function isHeld(worker, token)
+  return worker == '' or redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1
+end
+
 segments.active = function()
-  local tokens, fields = {}, {}
-  for i, field in ipairs(redis.call('HKEYS', keys.held)) do
-    tokens[i] = string.match(field, ' (.*)')
-    fields[tokens[i]] = field
-  end
-  return page.byToken(tokens, function(token)
-    return structure.read(token) or redis.call('HGET', keys.held, fields[token])
+  return page.byName(isHeld, function(token, worker)
+    return structure.read(token) or redis.call('HGET', keys.held, worker .. ' ' .. token)
   end)
 end
 

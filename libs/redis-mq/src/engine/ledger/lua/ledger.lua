@@ -5,6 +5,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local heldTokens = require('held-tokens')
 local records = require('records')
 local stacks = require('stacks')
 local structure = require('$structure')
@@ -16,10 +17,10 @@ local ledger = {}
 
 -- The cost goes by what the workers hold, which their slots and prefetch bound, and not by the queue.
 function ledger.holdings(owner, limit)
-  local tokens, prefix = structure.heldBy(owner, limit), owner .. ' '
-  for _, field in ipairs(redis.call('HKEYS', keys.held)) do
-    if #tokens < limit and string.sub(field, 1, #prefix) == prefix then
-      tokens[#tokens + 1] = string.sub(field, #prefix + 1)
+  local tokens = structure.heldBy(owner, limit)
+  for _, token in ipairs(heldTokens(owner)) do
+    if #tokens < limit then
+      tokens[#tokens + 1] = token
     end
   end
   return tokens

@@ -1,5 +1,5 @@
 -- One page of a segment: messages that one key keeps in order. A position in a segment is a score and a member,
--- or no score and an entry id. It stays valid when its message has gone.
+-- or no score and the two numbers that start a token. It stays valid when its message has gone.
 
 local keys = require('keys')
 local budget = require('redis/budget')
@@ -100,24 +100,21 @@ function page.byScore(set, min, max, visit)
   end)
 end
 
--- Walks a short list of tokens, each of which starts with two numbers, in the order of those.
-function page.byToken(tokens, read, isTokenBefore)
-  local rank, isThere = 0, false
-  table.sort(tokens, isTokenBefore or isBefore)
-  for _, token in ipairs(page.hasStart and tokens or {}) do
-    rank, isThere = rank + ((isTokenBefore or isBefore)(token, page.member) and 1 or 0), isThere or token == page.member
-  end
-  local first, beyond = 0, #tokens
-  if page.hasStart then
-    first, beyond = page.fromStart(first, beyond, rank, isThere)
-  end
-  local score = isTokenBefore and '' or '0'
-  return page.byRank(first, beyond, function()
-    return function(at)
-      page.add(tokens[at + 1], read, score, tokens[at + 1], nil, true)
-      return score, tokens[at + 1]
+-- Walks the names that the caller has found and put in order. Each is '<worker> <token>', with no worker where the
+-- structure itself holds the token. A name beyond the limit only shows that there are more.
+function page.byName(isShown, read)
+  for at = 11, #ARGV do
+    local worker, token = string.match(ARGV[at], '^(%S*) (.*)')
+    local position = string.match(token, '%d+%-%d+')
+    if isShown(worker, token) then
+      page.add(token, function()
+        return read(token, worker)
+      end, '', position, nil, true)
     end
-  end)
+    if at < #ARGV and (at == 10 + page.limit or budget.isSpent()) then
+      return { '', position }
+    end
+  end
 end
 
 return page

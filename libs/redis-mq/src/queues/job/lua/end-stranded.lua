@@ -25,10 +25,12 @@ if not isAnyUnplaced() then
   return '0'
 end
 local cursor, page = unpack(redis.call('HSCAN', keys.facts, ARGV[3], 'COUNT', 250))
-local isHeld
+local isHeld = {}
+for _, token in ipairs(heldTokens()) do
+  isHeld[token] = true
+end
 for i = 1, #page, 2 do
   local token, job = page[i], cjson.decode(page[i + 1])
-  isHeld = isHeld or job.state == 'active' and heldTokens()
   if job.state == 'active' and not isHeld[token] and redis.call('HEXISTS', keys.queue, token) == 1 then
     job.counted = nil
     local results = { [token] = redis.call('HGET', keys.results, token) or NO_RESULT }

@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local toMap = require('redis/to-map')
+local heldTokens = require('engine/ledger/held-tokens')
 local ledger = require('engine/ledger/ledger')
 local group = require('group')
 local lanes = require('lanes')
@@ -51,14 +52,14 @@ function inspector.report()
 end
 
 function inspector.browse(segment, usual)
-  return (segments.byName[segment] or usual)(cursor)
+  return (segments.own[segment] or usual)(cursor)
 end
 
 -- The group skips its entries, which stay for other groups.
 function inspector.clear(count)
   local dropped, heads = 0, behind > 0 and redis.call('ZRANGE', keys.due, 0, count - 1) or {}
-  for _, field in ipairs(behind > 0 and redis.call('HKEYS', keys.held) or {}) do
-    heads[#heads + 1] = string.match(field, '%S+$')
+  for _, token in ipairs(behind > 0 and heldTokens() or {}) do
+    heads[#heads + 1] = token
   end
   for _, head in ipairs(heads) do
     while dropped < count do

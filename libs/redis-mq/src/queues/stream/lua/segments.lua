@@ -1,113 +1,61 @@
--- The segments of a group that only its stream keeps in order. Each takes the group's position.
+-- The segments of a group that differ from those of other queues. Each takes the id that the group has read up to.
 
 local keys = require('keys')
 local budget = require('redis/budget')
-local heldTokens = require('engine/ledger/held-tokens')
 local page = require('engine/ledger/page')
 local group = require('group')
-local lanes = require('lanes')
 local stream = require('stream')
 local structure = require('structure')
 
--- Of one consumer. Ours hold far fewer.
-local MOST_ACTIVE = 10000
-
--- Walks the entries between two bounds. `selection(first, last)` gives the test of those to show among some.
-local function entries(low, high, selection)
-  local start = (page.isInclusive and '' or '(') .. page.member
-  local function isInside(bound, isLow)
-    local id = string.match(bound, '%d+-%d+')
-    return page.hasStart and (not id or stream.isBefore(isLow and id or page.member, isLow and page.member or id))
-      or page.member == id and not page.isInclusive
+-- Reads a page of the entries on one side of the cursor. Gives their ids and fields, and the position if there are more.
+local function readSide(cursor, isUnread)
+  local from, to = cursor, '-'
+  if isUnread then
+    from, to = '(' .. cursor, '+'
   end
-  if page.isReverse then
-    high = isInside(high, false) and start or high
-  else
-    low = isInside(low, true) and start or low
+  local isTowardsCursor = isUnread == page.isReverse
+  if isTowardsCursor then
+    from, to = to, from
   end
-  local from, to = page.isReverse and high or low, page.isReverse and low or high
+  -- The cursor may have passed the start since the page before.
+  if page.hasStart and (isTowardsCursor or stream.isBefore(cursor, page.member) == isUnread) then
+    from = (page.isInclusive and '' or '(') .. page.member
+  end
   local ids, fields, _, hasMore = stream.read(from, to, page.limit, page.isReverse)
-  local isShown = selection
-    and ids[1]
-    and selection(ids[page.isReverse and #ids or 1], ids[page.isReverse and 1 or #ids])
   budget.renew()
-  for i, id in ipairs(ids) do
-    if not isShown or isShown(id) then
-      page.add(id, function()
-        return type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] }
-      end, '', id)
-    end
-  end
-  return hasMore and { '', ids[#ids] } or nil
+  return ids, fields, hasMore and { '', ids[#ids] } or nil
+end
+
+local function addEntry(id, fields)
+  page.add(id, function()
+    return type(fields) == 'table' and fields or { 'mq1:json', fields }
+  end, '', id)
 end
 
 local function unread(cursor)
-  return entries('(' .. cursor, '+')
+  local ids, fields, reached = readSide(cursor, true)
+  for i, id in ipairs(ids) do
+    addEntry(id, fields[i])
+  end
+  return reached
 end
 
 local function handled(cursor)
-  return entries('-', cursor, function(first, last)
-    local isPending, hasDead = {}, redis.call('EXISTS', keys.dead) == 1
-    for _, id in ipairs(group.pendingIds(first, last, MOST_ACTIVE)) do
-      isPending[id] = true
-    end
-    return function(id)
-      return not isPending[id] and not (hasDead and redis.call('ZSCORE', keys.dead, id))
-    end
-  end)
-end
-
--- A bound below the page's start with nothing pending between the two. XPENDING only goes forward, so it bisects.
-local function pendingBefore(first, last)
-  local low, high = structure.timeOf(first), structure.timeOf(page.member)
-  for _ = 1, 48 do
-    local middle = math.floor((low + high) / 2)
-    if middle <= low then
-      break
-    end
-    local id = string.format('%.0f-0', middle)
-    if group.pendingIds(id, page.member, 1)[1] then
-      low = middle
-    else
-      high, last = middle, id
+  local ids, fields, reached = readSide(cursor, false)
+  for i, id in ipairs(ids) do
+    if not group.pending(id, id, 1)[1] and not redis.call('ZSCORE', keys.dead, id) then
+      addEntry(id, fields[i])
     end
   end
-  return last
+  return reached
 end
 
--- What waits behind the heads of lanes. All of it is pending, so a page skips the handled entries before it.
+-- The head of a lane is held or due, and shows there.
 local function behindHeads()
-  local _, first, last = unpack(lanes.behind() > 0 and group.pending() or {})
-  if first and page.hasStart and page.isReverse then
-    last = pendingBefore(first, last)
-  elseif first and page.hasStart then
-    first = group.pendingIds(page.member, '+', 1)[1]
-  end
-  local isHeld = first and heldTokens()
-  return first
-      and entries(first, last, function()
-        return function(id)
-          return redis.call('HEXISTS', keys.lanes, id) == 1
-            and not isHeld[id]
-            and not redis.call('ZSCORE', keys.due, id)
-        end
-      end)
-    or nil
+  return page.byName(function(worker, id)
+    local isHead = worker ~= '' or redis.call('ZSCORE', keys.due, id)
+    return not isHead and redis.call('HEXISTS', keys.lanes, id) == 1
+  end, structure.read)
 end
 
-local function active()
-  local isHeld, tokens = heldTokens(), {}
-  for _, consumer in ipairs(group.pending()[4] or {}) do
-    for _, id in
-      ipairs(consumer[1] ~= group.LEDGER_CONSUMER and group.pendingIds('-', '+', MOST_ACTIVE, consumer[1]) or {})
-    do
-      isHeld[id] = true
-    end
-  end
-  for token in pairs(isHeld) do
-    tokens[#tokens + 1] = token
-  end
-  return page.byToken(tokens, structure.read, stream.isBefore)
-end
-
-return { byName = { unread = unread, handled = handled, lanes = behindHeads, active = active } }
+return { own = { unread = unread, handled = handled, lanes = behindHeads } }
