@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, beforeEach, expect, it } from '@jest/globals';
 import { defineJob, JobNotFoundError, OnJob } from 'nestjs-redis-mq';
 import { gate, handler, range, useApps } from '../support/app.js';
+import { callsOf } from '../support/commands.js';
 import { steered, working } from '../support/jobs.js';
 import { type Proxy, startProxy } from '../support/proxy.js';
 import { useRedis } from '../support/redis.js';
@@ -187,7 +188,23 @@ it('tells Redis of every wait at once, so that none finds its job gone', async (
   await far.close();
 });
 
-it('sends a large payload to no caller of result, and once to all who watch', async () => {
+it("gets a lone caller's short result with the signal of the job's end", async () => {
+  const { handle, run } = steered();
+  const { jobs } = await start(working(handle));
+  const results = [7, undefined, 'short'];
+  await redis.client.config('RESETSTAT');
+  for (const [index, value] of results.entries()) {
+    const result = jobs.result('work', (await jobs.add('work', 1)).id);
+    await untilWatched(1);
+    (await run(index)).end(value);
+    expect(await result).toBe(value);
+    await untilWatched(0);
+  }
+  // The script that ends a job measures its result for the signal, and a read would measure it again.
+  expect(await callsOf(redis, 'hstrlen')).toBe(results.length);
+});
+
+it('sends 200 callers a result once and no payload, and a payload once to all who watch', async () => {
   const { handle, run } = steered();
   const [app, worker] = [await behindProxy(), await start(working(handle))];
   const size = 2 ** 21;
@@ -202,8 +219,9 @@ it('sends a large payload to no caller of result, and once to all who watch', as
       .forEach((job) => void lengths.push(job.payload.length)),
   );
   await until(() => lengths.length >= 5);
-  (await run(0)).end(7);
-  expect(new Set(await Promise.all(results))).toEqual(new Set([7]));
+  const result = 'y'.repeat(size / 16);
+  (await run(0)).end(result);
+  expect(new Set(await Promise.all(results))).toEqual(new Set([result]));
   await Promise.all(watches);
   expect(new Set(lengths)).toEqual(new Set([size]));
   expect(proxy.traffic().replyBytes).toBeLessThan(1.1 * size);

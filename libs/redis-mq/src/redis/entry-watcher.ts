@@ -10,19 +10,22 @@ import type { SharedConnection } from './shared-connection.js';
 /** The connection outlives the last wait by this long, for the next. */
 const LINGER = 5_000;
 
+/** An entry of a stream, as Redis gives it. */
+export type Entry = [id: Buffer, fields: Buffer[]];
+
 /** One wait for an entry of a stream. */
 export interface EntryWait {
   readonly key: string;
   readonly after: string;
   /** The queue that the stream belongs to. */
   readonly queueKey: string;
-  /** Ends the wait. */
-  arrived(): void;
+  /** Ends the wait. It is given the entry if that is known to be the first after its own. */
+  arrived(entry?: Entry): void;
   /** An entry could go unnoticed for now, so its owner is to look for itself. */
   uncovered(): void;
 }
 
-type Reply = [key: Buffer, entries: [id: Buffer][]][] | null;
+type Reply = [key: Buffer, entries: Entry[]][] | null;
 
 /**
  * Serves any number of waits with one XREAD. To add a stream to a command that is blocked, it writes to
@@ -102,7 +105,7 @@ export class EntryWatcher {
       // After the handlers of what was just fetched have started, since a write costs them time.
       while ((await new Promise(setImmediate), this.waits.size > 0)) {
         if (!this.connection.isOpen) await this.connection.connect();
-        else this.deliver(await this.block());
+        else await this.block();
       }
     } catch (error) {
       // One key can fail the command for all. Its owner finds out why, and does not wait again.
@@ -117,7 +120,7 @@ export class EntryWatcher {
     if (this.connection.isOpen) this.linger.fireWithin(LINGER);
   }
 
-  private async block(): Promise<Reply> {
+  private async block(): Promise<void> {
     const cursors = new Map<string, string>();
     for (const [key, { id, at }] of this.recent) {
       if (monotonicTime() - at < BLOCK_TIME) cursors.set(key, id);
@@ -137,15 +140,17 @@ export class EntryWatcher {
     this.blocked = { cursors, ownKey };
     this.isInterrupted = false;
     const streams = [ownKey, ...cursors.keys(), this.own.cursor, ...cursors.values()];
+    let reply: Reply;
     try {
       const args = ['COUNT', 1, 'BLOCK', BLOCK_TIME, 'STREAMS'].concat(streams);
-      return await this.connection.call<Reply>('xread', args);
+      reply = await this.connection.call<Reply>('xread', args);
     } finally {
       this.blocked = undefined;
     }
+    this.deliver(reply, cursors);
   }
 
-  private deliver(reply: Reply): void {
+  private deliver(reply: Reply, cursors: Map<string, string>): void {
     for (const [rawKey, [entry]] of reply ?? []) {
       const [key, id] = [rawKey.toString(), entry![0].toString()];
       if (key === this.own.key) this.own.cursor = id;
@@ -155,7 +160,7 @@ export class EntryWatcher {
       if (ended.length > 0) this.recent.set(key, { id, at: monotonicTime() });
       else this.recent.delete(key);
       for (const wait of ended) this.remove(wait);
-      for (const wait of ended) wait.arrived();
+      for (const wait of ended) wait.arrived(wait.after === cursors.get(key) ? entry : undefined);
     }
   }
 }

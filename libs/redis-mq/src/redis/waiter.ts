@@ -2,6 +2,7 @@ import { Timer } from '../support/clock.js';
 import { setImmediate } from '../support/real-time.js';
 import type { BlockingConnection } from './blocking-connection.js';
 import type { Connections } from './connections.js';
+import type { Entry } from './entry-watcher.js';
 import { isReplyError } from './errors.js';
 import type { Argument } from './shared-connection.js';
 
@@ -27,11 +28,14 @@ export class Waiter {
   private isBlocked = false;
   private isClosed = false;
 
-  /** @param queueKey Every key that it waits on lies in the slot of this one. */
+  /**
+   * @param queueKey Every key that it waits on lies in the slot of this one.
+   * @param wake May be given the first of the entries that it waited for.
+   */
   constructor(
     private readonly connections: Connections,
     private readonly queueKey: string,
-    private readonly wake: () => void,
+    private readonly wake: (entry?: Entry) => void,
   ) {
     this.timer = new Timer(wake);
   }

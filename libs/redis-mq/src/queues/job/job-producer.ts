@@ -107,6 +107,8 @@ const resultRules: rule.Rules<ResultOptions> = {
   ),
 };
 
+type Completion = { state: 'completed'; result: string | undefined };
+
 /** What can differ between two looks at an id. */
 const CHANGING = ['token', 'state', 'progress', 'attempts', 'dueAt'] as const;
 
@@ -188,7 +190,7 @@ export class JobProducer {
     const { timeout, signal } = rule.readOptions(`Waiting on "${name}"`, options, resultRules);
     signal?.throwIfAborted();
     const cleanUps: (() => void)[] = [];
-    const ended = await new Promise<StoredJob>((resolve, reject) => {
+    const ended = await new Promise<StoredJob | Completion>((resolve, reject) => {
       const giveUp = (why: JobWaitError['reason']) => (): void =>
         reject(new JobWaitError(name, checked, why));
       const next = (stored: StoredJob | undefined): void => {
@@ -197,7 +199,7 @@ export class JobProducer {
       };
       cleanUps.push(
         this.follow(name, checked, {
-          wantsChanges: false,
+          completed: (result) => resolve({ state: 'completed', result }),
           next,
           error: reject,
           closed: giveUp('shutdown'),
@@ -223,7 +225,6 @@ export class JobProducer {
     const [contract, checked] = identify(job, id);
     return new Observable<StoredJob>((subscriber) =>
       this.follow(contract.name, checked, {
-        wantsChanges: true,
         next(stored) {
           if (!stored) return subscriber.error(new JobNotFoundError(contract.name, checked));
           subscriber.next(stored);

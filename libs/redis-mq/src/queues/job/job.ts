@@ -77,8 +77,8 @@ export interface StoredJob {
 
 /** Is told of a job's changes. It gets nothing after an end, a `next(undefined)`, an error or the close. */
 export interface JobObserver {
-  /** Whether it needs the job as it is now, with its payload. Otherwise it may be told of nothing but the end. */
-  readonly wantsChanges: boolean;
+  /** An observer that has this may be told of nothing but the end, and of a success by this in place of `next`. */
+  readonly completed?: (result: string | undefined) => void;
   /** The store knows which job is meant, or cannot be reached for now. It may be called again. */
   started(): void;
   /** With `undefined` if the job is unknown. */

@@ -90,7 +90,7 @@ export class RedisJobStore implements JobStore {
         this.watchers.get(name) === watcher && this.watchers.delete(name);
       this.watchers.set(name, (watcher = new JobWatcher(this.ledgerOf(name), forget)));
     }
-    const stop = watcher.add(id, observer);
+    const stop = watcher.watch(id, observer);
     if (this.isClosing) void watcher.close(LAST_LOOK);
     return stop;
   }

@@ -4,11 +4,15 @@ local LIFETIME = '60000'
 
 local bell, isRung = {}, {}
 
--- Those who wait are woken after the script, so once is enough.
-function bell.ring(key, lifetime)
+function bell.isRung(key)
+  return isRung[key]
+end
+
+-- Those who wait are woken after the script, so once is enough. They also get any further fields and values.
+function bell.ring(key, lifetime, ...)
   if not isRung[key] then
     isRung[key] = true
-    redis.call('XADD', key, 'MAXLEN', '1', '*', 'rung', '1')
+    redis.call('XADD', key, 'MAXLEN', '1', '*', 'rung', '1', ...)
     redis.call('PEXPIRE', key, lifetime or LIFETIME)
   end
 end

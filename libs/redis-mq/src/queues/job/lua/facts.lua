@@ -5,6 +5,7 @@ local keys = require('keys')
 local bell = require('redis/bell')
 
 local SERIAL_LENGTH = 21
+local SHORT_RESULT = 4096
 
 -- A watcher that is silent for this long has gone. A live one calls every four seconds.
 local facts = { WATCHER_LIFETIME = 10 * 60 * 1000 }
@@ -61,6 +62,23 @@ function facts.tokenOf(id)
   return redis.call('HGET', keys.ids, id) or isSerial and id or nil
 end
 
+-- The result of a completed job if it is short, or '' if it has none.
+function facts.shortResultOf(token, job)
+  if job.state == 'completed' and redis.call('HSTRLEN', keys.results, token) <= SHORT_RESULT then
+    return redis.call('HGET', keys.results, token) or ''
+  end
+end
+
+-- The signal brings a short result with it, which spares a lone caller the read.
+local function ringFor(token, job)
+  local result = not bell.isRung(keys.news) and facts.shortResultOf(token, job)
+  if result then
+    bell.ring(keys.news, nil, 'completed', token, 'result', result)
+  else
+    bell.ring(keys.news)
+  end
+end
+
 -- Tells the processes that watch a job to read it again, and forgets those that have gone. One that waits only for the
 -- end is told of nothing else, unless the job `isDeleted`.
 function facts.announce(token, job, isDeleted)
@@ -69,7 +87,7 @@ function facts.announce(token, job, isDeleted)
       job.watchers[watcher] = nil
     elseif interest ~= 'end' or isDeleted or facts.hasEnded(job) then
       redis.call('ZADD', keys.changed, '0', watcher .. token)
-      bell.ring(keys.news)
+      ringFor(token, job)
     end
   end
   job.watchers = next(job.watchers) and job.watchers

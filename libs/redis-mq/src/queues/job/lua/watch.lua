@@ -3,8 +3,9 @@
 -- ARGV: JSON: `follow`, jobs to watch, each as [id, token or '', whether it wants the job as it is now]; `drop`, tokens
 --   that it lets go of; `readAfter`, the cursor from which it wants changes, if it does; and `leave`, whether it watches
 --   nothing more.
--- Gives 1 if it was known; a token or nothing for each job to follow; a snapshot, or just the token if it is gone, for each
---   that has changed; the next cursor; the ms until it is to ask again or -1; and the last entry of `news`.
+-- Gives 1 if it was known; a token or nothing for each job to follow; for each that has changed, a snapshot, or its token
+--   and result if nothing else is wanted, or just its token if it is gone; the next cursor; the ms until it is to ask again
+--   or -1; and the last entry of `news`.
 
 local keys = require('keys')
 local bell = require('redis/bell')
@@ -56,6 +57,11 @@ local function read(token)
     return { token }
   end
   local job = facts.read(token)
+  local result = job.watchers and job.watchers[name] == 'end' and facts.shortResultOf(token, job)
+  if result then
+    budget.spend(result)
+    return { token, result }
+  end
   local wantsPayload = watchers.markRead(name, token, job)
   -- The error of a job that has ended badly shows its payload.
   local hasFailed = facts.hasEnded(job) and job.state ~= 'completed'
