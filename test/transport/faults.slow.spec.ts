@@ -117,6 +117,23 @@ describe('when a connection breaks', () => {
     expect(seen.values).toEqual(['one', 'two', 'three']);
   });
 
+  it('a request that ran before its registration was confirmed goes on', async () => {
+    const values = new Subject();
+    await serve([controller(quote, (kind) => (kind === 'stream' ? values : kind))]);
+    const client = connect({ connection: proxy.url, timeout: Infinity });
+    await all(client.send('quote', 'first'));
+    void proxy.swallow({ request: 'endless', connection: 'silent' });
+    const seen = watch(client.send('quote', 'stream'));
+    await until(() => values.observed);
+    values.next('one');
+    proxy.cut();
+    await until(() => seen.values.length);
+    values.next('two');
+    values.complete();
+    await until(() => seen.isComplete);
+    expect(seen.values).toEqual(['one', 'two']);
+  });
+
   it('a request waits for its caller to reconnect, unless it was given up meanwhile', async () => {
     const client = connect({ connection: proxy.url });
     const kept = all(client.send('quote', 'kept'));

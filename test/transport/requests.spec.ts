@@ -4,6 +4,7 @@ import { MessagePattern } from '@nestjs/microservices';
 import { RequestInterruptedError, RequestTimeoutError } from 'nestjs-redis-mq/transport';
 import { concat, finalize, from, interval, NEVER, of, Subject, tap } from 'rxjs';
 import { gate, range, useApps } from '../support/app.js';
+import { callsOf } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
 import { all, controller, useTransport, watch } from '../support/transport.js';
 import { until } from '../support/until.js';
@@ -14,6 +15,7 @@ const start = useApps(redis);
 
 const quote = MessagePattern('quote');
 const untilStored = (count = 1) => until(async () => (await redis.client.xlen('quote')) === count);
+const inbox = async () => (await redis.client.keys('mq:replies:{*}'))[0]!;
 const echoing = (seen: unknown[] = []) => [controller(quote, (data) => (seen.push(data), data))];
 
 it('answers a request made while the service was down', async () => {
@@ -195,9 +197,29 @@ it('leaves no request or reply behind, and no key of the client after close', as
   const [replies, calls] = (await redis.client.keys('mq:replies:*')).sort();
   await untilStored(0);
   await until(async () => (await redis.client.xlen(replies!)) === 0);
-  expect((await redis.client.hkeys(calls!)).sort()).toEqual(['presence', 'since']);
+  expect((await redis.client.hkeys(calls!)).sort()).toEqual(['presence', 'registration', 'since']);
   await client.close();
   expect(await redis.client.keys('mq:replies:*')).toEqual([]);
+});
+
+it('shares its calls of Redis between requests', async () => {
+  await serve(echoing());
+  const client = connect();
+  await all(client.send('quote', 0));
+  await redis.client.config('RESETSTAT');
+  await Promise.all(range(1_000).map((n) => all(client.send('quote', n))));
+  await untilStored(0);
+  expect(await callsOf(redis, 'evalsha')).toBeLessThan(500);
+  expect(await callsOf(redis, 'xdel')).toBeLessThan(500);
+});
+
+it("gets a lone caller's reply from the blocking read", async () => {
+  await serve(echoing());
+  const client = connect();
+  await redis.client.config('RESETSTAT');
+  for (const n of range(50)) expect(await all(client.send('quote', n))).toEqual([n]);
+  // Each request is registered by a script that trims the replies, and a second would have read its reply.
+  expect(await callsOf(redis, 'xtrim')).toBeLessThan(100);
 });
 
 it('waits for all its replies on one blocking connection', async () => {
@@ -218,6 +240,46 @@ it('fails a request that Redis has forgotten, and serves the next', async () => 
   expect(await until(() => seen.error)).toBeInstanceOf(RequestInterruptedError);
   await serve(echoing());
   expect(await all(client.send('quote', 2))).toEqual([2]);
+});
+
+it('serves a request whose registration finds that Redis has lost its data', async () => {
+  await serve(echoing());
+  const client = connect();
+  await all(client.send('quote', 1));
+  await until(async () => (await redis.client.xlen(await inbox())) === 0);
+  await redis.client.del(await redis.client.keys('mq:replies:*'));
+  expect(await all(client.send('quote', 2))).toEqual([2]);
+});
+
+describe('a request of a client that is played by hand', () => {
+  const [replies, calls] = ['mq:replies:{hand}', 'mq:replies:{hand}:mq:calls'];
+  async function store(fields: object, ownHeaders: object) {
+    await redis.client.hset(calls, { presence: '', since: 1, ...fields });
+    await redis.client.pexpire(calls, 30_000);
+    const headers = { 'mq-reply-to': 'hand', 'mq-request': 'a', ...ownHeaders };
+    const meta = JSON.stringify({ headers });
+    await redis.client.xadd('quote', '*', 'mq1:meta', meta, 'mq1:json', '{"data":7,"id":"a"}');
+  }
+  async function expectReply() {
+    const [, fields] = await until(async () => (await redis.client.xrange(replies, '-', '+'))[0]);
+    expect(fields.slice(0, 3)).toEqual(['request', 'a', 'packet']);
+    expect(JSON.parse(fields[3]!)).toEqual({ id: 'a', response: 7, isDisposed: true });
+  }
+
+  it('is answered with no number of a registration, as release 0.2.0 stored it', async () => {
+    await store({ 'call a': '{}' }, {});
+    await serve(echoing());
+    await expectReply();
+  });
+
+  it('waits for a registration that it has overtaken', async () => {
+    await store({ registration: 1 }, { 'mq-registration': '2' });
+    let isPostponed = false;
+    await serve(echoing(), {}, (server) => server.on('postponed', () => (isPostponed = true)));
+    await until(() => isPostponed);
+    await redis.client.hset(calls, { registration: 2, 'call a': '{}' });
+    await expectReply();
+  });
 });
 
 it('breaks off a stream when Redis has lost part of it', async () => {

@@ -1,7 +1,7 @@
 import type { RedisBroker } from '../../broker/redis-broker.js';
 import { open } from '../../message/wire.js';
-import { HEADERS, InboxKeys, isRequest } from './inbox-layout.js';
-import { fail } from './lua.generated.js';
+import { HEADERS, isRequest } from './inbox-layout.js';
+import { Replier } from './replier.js';
 
 /** If this dead letter is a request, tells its caller, who might otherwise wait for ever. */
 export async function failDeadRequest(
@@ -14,8 +14,6 @@ export async function failDeadRequest(
   const [letter] = await queue!.readDead([id]);
   const headers = letter && open(letter.content).metadata?.headers;
   if (!headers || !isRequest(headers)) return;
-  await new InboxKeys(broker.connections, headers[HEADERS.client]!).run(fail, [
-    headers[HEADERS.request]!,
-    group,
-  ]);
+  const replier = new Replier(broker.connections, group);
+  await replier.run(headers[HEADERS.client]!, [['fail', headers[HEADERS.request]!, '', 0, '']]);
 }

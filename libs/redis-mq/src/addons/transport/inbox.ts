@@ -1,152 +1,148 @@
-import { randomBytes } from 'node:crypto';
-import { inCleanContext } from '../../support/clean-context.js';
-import { within } from '../../support/clock.js';
 import { toError } from '../../message/errors.js';
-import { endOfTick, monotonicTime } from '../../support/real-time.js';
 import type { Connections } from '../../redis/connections.js';
-import { isTransient } from '../../redis/errors.js';
+import type { Entry } from '../../redis/entry-watcher.js';
 import { Presence } from '../../redis/presence.js';
-import { Waiter, waitForEntry } from '../../redis/waiter.js';
-import { RetryLoop } from '../../support/retry-loop.js';
+import { type NextExchange, type Watch, Watcher } from '../../redis/watcher.js';
+import { monotonicTime } from '../../support/real-time.js';
 import { RequestInterruptedError } from './errors.js';
-import { InboxKeys } from './inbox-layout.js';
+import type { InboxKeys } from './inbox-layout.js';
 import { exchange } from './lua.generated.js';
 
 /** How long the keys outlive the client's last contact. */
 const KEY_TTL = 30_000;
 const HEARTBEAT_INTERVAL = 1_000;
-/** Changes sent, and replies read, in one script call. */
+/** Calls begun, calls ended and replies read in one exchange. */
 const BATCH = 1_000;
 
 /** A request that waits for replies. */
-export interface Call {
+export interface Call extends Watch {
   /** For the first reply, by `monotonicTime()`. */
   readonly deadline: number;
-  /** Redis knows of the call, so its request can be sent. */
-  registered(): void;
-  replied(packet: Buffer): void;
-  failed(error: Error): void;
+  isSent?: boolean;
+  isAnswered?: boolean;
+  /** Sends the request, which must name the registration that tells Redis of it. */
+  readonly send: (registration: number) => void;
+  readonly replied: (packet: Buffer) => void;
+  /** Must end the call. */
+  readonly failed: (error: Error) => void;
 }
 
-type Entry = [id: Buffer, fields: [Buffer, request: Buffer, Buffer, packet: Buffer]];
 type Exchanged = [since: Buffer, isPresent: number, replies: Entry[]];
 
 /**
  * Where one client's replies arrive, and where services see which requests it still waits for.
  * A request runs only if it is registered here, so after a loss of data it is skipped, not repeated.
  */
-export class Inbox {
-  readonly id: string = randomBytes(12).toString('hex');
-  private readonly keys: InboxKeys;
-  private readonly waiter: Waiter;
+export class Inbox extends Watcher<Call> {
   private readonly presence: Presence;
-  private readonly calls = new Map<string, Call>();
-  /** Calls begun or ended of which Redis has not heard. */
-  private readonly changed = new Set<string>();
-  private readonly registered = new Set<string>();
+  /** The calls of the registration under way. After an error, it is repeated under the same number. */
+  private registering: Call[] | undefined;
+  private registration = 0;
   /** When Redis created the keys. It changes if they are lost. */
   private since: string | undefined;
+  /** When the keys were last renewed over this connection. */
+  private renewedAt = -Infinity;
   private cursor = '0-0';
-  /** Calls made in one tick share an exchange. */
-  private readonly loop = new RetryLoop(() => (this.running = this.step()), {
-    defer: (start) => void inCleanContext(() => endOfTick().then(start)),
-  });
-  private running: Promise<void> | undefined;
   private isClosed = false;
 
-  constructor(private readonly connections: Connections) {
-    this.keys = new InboxKeys(connections, this.id);
-    this.waiter = new Waiter(connections, this.keys.replies, () => this.loop.run());
+  constructor(
+    private readonly connections: Connections,
+    private readonly keys: InboxKeys,
+  ) {
+    super(connections, keys.replies, keys.replies);
     this.presence = new Presence(connections);
+    connections.main.watch(() => (this.renewedAt = -Infinity));
   }
 
-  /** Returns the function that ends the call. */
-  expect(id: string, call: Call): () => void {
+  expect(call: Call): void {
     if (this.isClosed) throw closed();
-    this.calls.set(id, call);
-    this.noteChange(id);
-    return () => {
-      this.calls.delete(id);
-      this.registered.delete(id);
-      this.noteChange(id);
-    };
+    this.add(call);
+  }
+
+  end(call: Call): void {
+    // A request with no reply may not have started, and now must not.
+    if (this.remove(call) && !call.isAnswered) this.loop.run();
   }
 
   /** Fails every call. Keys that Redis does not delete within `limit` ms expire. */
   async close(limit: number): Promise<void> {
     this.isClosed = true;
-    this.loop.close();
-    this.waiter.close();
-    this.fail(this.calls.keys(), closed());
-    const remove = async (): Promise<unknown> => {
-      await this.running?.catch(() => {});
-      return this.connections.main.call('del', [this.keys.replies, this.keys.calls]);
-    };
-    await within(limit, remove()).catch(() => {});
+    this.fail(closed());
+    if (!this.loop.failure) await this.catchUp(limit);
+    this.dispose();
   }
 
-  private noteChange(id: string): void {
-    this.changed.add(id);
-    this.loop.run();
-  }
+  protected async exchange(): Promise<NextExchange | void> {
+    const { keys, presence } = this;
+    if (this.isClosed) return keys.delete();
+    if (this.since === undefined) await presence.show(keys.replies);
+    const isRepeat = this.registering !== undefined;
+    if (!isRepeat) this.registration++;
+    this.registering ??= [...this.unsent].slice(0, BATCH);
+    const begun = this.registering.filter((call) => this.unsent.has(call));
+    const ended = [...this.unwanted].slice(0, BATCH);
+    const args = [KEY_TTL, presence.channel, this.cursor, BATCH, this.registration];
+    for (const call of begun) args.push((call.token = call.id), timeLeft(call));
+    for (const id of ended) args.push(id, 'over');
 
-  private async step(): Promise<void> {
-    try {
-      if (this.since === undefined) await this.presence.show(this.keys.replies);
-      await this.exchange();
-    } catch (error) {
-      if (isTransient(error)) throw error;
-      this.fail(this.calls.keys(), toError(error));
-    }
-    if (this.calls.size === 0) return;
-    this.waiter.wait(waitForEntry(this.keys.replies, this.cursor));
-    this.loop.runWithin(HEARTBEAT_INTERVAL);
-  }
+    const startedAt = monotonicTime();
+    const exchanging = keys.run<Exchanged>(exchange, args);
+    const sentBeside = !isRepeat && this.maySendBeside ? begun : [];
+    this.send(sentBeside);
+    const [since, isPresent, replies] = await exchanging;
 
-  private async exchange(): Promise<void> {
-    const ids = [...this.changed].slice(0, BATCH);
-    const changes = ids.flatMap((id) => [id, this.timeLeft(id)]);
-    for (const id of ids) this.changed.delete(id);
-
-    const args = [KEY_TTL, this.presence.channel, this.cursor, BATCH, ...changes];
-    const [since, isPresent, replies] = await this.keys
-      .run<Exchanged>(exchange, args)
-      .catch((error: unknown) => {
-        for (const id of ids) this.changed.add(id);
-        throw error;
-      });
-
+    this.renewedAt = startedAt;
+    this.registering = undefined;
+    for (const id of ended) this.unwanted.delete(id);
     // Only now, so that no service finds the client back before it has withdrawn its requests.
-    if (!isPresent && this.changed.size === 0) this.presence.restore(this.keys.replies);
-    if (this.since !== String(since)) this.reset(String(since));
-    for (const id of ids.filter((each) => this.calls.has(each))) {
-      this.registered.add(id);
-      this.calls.get(id)?.registered();
-    }
-    for (const [entry, [, request, , packet]] of replies) {
-      this.cursor = String(entry);
-      this.calls.get(String(request))?.replied(packet);
-    }
-    if (this.changed.size > 0 || replies.length === BATCH) this.loop.run();
+    if (!isPresent && this.unwanted.size === 0) presence.restore(keys.replies);
+    if (this.since !== String(since)) this.reset(String(since), new Set(sentBeside));
+    this.send(begun.filter((call) => this.unsent.delete(call) && !call.isSent));
+    for (const entry of replies) this.read(entry);
+    const hasMore = replies.length === BATCH || ended.length === BATCH;
+    return { after: this.cursor, delay: hasMore ? 0 : HEARTBEAT_INTERVAL };
   }
 
-  private timeLeft(id: string): number | 'endless' | 'over' {
-    const call = this.calls.get(id);
-    if (!call) return 'over';
-    return call.deadline === Infinity ? 'endless' : Math.floor(call.deadline - monotonicTime());
+  protected read([id, [, request, , packet]]: Entry): void {
+    this.cursor = String(id);
+    for (const call of this.watchesOf(String(request))) {
+      call.isAnswered = true;
+      call.replied(packet!);
+    }
   }
 
-  /** The keys are new. Calls that were registered in the old ones can get no reply. */
-  private reset(since: string): void {
+  protected fail(error: unknown): void {
+    this.registering = undefined;
+    for (const call of this.all) call.failed(toError(error));
+  }
+
+  /**
+   * A request need not wait for its registration if it follows it on one connection. Should it still come first, a
+   * service can tell that only while the keys exist.
+   */
+  private get maySendBeside(): boolean {
+    return !this.connections.main.isCluster && monotonicTime() - this.renewedAt < KEY_TTL / 2;
+  }
+
+  private send(calls: Call[]): void {
+    for (const call of calls) {
+      call.isSent = true;
+      call.send(this.registration);
+    }
+  }
+
+  /** The keys are new. Requests that were sent before they were made can get no reply. */
+  private reset(since: string, sentSince: Set<Call>): void {
     this.since = since;
     this.cursor = '0-0';
     const cause = `it lost its data, or heard nothing from this client for ${KEY_TTL} ms`;
-    this.fail(this.registered, new RequestInterruptedError(`Redis forgot the request: ${cause}.`));
+    const error = new RequestInterruptedError(`Redis forgot the request: ${cause}.`);
+    for (const call of this.all) if (call.isSent && !sentSince.has(call)) call.failed(error);
   }
+}
 
-  private fail(ids: Iterable<string>, error: Error): void {
-    for (const id of Array.from(ids)) this.calls.get(id)?.failed(error);
-  }
+function timeLeft({ deadline }: Call): number | 'endless' {
+  return deadline === Infinity ? 'endless' : Math.floor(deadline - monotonicTime());
 }
 
 /** The same message as Nest's own clients give. */

@@ -1,5 +1,6 @@
+import { AsyncResource } from 'node:async_hooks';
 import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microservices';
-import { concatMap, defer, type ErrorNotification, materialize, type Observable } from 'rxjs';
+import type { Observable } from 'rxjs';
 import { RedisBroker } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import { within } from '../../support/clock.js';
@@ -85,19 +86,23 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
   protected publish(partial: ReadPacket, callback: (packet: WritePacket) => void): () => void {
     const packet = this.assignPacketId(partial);
     const pattern = this.normalizePattern(packet.pattern);
-    const subscription = defer(() => this.serialize(packet))
-      .pipe(
-        concatMap((value) => this.current().requester.request(pattern, packet.id, value)),
-        // An error waits its turn, or it would overtake the replies that are being deserialized.
-        materialize(),
-        concatMap(async (next) =>
-          next.kind === 'N'
-            ? this.deserializer.deserialize(parsePacket(next.value))
-            : { err: (next as ErrorNotification).error as unknown },
-        ),
-      )
-      .subscribe({ next: callback, error: (err: unknown) => callback({ err }) });
-    return () => subscription.unsubscribe();
+    // One inbox serves every caller, and each must hear of its request in its own async context.
+    const context = new AsyncResource('RedisMqRequest');
+    const fail = (err: unknown): void => callback({ err });
+    const give = async (reply: Buffer | Error): Promise<void> => {
+      if (!Buffer.isBuffer(reply)) throw reply;
+      if (!isStopped) callback(await this.deserializer.deserialize(parsePacket(reply)));
+    };
+    // An error waits its turn, or it would overtake the replies that are being deserialized.
+    const enqueue = (reply: Buffer | Error): unknown =>
+      context.runInAsyncScope(() => (queue = queue.then(() => give(reply).catch(fail))));
+    const start = (value: unknown): void => {
+      if (!isStopped) end = this.current().requester.request(pattern, packet.id, value, enqueue);
+    };
+    let isStopped = false;
+    let end: (() => void) | undefined;
+    let queue = this.serialize(packet).then(start).catch(fail);
+    return () => ((isStopped = true), end?.());
   }
 
   private async serialize(packet: ReadPacket): Promise<unknown> {

@@ -15,7 +15,6 @@ import type { MessageContext } from '../../message/context.js';
 import { ConfigurationError, InvalidPayloadError } from '../../message/errors.js';
 import { checkTransportInternals, watchApp } from '../../nest/internals/transport.js';
 import { globWarnings } from '../../nest/warnings.js';
-import type { Connections } from '../../redis/connections.js';
 import { failDeadRequest } from './dead-request.js';
 import { runEvent, separateHandlers } from './event-outcome.js';
 import { INTERRUPTED, isRequest } from './inbox-layout.js';
@@ -27,6 +26,7 @@ import {
   subscriptionOf,
 } from './options.js';
 import { RedisStreamsContext } from './redis-streams.context.js';
+import { Replier } from './replier.js';
 import { Reply } from './reply.js';
 import { sendPackets } from './reply-packets.js';
 import { StartGate } from './start-gate.js';
@@ -97,10 +97,11 @@ export class RedisStreamsServer
     const { settings } = this;
     const { events } = this.notifier;
     const runtime = new Runtime(new RedisBroker(settings, events), events, settings);
+    const replier = new Replier(runtime.broker.connections, settings.group);
     this.runtime = runtime;
     try {
       await checkTransportInternals(this);
-      this.gate.start(await runtime.open(this.subscriptions(runtime.broker.connections)));
+      this.gate.start(await runtime.open(this.subscriptions(replier)));
     } catch (error) {
       // An app that failed to start is never closed, and its sockets would keep the process alive.
       await this.close();
@@ -108,7 +109,7 @@ export class RedisStreamsServer
     }
   }
 
-  private subscriptions(connections: Connections): [Subscription, Handler][] {
+  private subscriptions(replier: Replier): [Subscription, Handler][] {
     const overrides = new Map<MessageHandler, unknown>();
     for (const [pattern, options] of Object.entries(this.settings.patterns ?? {})) {
       const handler = this.getHandlerByPattern(pattern);
@@ -128,7 +129,7 @@ export class RedisStreamsServer
         this.gate.admit(message.headers);
         // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
         return isRequest(message.headers)
-          ? this.consumeRequest(handler, value, message, connections)
+          ? this.consumeRequest(handler, value, message, replier)
           : this.consumeEvent(handler, value, message);
       };
       return [subscription, { declared: 'other', invoke }];
@@ -141,19 +142,22 @@ export class RedisStreamsServer
     message: MessageContext,
   ): Promise<void> {
     const [{ data }, context] = await this.unpack(value, new TransportMessage(message));
-    await this.withinHooks(context, () => runEvent(() => handler(data, context), context));
+    await this.withinHooks(context, async () => {
+      // After a slow deserializer or hook, the slot may be another message's.
+      if (!message.signal.aborted) await runEvent(() => handler(data, context), context);
+    });
   }
 
   private async consumeRequest(
     handler: MessageHandler,
     value: unknown,
     message: MessageContext,
-    connections: Connections,
+    replier: Replier,
   ): Promise<void> {
-    const reply = new Reply(connections, message, this.settings.shutdownTimeout);
-    if (!(await reply.claim(this.settings.group))) return;
+    const reply = new Reply(replier, message, this.settings.shutdownTimeout);
+    if (!(await reply.claim())) return;
     // Only the reply is awaited, so a user's callback that hangs cannot hold the slot.
-    this.answer(handler, value, new TransportMessage(message, reply.signal), reply).catch(
+    this.answer(handler, value, new TransportMessage(message, reply), reply).catch(
       (error: unknown) => this.respondToFault(reply, error),
     );
     await reply.finish();
@@ -167,6 +171,7 @@ export class RedisStreamsServer
   ): Promise<void> {
     const [{ data }, context] = await this.unpack(value, request);
     await this.withinHooks(context, async () => {
+      if (reply.isAborted) return;
       reply.isHandlerBusy = true;
       const result: unknown = await Promise.race([handler(data, context), reply.ended]);
       const values = this.transformToObservable(result);
@@ -222,9 +227,7 @@ export class RedisStreamsServer
   private withinHooks(context: RedisStreamsContext, work: () => Promise<void>): Promise<void> {
     return new Promise((resolve, reject) => {
       const run = async (): Promise<void> => {
-        // After a slow deserializer or hook, the slot may be another message's.
-        if (context.getMessage().signal.aborted) resolve();
-        else await work().then(resolve, reject);
+        await work().then(resolve, reject);
         void this.callEndHook(context);
       };
       if (!this.onProcessingStartHook) return void run();

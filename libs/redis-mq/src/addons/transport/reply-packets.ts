@@ -15,15 +15,16 @@ export function sendPackets(
   const queue = new Fifo<WritePacket>();
   let last: WritePacket | undefined;
   let isSending = false;
-  const send = AsyncResource.bind(async () => {
+  const context = new AsyncResource('RedisMqReply');
+  const send = async (): Promise<void> => {
     isSending = true;
     await endOfTick();
     for (let packet; (packet = queue.shift());) await respond(packet);
     isSending = false;
-  });
+  };
   const add = (packet: WritePacket): void => {
     queue.push((last = packet));
-    if (!isSending) void send();
+    if (!isSending) void context.runInAsyncScope(send);
   };
   return values.subscribe({
     next: (response) => add({ response }),

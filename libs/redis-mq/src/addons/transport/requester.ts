@@ -1,19 +1,24 @@
-import { AsyncResource } from 'node:async_hooks';
-import { Observable } from 'rxjs';
-import { systemClock } from '../../support/clock.js';
+import { randomBytes } from 'node:crypto';
+import { systemClock, Timer } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
 import type { Connections } from '../../redis/connections.js';
 import type { StreamProducer } from '../../queues/stream/stream-producer.js';
 import { RequestInterruptedError, RequestTimeoutError } from './errors.js';
-import { INTERRUPTED, HEADERS } from './inbox-layout.js';
-import { Inbox } from './inbox.js';
+import { INTERRUPTED, HEADERS, InboxKeys } from './inbox-layout.js';
+import { type Call, Inbox } from './inbox.js';
 import { localRequests } from './local-requests.js';
 
 /** A healthy Redis needs far less, and an unreachable one must not hold up a shutdown. */
 const CLEAN_UP_LIMIT = 1_000;
+/** The requests that end within this time are deleted together. */
+const DELETION_DELAY = 20;
 
 /** Sends a client's requests, and deletes each when its caller is done with it. */
 export class Requester {
+  private readonly id = randomBytes(12).toString('hex');
+  /** The entries that are yet to be deleted, by pattern. */
+  private readonly spent = new Map<string, string[]>();
+  private readonly deletion = new Timer(() => this.deleteSpent());
   private inbox: Inbox | undefined;
 
   constructor(
@@ -22,39 +27,55 @@ export class Requester {
     private readonly timeout: number,
   ) {}
 
-  /** The replies as stored. It never completes, since only a deserializer knows the last one. */
-  request(pattern: string, id: string, packet: unknown): Observable<Buffer> {
-    const { timeout } = this;
-    const inbox = (this.inbox ??= new Inbox(this.connections));
-    const headers = { [HEADERS.client]: inbox.id, [HEADERS.request]: id };
-
-    return new Observable((caller) => {
-      // One inbox serves every caller, and each must hear of its request in its own async context.
-      const context = new AsyncResource('RedisMqRequest');
-      const failed = (error: Error): void => context.runInAsyncScope(() => caller.error(error));
-      const cancelTimeout = this.startTimeout(pattern, failed);
-      caller.add(cancelTimeout);
-      caller.add(localRequests.add(id, pattern));
-      return inbox.expect(id, {
-        deadline: monotonicTime() + timeout,
-        failed,
-        registered: () => {
-          this.streams
-            .add(pattern, packet, { headers })
-            .then((entry) => caller.add(() => this.remove(pattern, entry)), failed);
-        },
-        replied(reply) {
-          cancelTimeout();
-          if (reply.length > INTERRUPTED.length)
-            return context.runInAsyncScope(() => caller.next(reply));
-          failed(new RequestInterruptedError(`The service broke off its reply to "${pattern}".`));
-        },
-      });
-    });
+  /**
+   * Gives `listener` each reply as stored, or the error that ends the request. Returns the function that ends it
+   * otherwise, since only a deserializer knows the last reply.
+   */
+  request(
+    pattern: string,
+    id: string,
+    packet: unknown,
+    listener: (reply: Buffer | Error) => void,
+  ): () => void {
+    const { connections } = this;
+    const inbox = (this.inbox ??= new Inbox(connections, new InboxKeys(connections, this.id)));
+    let sending: Promise<string | void> | undefined;
+    const end = (): void => {
+      cancelTimeout();
+      forget();
+      inbox.end(call);
+      void sending?.then((entry) => entry && this.deleteSoon(pattern, entry));
+      sending = undefined;
+    };
+    const call: Call = {
+      id,
+      deadline: monotonicTime() + this.timeout,
+      send: (registration) => {
+        const headers = {
+          [HEADERS.client]: this.id,
+          [HEADERS.request]: id,
+          [HEADERS.registration]: registration,
+        };
+        sending = this.streams.add(pattern, packet, { headers }).catch(call.failed);
+      },
+      replied: (reply) => {
+        cancelTimeout();
+        if (reply.length > INTERRUPTED.length) return listener(reply);
+        call.failed(
+          new RequestInterruptedError(`The service broke off its reply to "${pattern}".`),
+        );
+      },
+      failed: (error) => (end(), listener(error)),
+    };
+    inbox.expect(call);
+    const cancelTimeout = this.startTimeout(pattern, call.failed);
+    const forget = localRequests.add(id, pattern);
+    return end;
   }
 
   async close(): Promise<void> {
     await this.inbox?.close(CLEAN_UP_LIMIT);
+    this.deleteSpent();
   }
 
   private startTimeout(pattern: string, failed: (error: Error) => void): () => void {
@@ -68,8 +89,17 @@ export class Requester {
     });
   }
 
+  private deleteSoon(pattern: string, entry: string): void {
+    if (!this.spent.get(pattern)?.push(entry)) this.spent.set(pattern, [entry]);
+    this.deletion.fireWithin(DELETION_DELAY);
+  }
+
   /** Keeps requests from piling up for a service that is down. One left behind is never run. */
-  private remove(pattern: string, entry: string): void {
-    this.connections.main.call('xdel', [this.connections.key(pattern), entry]).catch(() => {});
+  private deleteSpent(): void {
+    const { connections } = this;
+    this.deletion.clear();
+    for (const [pattern, entries] of this.spent)
+      connections.main.call('xdel', [connections.key(pattern), ...entries]).catch(() => {});
+    this.spent.clear();
   }
 }

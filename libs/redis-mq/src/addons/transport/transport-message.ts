@@ -9,17 +9,17 @@ export class TransportMessage extends MessageContext {
   readonly attempt: number;
   readonly headers: MessageHeaders;
   readonly #message: MessageContext;
-  readonly #signal: AbortSignal | undefined;
+  readonly #run: { readonly signal: AbortSignal };
 
-  /** @param signal Replaces the message's own. */
-  constructor(message: MessageContext, signal?: AbortSignal) {
+  /** @param run Has the signal that replaces the message's own. */
+  constructor(message: MessageContext, run: { readonly signal: AbortSignal } = message) {
     super();
     this.id = `${message.source}/${message.id}`;
     this.source = message.source;
     this.attempt = message.attempt;
     this.headers = message.headers;
     this.#message = message;
-    this.#signal = signal;
+    this.#run = run;
   }
 
   get idempotencyKey(): string {
@@ -27,6 +27,6 @@ export class TransportMessage extends MessageContext {
   }
 
   get signal(): AbortSignal {
-    return this.#signal ?? this.#message.signal;
+    return this.#run.signal;
   }
 }

@@ -1,6 +1,6 @@
 -- A client's inbox.
 --
--- `replies` is a stream. `calls` is a hash with a record for each request that is still awaited:
+-- Its own key is the stream of replies. `calls` is a hash with a record for each request that is still awaited:
 -- its `deadline`, the `group` and `run` that claimed it, and how many replies that run has `sent`.
 
 local keys = require('keys')
@@ -20,22 +20,8 @@ function inbox.endCall(id)
   redis.call('HDEL', keys.calls, 'call ' .. id)
 end
 
--- Replies expire with `calls`, which only the client renews.
-function inbox.addReplies(id, packets)
-  for _, packet in ipairs(packets) do
-    redis.call('XADD', keys.queue, '*', 'request', id, 'packet', packet)
-  end
-  redis.call('PEXPIRE', keys.queue, redis.call('PTTL', keys.calls))
-end
-
-function inbox.interrupt(id)
-  inbox.addReplies(id, { '' })
-  inbox.endCall(id)
-end
-
 -- Where an ACL rules channels out, the client counts as present until its keys expire.
-function inbox.isPresent()
-  local channel = redis.call('HGET', keys.calls, 'presence')
+function inbox.isPresent(channel)
   return channel == '' or redis.pcall('PUBSUB', 'NUMSUB', channel)[2] ~= 0
 end
 
