@@ -41,12 +41,12 @@ export function keyOf({ kind, name, group }: QueueName): string {
   return JSON.stringify([kind, name, group]);
 }
 
-/** Ready to show. */
+/** The name and group of a queue, with hidden characters spelled out. */
 export function labelOf({ name, group }: QueueName): string {
   return group === undefined ? spelled(name) : `${spelled(name)} / ${spelled(group)}`;
 }
 
-/** Its state, in the colour of the concern that is about that state. */
+/** A queue's state, in the colour of the concern that is about that state. */
 export function statusOf({ verdict: { state, concerns } }: QueueReport): Status {
   const concern = concerns.find(({ check }) => check === 'progress' || check === 'failures');
   const calm = state === 'working' ? 'good' : 'neutral';

@@ -4,7 +4,7 @@ import { type ApiError, read } from './api.js';
 import { type History, record } from './history.js';
 
 interface OverviewState {
-  /** The last that was read. It stays through a failure. */
+  /** The last overview that was read. It stays through a failure. */
   overview?: Overview;
   history: History;
   error?: ApiError;
@@ -20,7 +20,7 @@ export function useOverview(): OverviewState & { refresh: () => Promise<void> } 
 
   const refresh = useCallback(async (): Promise<void> => {
     clearTimeout(poll.timer);
-    const turn = ++poll.latest;
+    const serial = ++poll.latest;
     const update = await read('overview').then(
       (overview) =>
         ({ history, error }: OverviewState) => ({
@@ -29,7 +29,7 @@ export function useOverview(): OverviewState & { refresh: () => Promise<void> } 
         }),
       (error: ApiError) => (before: OverviewState) => ({ ...before, error }),
     );
-    if (turn !== poll.latest) return;
+    if (serial !== poll.latest) return;
     setState(update);
     const wait = document.hidden ? HIDDEN_INTERVAL : INTERVAL;
     poll.timer = window.setTimeout(() => void refresh(), wait);

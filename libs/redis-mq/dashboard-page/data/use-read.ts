@@ -2,7 +2,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import type { ApiError } from './api.js';
 
 export interface Read<Value> {
-  /** The last that was read. It stays while the next is on its way. */
+  /** The last value that was read. It stays while the next is being read. */
   value?: Value;
   error?: ApiError;
   reload: () => void;
@@ -21,8 +21,8 @@ export function useRead<Value>(
 ): Read<Value> {
   const isReading = useRef(true);
   const [state, setState] = useState<Omit<Read<Value>, 'reload'>>({});
-  const [turn, setTurn] = useState(0);
-  const reload = () => setTurn((before) => before + 1);
+  const [reloads, setReloads] = useState(0);
+  const reload = () => setReloads((before) => before + 1);
 
   useEffect(() => {
     if (!isReading.current) reload();
@@ -43,7 +43,7 @@ export function useRead<Value>(
         },
       );
     return () => ((isWanted = false), clearTimeout(timer));
-  }, [turn, ...inputs]);
+  }, [reloads, ...inputs]);
 
   return { ...state, reload };
 }

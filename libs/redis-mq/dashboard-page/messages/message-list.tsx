@@ -20,7 +20,7 @@ interface Props {
 
 export function MessageList({ queue, listing, view, size }: Props) {
   const { readOnly, changes } = useSession();
-  const { reading, isStale, isNewest, reverse, ...turns } = usePage(queue, listing, view, size);
+  const { reading, isStale, isNewest, reverse, ...paging } = usePage(queue, listing, view, size);
   const { value: page, error, reload } = reading;
   const [checked, setChecked] = useState<string[]>([]);
   useLayoutEffect(() => setChecked([]), [changes]);
@@ -92,9 +92,9 @@ export function MessageList({ queue, listing, view, size }: Props) {
         ))}
       </ul>
       <Pager
-        label={`${plural(messages.length, 'message')} on ${turns.onNext ? 'this' : 'the last'} page`}
+        label={`${plural(messages.length, 'message')} on ${paging.onNext ? 'this' : 'the last'} page`}
         place={page?.cursor}
-        {...turns}
+        {...paging}
       />
     </div>
   );

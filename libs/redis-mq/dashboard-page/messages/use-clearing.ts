@@ -35,7 +35,7 @@ export function useClearing(queue: QueueName) {
   return (action: keyof typeof WORDS, letters?: DeadLetters): void => {
     if (letters) return perform(taskFor(action, letters));
     const { hash } = location;
-    // Counted now, so that the answer does not cover what dies while the question is open.
+    // The letters are counted first, so that the answer does not cover any that arrive while the question is open.
     read('dead-count', queue).then(
       (all) => hash === location.hash && perform(taskFor(action, all)),
       (error: Error) => perform({ run: () => Promise.reject(error), isRead: true }),

@@ -26,7 +26,7 @@ export function useSearch(queue: QueueName, text: string) {
 
   useEffect(() => {
     if (search.status !== 'running') return;
-    // An answer counts only if nothing has happened since its question.
+    // A reply is used only if the search has not changed since its request.
     const settle = (some: Partial<Search>) =>
       setSearch((now) => (now === search ? { ...search, ...some } : now));
     read('search', queue, { text, cursor: search.cursor }).then(

@@ -25,7 +25,7 @@ const COLUMNS = [
 ] satisfies { title: string; rank: number; of: (queue: QueueReport) => number }[];
 
 export function QueueTable({ queues, history }: { queues: QueueReport[]; history: History }) {
-  // A new object on each click, so that a second click on a column sorts afresh.
+  // Each click makes a new object, so that a second click on a column sorts afresh.
   const [sort, setSort] = useState<{ by?: (typeof COLUMNS)[number] }>({});
   const [wanted, setPage] = useState(0);
   const byKey = new Map(queues.map((queue) => [keyOf(queue), queue]));

@@ -17,7 +17,7 @@ type Entry = [Tab, title: string, size?: number];
 
 interface Props {
   queue: QueueReport;
-  /** Those of its stream. */
+  /** The groups of the queue's stream. */
   groups: QueueReport[];
   view: View;
   history: History;
@@ -27,7 +27,7 @@ interface Props {
 export function QueueTabs(props: Props & { instead: ComponentChild }) {
   const { queue, groups, view, instead } = props;
   const tabs = tabsOf(queue, groups.length);
-  // Chosen once, so that a poll cannot change the tab.
+  // The first tab is chosen once, so that a poll cannot change the tab.
   const [usual] = useState(() => usualTab(tabs, queue));
   const [open, , size] =
     tabs.find(([id]) => id === view.tab) ?? tabs.find(([id]) => id === usual) ?? tabs[0]!;
@@ -93,7 +93,7 @@ function tabsOf(queue: QueueReport, groupCount: number): Entry[] {
   ];
 }
 
-/** The first that has messages. */
+/** The first tab that has messages. */
 function usualTab(tabs: Entry[], { totals }: QueueReport): Tab | undefined {
   const filled = tabs.find(([id, , size]) => (id === 'completed' ? totals.handled : size));
   return filled && filled[0] !== 'workers' && filled[0] !== 'groups' ? filled[0] : undefined;

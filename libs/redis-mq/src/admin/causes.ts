@@ -11,7 +11,7 @@ export interface DeadLetterCause {
   lastFailedAt: Date;
 }
 
-/** Errors that share nothing must not fill the memory. */
+/** The causes are bounded, so that errors which all differ cannot fill the memory. */
 const MOST_CAUSES = 1_000;
 
 /** A record has a `cause` only where its worker knew more than the error's text tells. */

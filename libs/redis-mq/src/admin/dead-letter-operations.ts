@@ -1,10 +1,10 @@
 import type { Row } from '../engine/ledger/browse.js';
 import { DEAD_STEP, chunksOf, type Queue } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
+import { type DeadLetter, present } from '../message/stored-message.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
 import * as rule from '../support/rules.js';
 import { causeIn, countCause, type DeadLetterCause } from './causes.js';
-import { type DeadLetter, present } from '../message/stored-message.js';
 import { MessageOperations, type PageOptions, pageRules } from './message-operations.js';
 import { readTarget, type Target } from './target.js';
 
@@ -35,6 +35,8 @@ export interface DeadLetterCount {
   upTo: string;
 }
 
+export const progressRules: rule.Rules<ProgressOptions> = { onProgress: rule.callback };
+
 const idsRule = rule.matching(
   'an array of strings',
   (ids) => Array.isArray(ids) && ids.every((id) => typeof id === 'string'),
@@ -50,9 +52,7 @@ export class DeadLetterOperations extends MessageOperations {
     target: Target,
     options: ProgressOptions = {},
   ): Promise<DeadLetterCount & { causes: DeadLetterCause[] }> {
-    const { onProgress } = rule.readOptions<ProgressOptions>('deadLetterCauses', options, {
-      onProgress: rule.callback,
-    });
+    const { onProgress } = rule.readOptions('deadLetterCauses', options, progressRules);
     const browser = await this.browser('deadLetterCauses', target);
     const { upTo } = await this.countDeadLetters(target);
     const byCause = new Map<string, DeadLetterCause>();
@@ -127,7 +127,7 @@ export class DeadLetterOperations extends MessageOperations {
     );
   }
 
-  /** @param release Lets later calls go once this has more than one step to make, so that it does not stall the sends. */
+  /** @param release Lets later calls on the queue start. It is called after the first step, so that long work stalls no send. */
   private async clearInSteps(
     action: 'redrive' | 'purge',
     target: Target,
@@ -138,7 +138,7 @@ export class DeadLetterOperations extends MessageOperations {
     const queues = await this.queuesOf(target);
     const split = ids && splitByPartition(ids, queues.length);
     const { onProgress, upTo, cause } = rule.readOptions<ClearOptions>(action, options, {
-      onProgress: rule.callback,
+      ...progressRules,
       cause: rule.text,
       upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
         new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
@@ -148,7 +148,7 @@ export class DeadLetterOperations extends MessageOperations {
       throw new ConfigurationError(`${action}: give ids or a "cause", not both.`);
     const browser =
       cause === undefined ? undefined : await this.browser(`${action} by cause`, target);
-    // With a bound, messages that die again cannot keep this going.
+    // The marks bound the work, so that messages which are dead-lettered again cannot keep it going.
     const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
     let total = 0;
     for (const [partition, queue] of queues.entries()) {

@@ -10,17 +10,17 @@ export function matcherOf(text: string): (id: string, row: Row) => boolean {
   const wanted = folded(text.trim().normalize());
   const named = tokenOfQualified(text.trim());
   const isAscii = Buffer.byteLength(wanted) === wanted.length;
-  const holds = (stored: string, unescapes: number = MOST_UNESCAPES): boolean =>
+  const contains = (stored: string, unescapes: number = MOST_UNESCAPES): boolean =>
     folded(isAscii ? stored : stored.normalize()).includes(wanted) ||
-    (unescapes > 0 && stored.includes('\\') && holds(unescaped(stored), unescapes - 1));
+    (unescapes > 0 && stored.includes('\\') && contains(unescaped(stored), unescapes - 1));
   return (id, { token, content, record, details }) =>
     token === named ||
-    holds(id) ||
-    holds(record.error ?? '') ||
-    textsOf(content, details).some((each) => holds(each));
+    contains(id) ||
+    contains(record.error ?? '') ||
+    textsOf(content, details).some((each) => contains(each));
 }
 
-/** Lower case gives a Greek sigma two forms, and leaves the dot of a Turkish capital I. */
+/** `toLowerCase` alone gives a Greek sigma two forms, and leaves the dot of a Turkish capital I. */
 function folded(text: string): string {
   return text.toLowerCase().replaceAll('ς', 'σ').replaceAll('i\u0307', 'i');
 }

@@ -1,4 +1,3 @@
-import type { RedisBroker } from '../broker/redis-broker.js';
 import {
   cursorOf,
   type Place,
@@ -12,7 +11,6 @@ import {
 } from '../engine/ledger/browse.js';
 import { serialInToken } from '../engine/ledger/dead-names.js';
 import type { Ledger } from '../engine/ledger/ledger.js';
-import type { QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import type { CodecOption } from '../message/codec.js';
 import { ConfigurationError } from '../message/errors.js';
@@ -22,7 +20,7 @@ import { readSnapshot, type Snapshot } from '../queues/job/snapshot.js';
 import { idPrefix } from '../queues/stream/partitioning.js';
 import { matcherOf } from './matching.js';
 
-/** In the order of a search, in which those that need attention come first. */
+/** A search goes through the states in this order, so that those which need attention come first. */
 export const MESSAGE_STATES = [
   'dead',
   'retrying',
@@ -66,24 +64,16 @@ export interface SearchStep<Payload = unknown> extends MessagePage<Payload> {
 
 /** Reads the messages of one queue, and takes none. */
 export class MessageBrowser<Payload> {
-  readonly states: MessageState[];
+  private readonly states: MessageState[];
   private readonly ledgers: Ledger[];
 
-  private constructor(
-    private readonly address: QueueAddress,
-    readonly queues: RedisQueue[],
+  constructor(
+    private readonly name: string,
+    private readonly queues: RedisQueue[],
     private readonly codec: CodecOption | undefined,
   ) {
     this.ledgers = queues.map(({ ledger }) => ledger);
     this.states = MESSAGE_STATES.filter((state) => statesOf(this.ledgers[0]!).includes(state));
-  }
-
-  static async of<Payload>(
-    redis: RedisBroker,
-    address: QueueAddress,
-    codec: CodecOption | undefined,
-  ): Promise<MessageBrowser<Payload>> {
-    return new MessageBrowser(address, await redis.queues(address), codec);
   }
 
   async page(
@@ -122,7 +112,7 @@ export class MessageBrowser<Payload> {
     return (await Promise.all(pages)).flat();
   }
 
-  /** Goes from the newest, so that it meets a busy handler and never has to catch up with one. */
+  /** Searches from the newest message, so that it moves towards a busy handler and never has to catch up with one. */
   async *search(
     text: string,
     only: readonly MessageState[] | undefined,
@@ -180,12 +170,12 @@ export class MessageBrowser<Payload> {
     const unknown = states.find((state) => !this.states.includes(state));
     if (unknown === undefined) return states;
     throw new ConfigurationError(
-      `"${this.address.name}" has no state "${unknown}", only: ${this.states.join(', ')}.`,
+      `"${this.name}" has no state "${unknown}", only: ${this.states.join(', ')}.`,
     );
   }
 
   private placeOf(cursor: string | undefined, states: readonly string[]): Place | undefined {
-    const complaint = `Reading "${this.address.name}": "cursor" is not from these messages.`;
+    const complaint = `Reading "${this.name}": "cursor" is not from these messages.`;
     return cursor === undefined ? undefined : placeOf(cursor, states, complaint);
   }
 

@@ -56,7 +56,7 @@ export const pageRules: rule.Rules<PageOptions> = {
 
 const peekRules: rule.Rules<PeekOptions> = {
   ...pageRules,
-  // It has to walk to an offset; `browse` goes any distance.
+  // `peek` reads every message before its offset, so the offset is bounded.
   offset: rule.integer(0, 10_000),
   limit: rule.integer(1, 1_000),
   state: rule.oneOf('waiting', 'scheduled', 'retrying'),
@@ -141,16 +141,13 @@ export class MessageOperations extends StreamOperations {
     yield* (await this.browser('find', target, codec)).search(wanted, states, cursor, limit);
   }
 
-  protected browser<Payload>(
+  protected async browser<Payload>(
     feature: string,
     target: ViewTarget<Payload>,
     codec?: CodecOption,
   ): Promise<MessageBrowser<Payload>> {
     const address = readTarget(target, { needsGroup: false });
-    return MessageBrowser.of(
-      requireRedis(this.broker, `RedisMqAdmin.${feature}`),
-      address,
-      codec ?? address.contract.codec,
-    );
+    const queues = await requireRedis(this.broker, `RedisMqAdmin.${feature}`).queues(address);
+    return new MessageBrowser(address.name, queues, codec ?? address.contract.codec);
   }
 }

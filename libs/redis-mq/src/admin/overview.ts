@@ -1,6 +1,6 @@
 import type { RedisBroker } from '../broker/redis-broker.js';
 import type { Listing } from '../engine/catalog.js';
-import { report, totalsOf } from '../engine/ledger/inspector.js';
+import { type LedgerReport, report, totalsOf } from '../engine/ledger/inspector.js';
 import { anyExists, groupsOf, type QueueAddress } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
 import { KINDS } from '../message/kinds.js';
@@ -13,21 +13,30 @@ export interface QueueReport extends QueueFacts {
   verdict: Verdict;
 }
 
-/** Queues inspected at once: quick for hundreds, and no burst for Redis. */
-const WIDTH = 100;
+/** Inspecting this many queues at once is quick for hundreds, and sends Redis no burst. */
+const AT_ONCE = 100;
 
 export async function inspect(redis: RedisBroker, address: QueueAddress): Promise<QueueReport> {
-  const { kind, name, group } = address;
+  const { kind, name } = address;
   const queues = await redis.queues(address);
   const parts = await Promise.all(queues.map((queue) => report(queue.ledger)));
-  const sum = (of: (part: (typeof parts)[number]) => number): number =>
+  return withVerdict({
+    ...factsOf(address, parts),
+    stream: KINDS[kind].hasGroups ? await describeStream(redis, name) : undefined,
+    schedules: KINDS[kind].hasSchedules ? await redis.schedules.summarize(name) : undefined,
+  });
+}
+
+/** Adds up the reports of a queue's partitions. */
+function factsOf({ kind, name, group }: QueueAddress, parts: LedgerReport[]): QueueFacts {
+  const sum = (of: (part: LedgerReport) => number): number =>
     parts.reduce((total, part) => total + of(part), 0);
   const backlog = Math.max(
     sum((part) => part.waiting - part.notYetDue),
     0,
   );
   const ages = parts.flatMap((part) => part.oldestAge ?? []);
-  return judged({
+  return {
     kind,
     name,
     group,
@@ -38,7 +47,7 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     scheduled: sum((part) => part.notYetDue + part.delayedSends),
     dueSends: {
       count: sum(({ dueSends }) => dueSends.count),
-      age: Math.max(...parts.map(({ dueSends }) => dueSends.age)),
+      age: Math.max(0, ...parts.map(({ dueSends }) => dueSends.age)),
     },
     dead: sum((part) => part.dead),
     paused: parts.some((part) => part.paused),
@@ -53,12 +62,10 @@ export async function inspect(redis: RedisBroker, address: QueueAddress): Promis
     lastHandler: parts.find((part) => part.lastHandler)?.lastHandler,
     hasOtherReaders: parts.some((part) => part.hasOtherReaders),
     totals: totalsOf((counter) => sum((part) => part.totals[counter])),
-    stream: KINDS[kind].hasGroups ? await describeStream(redis, name) : undefined,
-    schedules: KINDS[kind].hasSchedules ? await redis.schedules.summarize(name) : undefined,
-  });
+  };
 }
 
-function judged(facts: QueueFacts): QueueReport {
+function withVerdict(facts: QueueFacts): QueueReport {
   return { ...facts, verdict: verdictOf(facts) };
 }
 
@@ -70,8 +77,8 @@ export async function inspectAll(redis: RedisBroker, which: Listing): Promise<Qu
   }
   const names = [...named.keys()].sort();
   const reports: QueueReport[] = [];
-  for (let at = 0; at < names.length; at += WIDTH) {
-    const step = names.slice(at, at + WIDTH).map((name) => inspectName(redis, named.get(name)!));
+  for (let at = 0; at < names.length; at += AT_ONCE) {
+    const step = names.slice(at, at + AT_ONCE).map((name) => inspectName(redis, named.get(name)!));
     reports.push(...(await Promise.all(step)).flat());
   }
   return reports;
@@ -86,7 +93,7 @@ async function inspectName(redis: RedisBroker, uses: QueueAddress[]): Promise<Qu
       const all = uses.filter((use) => use.kind === kind);
       const groups = all.filter((use) => use.group !== undefined);
       return Promise.all(
-        (groups.length > 0 ? groups : all).map((use) => faulty(redis, use, error)),
+        (groups.length > 0 ? groups : all).map((use) => reportFault(redis, use, error)),
       );
     }),
   );
@@ -101,30 +108,14 @@ async function inspectName(redis: RedisBroker, uses: QueueAddress[]): Promise<Qu
   return reports.filter(({ fault, dead }) => !(isInUse && fault && dead === 0));
 }
 
-async function faulty(
+async function reportFault(
   redis: RedisBroker,
   address: QueueAddress,
   error: Error,
 ): Promise<QueueReport> {
   const parts = await Promise.all((await redis.queues(address)).map((queue) => queue.countDead()));
-  return judged({
-    ...address,
-    fault: error.message,
-    backlog: 0,
-    oldestAge: null,
-    active: 0,
-    retrying: 0,
-    scheduled: 0,
-    dueSends: { count: 0, age: 0 },
-    dead: parts.reduce((sum, { count }) => sum + count, 0),
-    paused: false,
-    workers: [],
-    throughput: 0,
-    failureRate: 0,
-    failureShare: 0,
-    hasOtherReaders: false,
-    totals: totalsOf(() => 0),
-  });
+  const dead = parts.reduce((sum, { count }) => sum + count, 0);
+  return withVerdict({ ...factsOf(address, []), fault: error.message, dead });
 }
 
 async function inspectIfThere(redis: RedisBroker, address: QueueAddress): Promise<QueueReport[]> {

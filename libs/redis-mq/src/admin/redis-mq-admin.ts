@@ -16,7 +16,11 @@ import {
 } from '../queues/schedule/schedule-queries.js';
 import type { SchedulePage } from '../queues/schedule/schedule.js';
 import * as rule from '../support/rules.js';
-import { DeadLetterOperations, type ProgressOptions } from './dead-letter-operations.js';
+import {
+  DeadLetterOperations,
+  type ProgressOptions,
+  progressRules,
+} from './dead-letter-operations.js';
 import { pageRules } from './message-operations.js';
 import { inspect, inspectAll, type QueueReport } from './overview.js';
 import { readTarget, type ScheduleTarget, type Target, type ViewTarget } from './target.js';
@@ -113,9 +117,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
    * cleared job get `JobNotFoundError`.
    */
   async clear(target: Target, options: ProgressOptions = {}): Promise<number> {
-    const { onProgress } = rule.readOptions<ProgressOptions>('clear', options, {
-      onProgress: rule.callback,
-    });
+    const { onProgress } = rule.readOptions('clear', options, progressRules);
     return await this.broker.order.changeAll(readTarget(target).name, async () => {
       const queues = await this.queuesOf(target);
       await refuseMisspelt(target, queues);
@@ -170,7 +172,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
       return await order.changeAll(name, () => this.setSchedulePaused(name, id, paused));
     }
     const handler = rule.isObject(target) && 'handler' in target ? target.handler : undefined;
-    // Its queues are not known yet, so it is in order only with other calls that name the handler.
+    // The handler's queues are not known yet, so this call is ordered only against others that name the handler.
     if (handler !== undefined)
       return await order.changeAll(`handler ${handler}`, () =>
         this.setHandlerPaused(handler, paused),
@@ -209,7 +211,7 @@ export class RedisMqAdmin extends DeadLetterOperations {
     if (!(await this.broker.schedules.setPaused(job, id, paused))) refuseUnknown(job, id);
   }
 
-  /** A declared schedule has the name of its job, but so may one that was set. */
+  /** A declared schedule has the name of its job as its id, but so may one that `JobScheduler` has set. */
   private async hasDeclaredSchedule(job: string): Promise<boolean> {
     const [first] = (await this.broker.schedules.list(job, job, 1)).schedules;
     return first?.id === job && Boolean(first.declared);
@@ -232,7 +234,7 @@ function readJobName(method: string, target: unknown): string {
   return name;
 }
 
-/** A call that reaches nothing would leave its caller thinking that it had worked. */
+/** Refuses a queue or group that does not exist, since the caller would otherwise think that the call had worked. */
 async function refuseMisspelt(target: Target, queues: Queue[]): Promise<void> {
   const { name, group } = readTarget(target);
   const isContract = Object.values(target).some(rule.isObject);

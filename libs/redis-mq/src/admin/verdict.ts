@@ -32,7 +32,7 @@ export interface Verdict {
   concerns: Concern[];
 }
 
-/** Any process that runs a job makes its occurrences well within this. */
+/** A process that runs a job adds each occurrence well within this time of when it is due. */
 export const OVERDUE_AFTER = 5_000;
 /** The longest window over which `throughput` is measured. */
 const STALLED_AFTER = 10_000;
@@ -81,7 +81,7 @@ export function verdictOf(queue: QueueFacts, stuckAfter: number = 300_000): Verd
   return { state: isFailing ? 'failing' : state, level: concerns[0]?.level ?? 'ok', concerns };
 }
 
-/** With no process to move them, delayed sends wait as any backlog does. */
+/** Counts the delayed sends that are due as backlog, where no worker is there to move them. */
 function withDueSends(queue: QueueFacts): QueueFacts {
   const { backlog, oldestAge, dueSends, workers } = queue;
   if (dueSends.count === 0 || workers.length > 0) return queue;

@@ -40,7 +40,7 @@ export function deadLetterSources(redis: Drivers, subscription: Subscription): S
 }
 
 function letterFetcher(target: Ledger, list: Ledger): Fetcher {
-  // A death wakes nobody, so that it costs nothing where there is no such handler.
+  // Dead-lettering sends no signal, so that it costs nothing where there is no such handler. So this polls.
   const pollInterval = CHECK_INTERVAL.short;
   const copies = listFetcher(list, { pollInterval: Infinity });
   const dead = target.keyOf('dead');

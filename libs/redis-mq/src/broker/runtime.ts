@@ -16,7 +16,7 @@ import { Sender } from '../engine/producer/sender.js';
 import type { Broker } from './broker.js';
 import type { BrokerSettings } from './settings.js';
 
-/** Kept back from the shutdown timeout for each step after the drain, to get the last sends out. */
+/** Each step after the drain keeps this much of the shutdown timeout, to get the last sends out. */
 const FLUSH_RESERVE = { most: 100, share: 1 / 20 };
 
 /** The library at run time, with no Nest in it: a broker, its sender and its consumers. */
@@ -70,7 +70,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
       }
       await (this.checking ??= this.broker.check());
       const openings = consumers.map((consumer) => consumer.open());
-      // None may still be opening when they are removed.
+      // A failure removes every consumer, so none may still be opening by then.
       await Promise.allSettled(openings);
       await Promise.all(openings);
       return consumers;
@@ -124,7 +124,7 @@ export class Runtime<On extends Broker = Broker> implements Dependencies, Consum
         onStop?.();
       }),
     );
-    // Now and not at the close, since an HTTP server waits for the requests that wait on jobs.
+    // The watches end before the close, since an HTTP server waits for the requests that wait on jobs.
     await this.broker.jobs.endWatches(this.timeLeft());
   }
 

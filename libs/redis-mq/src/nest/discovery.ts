@@ -17,7 +17,7 @@ export interface DiscoveredHandler extends Pick<HandlerMetadata, 'owner' | 'meth
 
 /** Finds the handlers of providers and controllers, and applies the module's options to them. */
 export class Discovery {
-  /** Of every handler so far, the disabled ones too. */
+  /** The name of every handler that has been found, disabled ones included. */
   private readonly names = new Set<string>();
   private readonly disabledSchedules: string[] = [];
 
@@ -72,15 +72,15 @@ export class Discovery {
     return this.disabledSchedules.splice(0);
   }
 
-  /** A misspelt lazy override shows only when a handler loads that has no override. */
+  /** Warns of unused lazy overrides when a handler loads that has none, since one of them may be misspelt. */
   overrideWarnings(loaded: readonly DiscoveredHandler[]): string[] {
-    const bare = loaded
+    const withoutOverride = loaded
       .map(({ subscription }) => subscription.identity.handler)
       .filter((name) => !Object.hasOwn(this.settings.handlers, name));
-    if (bare.length === 0) return [];
+    if (withoutOverride.length === 0) return [];
     return this.unusedOverrides().map(
       (name) =>
-        `"handlers" names "${name}", which is no handler so far. Loaded now, with no override: ${bare.join(', ')}.`,
+        `"handlers" names "${name}", which is no handler so far. Loaded now, with no override: ${withoutOverride.join(', ')}.`,
     );
   }
 
@@ -103,14 +103,14 @@ function isSame(a: DiscoveredHandler, b: DiscoveredHandler): boolean {
   );
 }
 
-/** Two schedules of one name would pass for two versions of one, and run each other's jobs. */
+/** Two schedules of one name would be taken for two versions of one schedule, and run each other's jobs. */
 function refuseSharedName(own: DiscoveredHandler, others: readonly DiscoveredHandler[]): void {
   const { identity, settings } = own.subscription;
-  const isRival = (other: DiscoveredHandler): boolean =>
+  const conflicts = (other: DiscoveredHandler): boolean =>
     other.subscription.mode === scheduleMode &&
     other.subscription.identity.handler === identity.handler &&
     !(isSame(own, other) && other.subscription.settings.declares === settings.declares);
-  if (!others.some(isRival)) return;
+  if (!others.some(conflicts)) return;
   throw new ConfigurationError(
     `${identity.handler}: two schedules have this name. Give each its own "name".`,
   );

@@ -8,28 +8,28 @@ import { codeOf, reasonOf, textOf } from '../support/reason.js';
 
 interface Line {
   level: 'log' | 'warn' | 'error';
-  /** Lines with one topic and kind are logged once in a while, with a count of the rest. */
+  /** Lines with one topic and cause are logged once in a while, with a count of the rest. */
   topic: string;
-  kind?: string;
+  cause?: string;
   text: string;
   error?: Error;
   count?: number;
 }
 
-/** The lines of one kind that were held back. */
+/** The lines of one cause that were held back. */
 interface Repeats {
   count: number;
   last: Line;
 }
 
 const QUIET_PERIOD = 30_000;
-/** Errors that share nothing must not flood the log, so a topic tells this many kinds apart in a period. */
-const MOST_KINDS = 20;
-const OTHER_KINDS = 'other kinds';
+/** A topic tells this many causes apart in a period, so that errors which all differ cannot flood the log. */
+const MOST_CAUSES = 20;
+const OTHER_CAUSES = 'other causes';
 const LONGEST_LINE = 1_000;
 const LONGEST_STACK = 16_000;
 
-const DROP_CAUSES: Record<Exclude<DropReason, 'cancelled'>, string> = {
+const DROP_REASONS: Record<Exclude<DropReason, 'cancelled'>, string> = {
   failed: 'it failed, and this source has no retries',
   overflow: 'the buffer is full; raise "concurrency" or "buffer", or use a stream',
   shutdown: 'shutdown could not wait',
@@ -42,9 +42,9 @@ const DROP_CAUSES: Record<Exclude<DropReason, 'cancelled'>, string> = {
 /** Writes events to Nest's Logger: no payloads, no control characters, and no floods. */
 export class EventLogger {
   private readonly logger = new Logger('RedisMq');
-  private readonly quiet = new Map<
+  private readonly quietPeriods = new Map<
     string,
-    { kinds: Map<string, Repeats>; timer: NodeJS.Timeout }
+    { causes: Map<string, Repeats>; timer: NodeJS.Timeout }
   >();
   private isDown = false;
 
@@ -63,35 +63,35 @@ export class EventLogger {
 
   /** Logs the counts that are still held back. */
   flush(): void {
-    for (const topic of this.quiet.keys()) this.release(topic);
+    for (const topic of this.quietPeriods.keys()) this.endQuietPeriod(topic);
   }
 
   private receive(event: RedisMqEvent): void {
     const line = this.describe(event);
     if (!line) return;
-    const kinds = this.kindsOf(line.topic);
-    const { kind = '' } = line;
-    const key = kinds.has(kind) || kinds.size < MOST_KINDS ? kind : OTHER_KINDS;
-    const repeats = kinds.get(key);
-    kinds.set(key, { count: repeats ? repeats.count + (line.count ?? 1) : 0, last: line });
+    const causes = this.causesOf(line.topic);
+    const { cause = '' } = line;
+    const key = causes.has(cause) || causes.size < MOST_CAUSES ? cause : OTHER_CAUSES;
+    const repeats = causes.get(key);
+    causes.set(key, { count: repeats ? repeats.count + (line.count ?? 1) : 0, last: line });
     if (!repeats) this.write(line);
   }
 
-  /** The kinds that were logged in the topic's quiet period, which the first call starts. */
-  private kindsOf(topic: string): Map<string, Repeats> {
-    if (!this.quiet.has(topic)) {
-      const timer = setTimeout(() => this.release(topic), QUIET_PERIOD).unref();
-      this.quiet.set(topic, { kinds: new Map(), timer });
+  /** The causes that were logged in the topic's quiet period, which the first call starts. */
+  private causesOf(topic: string): Map<string, Repeats> {
+    if (!this.quietPeriods.has(topic)) {
+      const timer = setTimeout(() => this.endQuietPeriod(topic), QUIET_PERIOD).unref();
+      this.quietPeriods.set(topic, { causes: new Map(), timer });
     }
-    return this.quiet.get(topic)!.kinds;
+    return this.quietPeriods.get(topic)!.causes;
   }
 
-  private release(topic: string): void {
-    const { kinds, timer } = this.quiet.get(topic)!;
+  private endQuietPeriod(topic: string): void {
+    const { causes, timer } = this.quietPeriods.get(topic)!;
     clearTimeout(timer);
-    this.quiet.delete(topic);
-    for (const [kind, { count, last }] of kinds) {
-      const which = kind === OTHER_KINDS ? 'with other errors' : 'like this';
+    this.quietPeriods.delete(topic);
+    for (const [cause, { count, last }] of causes) {
+      const which = cause === OTHER_CAUSES ? 'with other errors' : 'like this';
       if (count > 0)
         this.write({ ...last, text: `${count} more ${which}, the last: ${last.text}` });
     }
@@ -109,20 +109,20 @@ export class EventLogger {
     switch (event.type) {
       case 'retried': {
         const text = `${about}: message ${event.id} failed attempt ${event.attempt} and runs again in ${event.delay} ms. ${summarize(event.error)}`;
-        return { level: 'warn', topic, kind: kindOf(event.error), text };
+        return { level: 'warn', topic, cause: causeOf(event.error), text };
       }
       case 'dead-lettered': {
         const text = `${about}: message ${event.id} was dead-lettered at attempt ${event.attempt}. ${summarize(event.error)}`;
-        return { level: 'error', topic, kind: kindOf(event.error), text, error: event.error };
+        return { level: 'error', topic, cause: causeOf(event.error), text, error: event.error };
       }
       case 'dropped': {
         const { reason, count, error } = event;
         if (reason === 'cancelled') return undefined;
-        const text = `${about}: dropped ${messages(count)}: ${DROP_CAUSES[reason]}. ${error ? summarize(error) : ''}`;
+        const text = `${about}: dropped ${messages(count)}: ${DROP_REASONS[reason]}. ${error ? summarize(error) : ''}`;
         return {
           level: error ? 'error' : 'warn',
           topic: `${topic} ${reason}`,
-          kind: error && kindOf(error),
+          cause: error && causeOf(error),
           text: text.trim(),
           error,
           count,
@@ -130,9 +130,9 @@ export class EventLogger {
       }
       case 'skipped': {
         const { schedule, reason, count } = event;
-        const cause =
+        const why =
           reason === 'missed' ? 'no worker was there in time' : 'the last run is unfinished';
-        const text = `${about}: the schedule "${schedule}" skipped ${count === 1 ? '1 occurrence' : `${count} occurrences`}: ${cause}.`;
+        const text = `${about}: the schedule "${schedule}" skipped ${count === 1 ? '1 occurrence' : `${count} occurrences`}: ${why}.`;
         return { level: 'warn', topic: `${topic} ${reason}`, text, count };
       }
       case 'recovered':
@@ -157,7 +157,7 @@ export class EventLogger {
         return {
           level: 'error',
           topic: `${topic}${event.subject}`,
-          kind: kindOf(event.error),
+          cause: causeOf(event.error),
           text: `${event.subject}: ${reasonOf(event.error)}`,
         };
       case 'warning':
@@ -178,7 +178,7 @@ export class EventLogger {
     return {
       level: 'warn',
       topic: state,
-      kind: error && kindOf(error),
+      cause: error && causeOf(error),
       text: `No connection to Redis${error ? ` (${reasonOf(error)})` : ''}. Trying until it is back.`,
     };
   }
@@ -188,7 +188,7 @@ function messages(count: number): string {
   return count === 1 ? '1 message' : `${count} messages`;
 }
 
-function kindOf(error: Error): string {
+function causeOf(error: Error): string {
   return causeOfError(error, errorForLog(error).message);
 }
 

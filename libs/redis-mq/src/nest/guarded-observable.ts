@@ -16,13 +16,13 @@ export function guarded<Value>(
     error?: Observer<Value>['error'],
     complete?: () => void,
   ): Subscription => {
-    // An operator, which handles its own errors and ends its own subscription.
+    // Such a listener is an operator, which handles its own errors and ends its own subscription.
     if (listener instanceof Subscription)
       return source.subscribe(listener as Partial<Observer<Value>>);
     const observer =
       typeof listener === 'object' && listener ? listener : { next: listener, error, complete };
     let hasFailed = false;
-    // Once only, since the report is itself a value that this observer may fail on.
+    // An observer is reported only once, since the report is itself a value that it may fail on.
     const fail = (cause: unknown): void => {
       if (!hasFailed) report(cause);
       hasFailed = true;

@@ -143,7 +143,7 @@ export function handlersOf(prototype: object | null): HandlerMetadata[] {
   return [...inherited.filter(({ method }) => !own.some((each) => each.method === method)), ...own];
 }
 
-/** Kept on the class, not the function, so that a decorator which wraps the method cannot hide it. */
+/** The metadata goes on the class, so that a decorator which wraps the method cannot hide it. */
 function handlerOf(
   mode: HandlerDeclaration['mode'],
   source: unknown,

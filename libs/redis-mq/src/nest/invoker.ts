@@ -51,7 +51,7 @@ export class Invoker implements Handler {
   }
 
   invoke(payload: unknown, context: Context): unknown {
-    // Bound at the first message, when the app has set all its global enhancers.
+    // The call is bound at the first message, by when the app has set all its global enhancers.
     this.call ??= this.bind();
     return this.call(payload, context);
   }
@@ -75,7 +75,7 @@ export class Invoker implements Handler {
         if (isThenable(result)) result = await result;
         return isObservable(result) ? await lastValueOf(result, context) : result;
       } catch (error) {
-        await showToFilters(enhancers, error, [payload, context]);
+        await notifyFilters(enhancers, error, [payload, context]);
         throw error;
       }
     };
@@ -110,7 +110,7 @@ export class Invoker implements Handler {
       }
       return await lastValueOf(await enhancers.intercept(args, next), context);
     } catch (error) {
-      await showToFilters(enhancers, error, args);
+      await notifyFilters(enhancers, error, args);
       throw classified ?? error;
     }
   }
@@ -147,8 +147,8 @@ function pick(execution: ExecutionContext, { role, data }: Parameter): unknown {
 }
 
 /** Filters only observe. If one could swallow the error, a failed message would be acknowledged. */
-async function showToFilters(enhancers: Enhancers, error: unknown, args: Args): Promise<void> {
-  // Whether an abort comes back as an error depends on the handler and its interceptors, so none is shown.
+async function notifyFilters(enhancers: Enhancers, error: unknown, args: Args): Promise<void> {
+  // Whether an abort comes back as an error depends on the handler and its interceptors, so filters get none.
   if (args[1].signal.aborted) return;
   try {
     await lastValueOf(await enhancers.filter(error, enhancers.contextOf(args)), args[1]);

@@ -33,12 +33,12 @@ export class Lifecycle {
   /** The app's own modules, then those of each lazy load that ends before `open`. */
   private readonly firstLoads: NestModule[][];
   private readonly opened: DiscoveredHandler[] = [];
-  /** Open, and not yet started. */
+  /** The consumers of decorated handlers that are open and have not started. */
   private readonly waiting: Consumer[] = [];
-  /** The same, of those made at run time. */
+  /** The consumers that were made at run time before the app had booted. */
   private readonly added: Consumer[] = [];
   private readonly warnings: string[] = [];
-  /** The last opening. That of the next lazy module waits for it. */
+  /** The latest opening of handlers. The next lazy module waits for it. */
   private opening: Promise<void> | undefined;
   private state: 'new' | 'started' | 'stopping' = 'new';
 
@@ -141,7 +141,7 @@ export class Lifecycle {
     await Promise.all(disabled.map((name) => this.runtime.disableSchedule(name)));
   }
 
-  /** Warns only now, when the app's own listeners are there to hear it. */
+  /** Warnings are held back until this point, when the app's own listeners are there to get them. */
   private startWaiting(): void {
     const consumers = this.waiting.splice(0);
     for (const consumer of consumers) consumer.start();

@@ -50,13 +50,13 @@ export function withAllMetadata(holder: object, owner: object, key: string): Met
   const complete = all.findLast(hasAll);
   if (complete) return complete;
 
-  // A copy, so that other libraries that scan metadata find nothing new on the method.
+  // The metadata goes on a copy, so that other libraries which scan the method find nothing new.
   const copy = Object.defineProperty(all.at(-1)!.bind(holder), 'name', { value: all[0]!.name });
   for (const [name, value] of merged) Reflect.defineMetadata(name, value, copy);
   return copy;
 }
 
-/** The innermost first. */
+/** Gives the versions of a method, the innermost first. */
 function versionsOf(holder: object, owner: object, key: string): Method[] {
   const parent = holder === owner ? null : (Object.getPrototypeOf(holder) as object | null);
   const current: unknown = Object.hasOwn(holder, key) && Reflect.get(holder, key);

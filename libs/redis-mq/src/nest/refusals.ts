@@ -22,7 +22,7 @@ function isRefusal(error: Error): boolean {
     const status = error.getStatus();
     return status < 500 && status !== 408 && status !== 429;
   }
-  // An RpcException, without loading @nestjs/microservices.
+  // This recognises an RpcException without loading @nestjs/microservices.
   return 'getError' in error;
 }
 

@@ -50,6 +50,14 @@ export const text: Parser<string> = (given, name) => {
   return given;
 };
 
+export const yesOption: Option<boolean> = flag('Do not ask', 'y');
+
+export const cursorOption: Option<string> = value(
+  'cursor',
+  'Go on where the last page ended',
+  text,
+);
+
 export function integer(min: number, max?: number): Parser<number> {
   return parserOf(rule.integer(min, max));
 }

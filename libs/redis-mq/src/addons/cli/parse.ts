@@ -21,7 +21,7 @@ export interface Invocation {
 /** Gives the command to run, or the help or version to print. Throws a `UsageError`. */
 export function parse(args: string[], root: CommandGroup, version: string): Invocation | string {
   let invocation: Invocation | undefined;
-  // Collected, because only the Terminal escapes and redacts what is printed.
+  // Commander's output is collected, because only the Terminal escapes and redacts what is printed.
   let output = '';
   const write = (text: string): void => void (output += text);
   const program = new Commander(root.name)

@@ -17,7 +17,13 @@ const NARROWEST = 16;
 /** Even in a file, one large payload must not pad every other line to its size. */
 const WIDEST_PADDED = 100;
 
-export function table<Row>(rows: readonly Row[], all: Column<Row>[], width: number): string[] {
+export function table<Row>(
+  rows: readonly Row[],
+  all: Column<Row>[],
+  width: number,
+  ifEmpty: string = '',
+): string[] {
+  if (rows.length === 0) return [ifEmpty];
   const columns = all.flatMap(({ title, flexible, ...column }) => {
     const cells = rows.map((row) => column.cell(row));
     if (cells.every((cell) => cell === undefined)) return [];
@@ -61,7 +67,7 @@ export function pairs(entries: [label: string, value: Cell][]): string[] {
   return shown.map(([label, value]) => label.padEnd(width) + GAP + textOf(value));
 }
 
-/** Escapes before it is measured, since an escape takes six columns. */
+/** A cell is escaped before it is measured, since an escape takes six columns. */
 function textOf(cell: Cell): string {
   return typeof cell === 'number' ? formatNumber(cell) : printable(cell ?? '-');
 }

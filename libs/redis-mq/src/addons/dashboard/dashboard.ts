@@ -128,11 +128,10 @@ export class Dashboard {
     if (this.readOnly) throw new HttpError(403, 'This dashboard is read-only.');
     const action = rule.readValue<Action>('Dashboard', 'action', query.get('action'), actionRule);
     const queue = await this.queueOf(query);
-    return {
-      count: Number(
-        (await this.perform(action, queue, query).finally(() => this.overview.invalidate())) ?? 0,
-      ),
-    };
+    const count = await this.perform(action, queue, query).finally(() =>
+      this.overview.invalidate(),
+    );
+    return { count: Number(count ?? 0) };
   }
 
   private async perform(

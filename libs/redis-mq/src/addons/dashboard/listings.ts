@@ -74,12 +74,12 @@ export class Listings {
     const [id, digest] = [this.query.get('id') ?? '', this.query.get('digest')];
     const isIt = (message: ListedMessage): boolean =>
       message.id === id && (!digest || digestOf(bytesOf(message)) === digest);
-    const found = (await this.atCursor()).find(isIt) ?? (await this.elsewhere(id, isIt));
+    const found = (await this.atCursor()).find(isIt) ?? (await this.byId(id, isIt));
     if (found) return found;
     throw new HttpError(404, 'That message is no longer there.');
   }
 
-  /** Take it before the letters are read, so that it cannot cover one that takes a listed id later. */
+  /** Call this before the dead letters are read, so that the mark cannot cover a later one with a listed id. */
   async upTo(): Promise<string | undefined> {
     return isGroupless(this.queue)
       ? undefined
@@ -115,7 +115,7 @@ export class Listings {
     return (await admin.browse(target, { state: listing, cursor, limit: 1, codec })).messages;
   }
 
-  private async elsewhere(
+  private async byId(
     id: string,
     isIt: (message: ListedMessage) => boolean,
   ): Promise<ListedMessage | undefined> {
@@ -125,7 +125,7 @@ export class Listings {
     return listing === 'history' || id === '' ? undefined : this.searchFor(id, isIt);
   }
 
-  /** Gives up after a moment. The page can search on, with progress to show. */
+  /** Gives up after `SEARCH_TIME`. The page can then run a full search, which shows its progress. */
   private async searchFor(
     id: string,
     isIt: (message: ListedMessage) => boolean,

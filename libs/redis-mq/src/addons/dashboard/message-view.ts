@@ -61,12 +61,9 @@ export function fractionOf(progress: unknown): number | undefined {
   const count = ['done', 'completed', 'current', 'processed', 'count', 'rows']
     .map((name) => rest[name])
     .find((each) => typeof each === 'number');
-  const fraction =
-    typeof percent === 'number'
-      ? percent < 1 && percent === progress
-        ? percent
-        : percent / 100
-      : Number(count) / Number(total);
+  let fraction = Number(count) / Number(total);
+  if (typeof percent === 'number')
+    fraction = percent < 1 && percent === progress ? percent : percent / 100;
   return fraction >= 0 && fraction <= 1 ? fraction : undefined;
 }
 

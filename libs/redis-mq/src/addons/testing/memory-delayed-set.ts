@@ -28,7 +28,7 @@ export class MemoryDelayedSet extends MemoryQueue {
     const hasNewer = this.scheduled.has(item.id) || this.unread.some(({ id }) => id === item.id);
     const isSuperseded =
       hasNewer && !item.isRedriven && (outcome.type === 'release' || 'delay' in outcome);
-    if (hasNewer) this.watchers.wake();
+    if (hasNewer) this.signal.wake();
     super.settle(item, isSuperseded ? { type: 'ack' } : outcome);
     return isSuperseded ? 'superseded' : 'stored';
   }

@@ -70,7 +70,7 @@ export class MemoryJobStore implements JobStore {
   }
 }
 
-/** With a copy of the payload, so that a caller which changes its bytes changes nothing that is stored. */
+/** The payload is copied, so that a caller which changes its bytes changes nothing that is stored. */
 function snapshotOf(job: MemoryJob): StoredJob {
   return { ...job, content: job.content && Buffer.from(job.content as Buffer) };
 }

@@ -11,10 +11,13 @@ import { MemoryLimits } from './memory-limits.js';
 import { MemoryLines } from './memory-lines.js';
 import { type Item, MemoryQueue, type Reading } from './memory-queue.js';
 
-/** As in Redis: the default, how long a finished job is kept in any case, what it weighs, and which payloads go first. */
+// These four have the values of the Lua.
 const DEFAULT_RETENTION = { maxLength: 10_000, maxAge: 86_400_000, maxBytes: 64 * 1024 * 1024 };
+/** A finished job is kept this long, whatever `maxAge` and `maxLength` say. */
 const GRACE = 5_000;
+/** The bytes that a finished job counts for, besides its payload, progress and result. */
 const OVERHEAD = 400;
+/** Payloads from this size up are dropped before any job is. */
 const LARGE_PAYLOAD = 1_024;
 
 /** A job, with all that the kit keeps about it. */
@@ -53,7 +56,7 @@ export class MemoryJobs extends MemoryQueue {
   private readonly lines = new MemoryLines<MemoryJob>(
     (a, b) => (a.scheduledFor ?? a.addedAt) - (b.scheduledFor ?? b.addedAt) || a.serial - b.serial,
   );
-  /** Oldest first, each with its weight. */
+  /** The finished jobs, oldest first, each with the bytes that it counts for. */
   private readonly history = new Map<MemoryJob, number>();
   private historyBytes = 0;
   private lastSerial = 0;
@@ -175,7 +178,7 @@ export class MemoryJobs extends MemoryQueue {
       return 'stored';
     }
     this.limits.release(job.key ?? '');
-    this.watchers.wake();
+    this.signal.wake();
     const ends = { ack: 'completed', expire: 'expired', 'dead-letter': 'dead' } as const;
     const end = ends[outcome.type as keyof typeof ends] as JobState | undefined;
     if (end && !(end === 'dead' && job.isCancelled)) {
@@ -254,7 +257,7 @@ export class MemoryJobs extends MemoryQueue {
     const newest = this.byId.get(job.sharedId);
     if (!newest || hasEnded(newest)) this.byId.set(job.sharedId, job);
     this.lines.join(job);
-    this.watchers.wake();
+    this.signal.wake();
   }
 
   /** Takes an unfinished job from wherever it waits, and lets the next of its id run. */
@@ -279,7 +282,7 @@ export class MemoryJobs extends MemoryQueue {
   private expire(job: MemoryJob): void {
     this.finish(job, 'expired');
     this.unreported.push(job.id);
-    this.watchers.wake();
+    this.signal.wake();
   }
 
   private finish(job: MemoryJob, state: JobState, error?: string): void {
@@ -291,9 +294,9 @@ export class MemoryJobs extends MemoryQueue {
     this.change(job, { state, error, dueAt: job.scheduledFor });
     if (job.occurrence) this.onOccurrenceEnd?.(job);
     if (state === 'dead') return;
-    const weight = OVERHEAD + sizeOf(job.content!) + sizeOf([job.result ?? '', job.progress ?? '']);
-    this.history.set(job, weight);
-    this.historyBytes += weight;
+    const bytes = OVERHEAD + sizeOf(job.content!) + sizeOf([job.result ?? '', job.progress ?? '']);
+    this.history.set(job, bytes);
+    this.historyBytes += bytes;
   }
 
   /** Deletes a job that is replaced or cleared. Its watchers pass to a newer job of its id. */
@@ -329,20 +332,20 @@ export class MemoryJobs extends MemoryQueue {
 
   private trim(): void {
     const { maxLength = Infinity, maxAge = Infinity, maxBytes = Infinity } = this.retention || {};
-    for (const [job, weight] of this.history) {
+    for (const [job, bytes] of this.history) {
       if (this.historyBytes <= maxBytes) break;
       const size = sizeOf(job.content ?? '');
       if (size < LARGE_PAYLOAD) continue;
       job.content = undefined;
-      this.history.set(job, weight - size);
+      this.history.set(job, bytes - size);
       this.historyBytes -= size;
     }
-    for (const [job, weight] of this.history) {
+    for (const [job, bytes] of this.history) {
       const age = this.clock.now() - job.endedAt!;
       const isPast = age >= GRACE && (this.history.size > maxLength || age >= maxAge);
       if (!isPast && this.historyBytes <= maxBytes) return;
       this.history.delete(job);
-      this.historyBytes -= weight;
+      this.historyBytes -= bytes;
       this.forget(job);
     }
   }

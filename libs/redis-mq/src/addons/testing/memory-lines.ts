@@ -1,7 +1,7 @@
-/** What waits, in a line for each priority and key. The lines of one priority take turns. */
+/** The waiting jobs, in a line for each priority and key. The lines of one priority are served round-robin. */
 export class MemoryLines<Item extends { readonly priority?: number; readonly key?: string }> {
   size = 0;
-  /** By priority, and then by key in the order of their turns. */
+  /** By priority, and then by key in round-robin order. */
   private readonly levels = new Map<number, Map<string, Item[]>>();
 
   /** @param compare Orders the items of a line. */

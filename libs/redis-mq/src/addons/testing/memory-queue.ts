@@ -7,7 +7,7 @@ import type { Content } from '../../message/message.js';
 import type { StoredDeadLetter } from '../../message/stored-message.js';
 import type { JobDelivery } from '../../queues/job/job-context.js';
 import type { MovableClock } from './movable-clock.js';
-import { Watchers } from './watchers.js';
+import { WakeSignal } from './wake-signal.js';
 
 /** One message of a queue, from its arrival to its end. */
 export interface Item extends JobDelivery {
@@ -31,7 +31,7 @@ export interface Reading {
 
 /** The ledger of one durable queue. An unfinished item is in exactly one state. */
 export class MemoryQueue implements Queue {
-  readonly watchers: Watchers;
+  readonly signal: WakeSignal;
   /** The names of the handlers that have read it. */
   readonly handlers: Set<string> = new Set();
   paused = false;
@@ -42,16 +42,16 @@ export class MemoryQueue implements Queue {
   /** For each delayed send, the function that cancels its timer. */
   readonly delayedSends: Set<() => void> = new Set();
 
-  /** Never fetched. Index 0 is a list's right end. */
+  /** The items that were never fetched. Index 0 is a list's right end. */
   protected unread: Item[] = [];
   protected readonly held: Set<Item> = new Set();
-  /** Released, redriven, or at the head of its lane. By rank. */
+  /** The items that were released or redriven, or are at the head of a lane, by rank. */
   private ready: Item[] = [];
-  /** Each with the function that cancels its timer. */
+  /** The items that wait for a retry, each with the function that cancels its timer. */
   private readonly backingOff = new Map<Item, () => void>();
-  /** Their backoff is over. */
+  /** The items whose backoff is over. */
   private due: Item[] = [];
-  /** By token, oldest first. */
+  /** The dead letters by token, oldest first. */
   private readonly dead = new Map<
     string,
     { item: Item; letter: StoredDeadLetter; serial: number }
@@ -61,15 +61,15 @@ export class MemoryQueue implements Queue {
   /** What its dead-letter handlers read, once there has been one. */
   letters: MemoryQueue | undefined;
   private lastRank = 0;
-  private deaths = 0;
-  private turn = 0;
+  private lastDeadSerial = 0;
+  private oddShares = 0;
 
   constructor(
     readonly name: string,
     readonly clock: MovableClock,
     private readonly stream?: { readonly exists: boolean; readonly groupNames: string[] },
   ) {
-    this.watchers = new Watchers(clock);
+    this.signal = new WakeSignal(clock);
   }
 
   get hasWork(): boolean {
@@ -82,7 +82,7 @@ export class MemoryQueue implements Queue {
   add(id: string, content: Content, place: number = this.unread.length): Item {
     const item = { id, token: randomUUID(), source: this.name, content, attempt: 1 };
     this.unread.splice(place, 0, item);
-    this.watchers.wake();
+    this.signal.wake();
     return item;
   }
 
@@ -112,7 +112,8 @@ export class MemoryQueue implements Queue {
       if (isHeld) this.held.add(item);
       items.push(item);
     };
-    const share = 2 * this.due.length > count ? (count + (++this.turn % 2)) >> 1 : this.due.length;
+    const share =
+      2 * this.due.length > count ? (count + (++this.oddShares % 2)) >> 1 : this.due.length;
     this.ready.splice(0, count - share).forEach(hold);
     for (let item; items.length < count - share && (item = this.takeUnread(popFrom));) hold(item);
     this.due.splice(0, count - items.length).forEach(hold);
@@ -149,7 +150,7 @@ export class MemoryQueue implements Queue {
   }
 
   async countDead(): Promise<DeadCount> {
-    return { count: this.dead.size, upTo: this.deaths };
+    return { count: this.dead.size, upTo: this.lastDeadSerial };
   }
 
   async deadTokens(offset: number, limit: number, upTo: number = Infinity): Promise<string[]> {
@@ -225,7 +226,7 @@ export class MemoryQueue implements Queue {
   async setPaused(paused: boolean): Promise<boolean> {
     const wasPaused = this.paused;
     this.paused = paused;
-    this.watchers.wake();
+    this.signal.wake();
     return wasPaused;
   }
 
@@ -273,7 +274,7 @@ export class MemoryQueue implements Queue {
     const cancel = this.clock.after(delay, () => {
       this.backingOff.delete(item);
       this.due.push(item);
-      this.watchers.wake();
+      this.signal.wake();
     });
     this.backingOff.set(item, cancel);
   }
@@ -288,7 +289,7 @@ export class MemoryQueue implements Queue {
       attempts,
       failedAt: new Date(this.clock.now()),
     };
-    this.dead.set(item.token, { item, letter, serial: ++this.deaths });
+    this.dead.set(item.token, { item, letter, serial: ++this.lastDeadSerial });
     this.forward(letter);
   }
 
@@ -298,7 +299,7 @@ export class MemoryQueue implements Queue {
 
   private makeReady(item: Item): void {
     this.ready.splice(this.ready.findLastIndex((other) => other.rank! < item.rank!) + 1, 0, item);
-    this.watchers.wake();
+    this.signal.wake();
   }
 
   /** Readies an item, unless others are ahead of it in its lane. */

@@ -21,7 +21,7 @@ export class MemoryScheduleStore implements ScheduleStore {
 
   open(job: string, wake: () => void): TickSession {
     const schedules = this.store.schedules(job);
-    const stop = schedules.watchers.add(wake);
+    const stop = schedules.signal.add(wake);
     return {
       async tick(tick) {
         schedules.versions.set(wake, tick.declared?.version);

@@ -9,30 +9,30 @@ import type {
   TickReply,
 } from '../../queues/schedule/schedule.js';
 import type { MemoryJobs } from './memory-jobs.js';
-import { Watchers } from './watchers.js';
+import { WakeSignal } from './wake-signal.js';
 
-type Kept = { -readonly [Field in keyof StoredSchedule]: StoredSchedule[Field] } & {
+type MemorySchedule = { -readonly [Field in keyof StoredSchedule]: StoredSchedule[Field] } & {
   /** The last occurrence that was made or skipped. */
   through: number;
   /** When a process last started with it disabled, until one enables it. */
   disabledAt?: number;
 };
 
-// As in declare.lua.
+// These are the values of declare.lua.
 const LONGEST_DEPLOY = 600_000;
 const TOLERANCE = 500;
 
 /** The schedules of one job. It follows the Lua of queues/schedule. */
 export class MemorySchedules {
-  readonly watchers: Watchers;
+  readonly signal: WakeSignal;
   /** What each running ticker declares. */
   readonly versions: Map<object, string | undefined> = new Map();
-  readonly byId: Map<string, Kept> = new Map();
+  readonly byId: Map<string, MemorySchedule> = new Map();
   private tickedAt = 0;
   private upSince = 0;
 
   constructor(private readonly jobs: MemoryJobs) {
-    this.watchers = new Watchers(jobs.clock);
+    this.signal = new WakeSignal(jobs.clock);
     jobs.onOccurrenceEnd = ({ id, state, occurrence, endedAt }) => {
       const kept = this.byId.get(occurrence!.schedule);
       if (kept) kept.lastRun = { id, state, dueAt: occurrence!.dueAt, endedAt: endedAt! };
@@ -51,11 +51,11 @@ export class MemorySchedules {
     this.define({ ...definition, content, declared: false });
   }
 
-  setPaused(kept: Kept, paused: boolean): true {
+  setPaused(kept: MemorySchedule, paused: boolean): true {
     if (paused) kept.from = undefined;
     else if (kept.paused) kept.from = (kept.through = this.now) + 1;
     kept.paused = paused;
-    this.watchers.wake();
+    this.signal.wake();
     return true;
   }
 
@@ -64,15 +64,15 @@ export class MemorySchedules {
     if (kept?.declared) kept.disabledAt = this.now;
   }
 
-  /** A ticker on Redis ticks every minute, so by now it would have seen that it outlasts a disabling. */
+  /** On Redis, a ticker that still runs ends an old disabling within a minute. Here it does so when it leaves. */
   leave(ticker: object): void {
     const kept = this.versions.get(ticker) && this.byId.get(this.jobs.name);
     if (kept && kept.disabledAt !== undefined) this.endDisabling(kept, false);
     this.versions.delete(ticker);
-    this.watchers.wake();
+    this.signal.wake();
   }
 
-  occur(kept: Kept, dueAt: number = this.now): AddedJob {
+  occur(kept: MemorySchedule, dueAt: number = this.now): AddedJob {
     const content = kept.content ?? Buffer.from(JSON.stringify({ dueAt }));
     const occurrence = { schedule: kept.id, dueAt };
     return this.jobs.addOccurrence(content, kept, occurrence, kept.overlap !== 'allow');
@@ -83,7 +83,7 @@ export class MemorySchedules {
     const own = declared && this.declare(declared);
     if (own && !own.paused && this.jobs.paused)
       for (const each of [own, this.byId.get(own.id)!]) this.setPaused(each, true);
-    const find = (id: string): Kept | undefined =>
+    const find = (id: string): MemorySchedule | undefined =>
       id === own?.id ? own : this.byId.get(id)?.declared ? undefined : this.byId.get(id);
     const results = moves.map((move) => this.apply(move, find(move.id)));
     const planned = [...this.byId.keys()]
@@ -105,22 +105,22 @@ export class MemorySchedules {
     };
   }
 
-  private fromOf({ id, from }: Kept): number {
+  private fromOf({ id, from }: MemorySchedule): number {
     return Math.max(from!, this.byId.get(id)!.through + 1);
   }
 
-  private define(definition: StoredSchedule, from: number = this.now + 1): Kept {
+  private define(definition: StoredSchedule, from: number = this.now + 1): MemorySchedule {
     const older = this.byId.get(definition.id);
     const isNew = older?.timing !== definition.timing || older.declared !== definition.declared;
-    const kept: Kept = { through: 0, ...older, ...definition, from: older?.from };
+    const kept: MemorySchedule = { through: 0, ...older, ...definition, from: older?.from };
     if (isNew && !kept.paused) kept.from = from;
-    if (isNew || older.version !== kept.version) this.watchers.wake();
+    if (isNew || older.version !== kept.version) this.signal.wake();
     this.byId.set(kept.id, kept);
     return kept;
   }
 
   /** Gives the schedule as the caller has it: a copy, if another version is the one that is kept. */
-  private declare(own: NonNullable<Tick['declared']>): Kept {
+  private declare(own: NonNullable<Tick['declared']>): MemorySchedule {
     const kept = this.byId.get(own.id);
     if (kept?.disabledAt !== undefined) this.endDisabling(kept, own.from === undefined);
     if (kept && own.from !== undefined) {
@@ -132,7 +132,7 @@ export class MemorySchedules {
     return this.define({ ...own, ...rest }, own.from);
   }
 
-  private endDisabling(kept: Kept, isStarting: boolean): void {
+  private endDisabling(kept: MemorySchedule, isStarting: boolean): void {
     const { now } = this;
     if (!isStarting && now - kept.disabledAt! <= LONGEST_DEPLOY) return;
     if (isStarting && !kept.paused && now - this.fromOf(kept) > TOLERANCE)
@@ -140,7 +140,7 @@ export class MemorySchedules {
     kept.disabledAt = undefined;
   }
 
-  private apply(move: Move, own: Kept | undefined): TickReply['results'][0] {
+  private apply(move: Move, own: MemorySchedule | undefined): TickReply['results'][0] {
     if (own?.timing !== move.timing || own.paused || this.fromOf(own) !== move.from) return 'stale';
     const kept = this.byId.get(own.id)!;
     const overlaps = move.dueAt !== undefined && !this.occur(own, move.dueAt).added;

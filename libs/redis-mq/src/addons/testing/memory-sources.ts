@@ -37,7 +37,7 @@ export function queueSource(
   };
   expectDiscards();
   return {
-    ...following(queue),
+    ...openAndClose(queue),
     scope: JSON.stringify([queue.name, identity.group]),
     guarantees: { redelivery: isHeld, deadLetters: true, prefetch: isHeld },
     get ready() {
@@ -115,7 +115,7 @@ export function broadcastSource(
 ): Source {
   let next = 0;
   return {
-    ...following(stream),
+    ...openAndClose(stream),
     scope: JSON.stringify([stream.name, null, handler]),
     guarantees: AT_MOST_ONCE,
     get ready() {
@@ -135,14 +135,14 @@ export function broadcastSource(
   };
 }
 
-function following(queue: MemoryQueue | MemoryStream): Pick<Source, 'open' | 'close'> {
+function openAndClose(queue: MemoryQueue | MemoryStream): Pick<Source, 'open' | 'close'> {
   let stop: (() => void) | undefined;
   return {
     async open(listener: SourceListener) {
-      // An app can boot with no turn of the event loop, in which overdue timers would have fired.
+      // An app can boot within one tick of the event loop, so overdue timers may not have fired.
       queue.clock.skip(0);
       queue.readers++;
-      stop = queue.watchers.add(() => listener.changed());
+      stop = queue.signal.add(() => listener.changed());
     },
     async close() {
       if (stop) queue.readers--;
@@ -151,7 +151,7 @@ function following(queue: MemoryQueue | MemoryStream): Pick<Source, 'open' | 'cl
   };
 }
 
-/** So that a handler which changes its bytes changes nothing that is stored. */
+/** A handler gets a copy, so that changing its bytes changes nothing that is stored. */
 function copy(content: Content): Content {
   return Array.isArray(content) ? content.map((part) => Buffer.from(part)) : Buffer.from(content);
 }

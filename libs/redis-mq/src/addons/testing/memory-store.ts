@@ -15,10 +15,7 @@ import { RateWindow } from './rate-window.js';
 export class MemoryStore {
   readonly subscribers: Set<MemorySubscriber> = new Set();
   readonly schedulesByJob: Map<string, MemorySchedules> = new Map();
-  private readonly streams = new Map<string, MemoryStream>();
-  private readonly lists = new Map<string, MemoryQueue>();
-  private readonly sets = new Map<string, MemoryDelayedSet>();
-  private readonly jobQueues = new Map<string, MemoryJobs>();
+  private readonly queues = new Map<string, MemoryQueue | MemoryStream>();
   private readonly kinds = new Map<string, DurableKind>();
   private readonly partitionCounts = new Map<string, number | undefined>();
   private readonly windows = new Map<string, RateWindow>();
@@ -28,23 +25,19 @@ export class MemoryStore {
   constructor(readonly clock: MovableClock) {}
 
   stream(name: string): MemoryStream {
-    this.claimName(name, 'stream');
-    return obtain(this.streams, name, () => new MemoryStream(name, this.clock));
+    return this.open(name, 'stream', MemoryStream);
   }
 
   list(name: string): MemoryQueue {
-    this.claimName(name, 'list');
-    return obtain(this.lists, name, () => new MemoryQueue(name, this.clock));
+    return this.open(name, 'list', MemoryQueue);
   }
 
   delayedSet(name: string): MemoryDelayedSet {
-    this.claimName(name, 'delayed');
-    return obtain(this.sets, name, () => new MemoryDelayedSet(name, this.clock));
+    return this.open(name, 'delayed', MemoryDelayedSet);
   }
 
   jobs(name: string): MemoryJobs {
-    this.claimName(name, 'job');
-    return obtain(this.jobQueues, name, () => new MemoryJobs(name, this.clock));
+    return this.open(name, 'job', MemoryJobs);
   }
 
   schedules(job: string): MemorySchedules {
@@ -59,23 +52,14 @@ export class MemoryStore {
 
   /** Frees the name of a queue that nothing reads. */
   forget(name: string): void {
-    for (const part of partitionsOf(name, this.partitionCounts.get(name))) {
-      for (const map of [this.streams, this.lists, this.sets, this.jobQueues, this.kinds])
-        map.delete(part.name);
-      this.deduplications.delete(part.name);
-    }
+    for (const part of partitionsOf(name, this.partitionCounts.get(name)))
+      for (const map of [this.queues, this.kinds, this.deduplications]) map.delete(part.name);
     for (const map of [this.kinds, this.partitionCounts, this.schedulesByJob]) map.delete(name);
   }
 
   queuesOfHandler(handler: string): MemoryQueue[] {
-    const groups = [...this.streams.values()].flatMap((stream) => stream.queues);
-    const all = [
-      ...groups,
-      ...this.lists.values(),
-      ...this.sets.values(),
-      ...this.jobQueues.values(),
-    ];
-    return all
+    return [...this.queues.values()]
+      .flatMap((each) => (each instanceof MemoryStream ? each.queues : each))
       .flatMap((queue) => [queue, queue.letters ?? []].flat())
       .filter((queue) => queue.handlers.has(handler));
   }
@@ -107,6 +91,15 @@ export class MemoryStore {
   /** An id for a message that is stored with none. */
   nextId(): string {
     return `${Math.floor(this.clock.now() * 1_000)}-${++this.lastItemId}`;
+  }
+
+  private open<Queue extends MemoryQueue | MemoryStream>(
+    name: string,
+    kind: DurableKind,
+    Type: new (name: string, clock: MovableClock) => Queue,
+  ): Queue {
+    this.claimName(name, kind);
+    return obtain(this.queues, name, () => new Type(name, this.clock)) as Queue;
   }
 
   /** In Redis a name is a key, and a key has one type. */

@@ -7,7 +7,7 @@ import type { RawTrim } from '../../queues/stream/stream-producer.js';
 import { compareIds } from '../../redis/entry-ids.js';
 import { MemoryQueue } from './memory-queue.js';
 import type { MovableClock } from './movable-clock.js';
-import { Watchers } from './watchers.js';
+import { WakeSignal } from './wake-signal.js';
 
 interface Entry {
   readonly id: string;
@@ -20,7 +20,7 @@ const DEFAULT_RETENTION: Retention = { maxAge: 24 * 60 * 60 * 1_000, maxBytes: 6
 /** One stream, or one partition. It keeps every entry, and gives each group a queue of them. */
 export class MemoryStream {
   readonly entries: Entry[] = [];
-  readonly watchers: Watchers;
+  readonly signal: WakeSignal;
   /** The broadcast handlers that read it now. */
   readers = 0;
   /** For each delayed send, the function that cancels its timer. */
@@ -35,7 +35,7 @@ export class MemoryStream {
     readonly name: string,
     readonly clock: MovableClock,
   ) {
-    this.watchers = new Watchers(clock);
+    this.signal = new WakeSignal(clock);
   }
 
   get exists(): boolean {
@@ -65,7 +65,7 @@ export class MemoryStream {
     for (const [group, queue] of this.groups) {
       if (compareIds(id, this.starts.get(group) ?? '0-0') > 0) queue.add(id, content);
     }
-    this.watchers.wake();
+    this.signal.wake();
     return id;
   }
 

@@ -10,7 +10,7 @@ interface Timer {
 /** The system's time, or a frozen one, plus whatever a test has skipped. */
 export class MovableClock implements Clock, ServerClock {
   readonly isKnown = true;
-  /** By time, and then in the order of setting. */
+  /** The timers by time, and then in the order in which they were set. */
   private readonly timers: Timer[] = [];
   private readonly frozenAt: number | undefined;
   private skipped = 0;

@@ -43,7 +43,7 @@ export class Simulation {
     return outcomes;
   }
 
-  /** Resolves after a whole turn of the event loop in which nothing happened, ran or was due. */
+  /** Resolves after a whole tick of the event loop in which nothing happened, ran or was due. */
   async idle(waitsForHandlers: boolean = true): Promise<void> {
     let isLate = false;
     const timer = setTimeout(() => (isLate = true), this.timeout);

@@ -32,7 +32,7 @@ export function* hostsOf(modules: readonly NestModule[]): Generator<[Host, objec
   const instances = new Set<object>();
   const hosts = modules
     .flatMap((module) => [...module.providers.values(), ...module.controllers.values()] as Host[])
-    // Classes first: Nest knows the enhancers of a class that it made, and not of a factory's result.
+    // Classes go first, since Nest knows the enhancers of a class that it made, and not those of a factory's result.
     .sort((a, b) => Number(a.isNotMetatype) - Number(b.isNotMetatype));
   for (const host of hosts) {
     const { instance } = host;

@@ -25,7 +25,7 @@ export type Method = (...args: unknown[]) => unknown;
 
 /** What the enhancers of every handler come from. */
 export interface EnhancerSources {
-  /** Its parts are used, since its own `create` skips the enhancers of controllers before Nest 12.7. */
+  /** Only the creator's parts are used, since its `create` skips the enhancers of controllers before Nest 12.7. */
   readonly creator: ExternalContextCreator;
   readonly config: ApplicationConfig;
   /** The kinds of global enhancer that apply to handlers. */

@@ -13,7 +13,7 @@ export interface Parameter {
   factory?: (data: unknown, context: ExecutionContext) => unknown;
 }
 
-/** By the number that `@Payload()` and `@Ctx()` put before the colon in their keys. */
+/** The roles, by the number that `@Payload()` and `@Ctx()` put before the colon in their keys. */
 const ROLES: Record<string, Parameter['role']> = { 3: 'payload', 6: 'context' };
 
 /** Undecorated parameters are the payload and then the context, unless a decorator has claimed those. */

@@ -62,8 +62,8 @@ function toNumber(id: string): bigint {
   return (time! << 64n) + sequence!;
 }
 
-/** A group that does not exist holds nothing. */
-function readPending<Reply>({ queue, group }: Ledger, args: Argument[]): Promise<Reply> {
+/** Runs XPENDING. A group that does not exist, as it may not in some partitions, holds nothing. */
+export function readPending<Reply>({ queue, group }: Ledger, args: Argument[]): Promise<Reply> {
   return queue.connection.call<Reply>('xpending', [queue.key, group, ...args]).catch((error) => {
     if (isReplyError(error, 'NOGROUP')) return [] as Reply;
     throw error;

@@ -6,7 +6,7 @@ import { type Command, command } from '../command.js';
 import { errorOption, idsWith } from '../dead-letters.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
-import { flag, text, value } from '../options.js';
+import { flag, text, value, yesOption } from '../options.js';
 import { withProgress } from '../progress.js';
 
 export const deadRedrive = clearCommand('redrive', {
@@ -41,7 +41,7 @@ function clearCommand(
       all: flag('Every dead letter of the queue'),
       error: errorOption,
       cause: value('text', 'Only those of one cause, as dead causes gives it', text),
-      yes: flag('Do not ask', 'y'),
+      yes: yesOption,
       ...queueOptions,
     },
     async run(context, { all, error, cause, yes, ...options }, name, ...named) {

@@ -2,7 +2,7 @@ import { KINDS } from '../../../message/kinds.js';
 import { formatNumber, plural } from '../../../support/format.js';
 import { command } from '../command.js';
 import { locateTarget, queueOptions } from '../locate.js';
-import { flag } from '../options.js';
+import { yesOption } from '../options.js';
 import { withProgress } from '../progress.js';
 
 export const clear = command({
@@ -12,7 +12,7 @@ export const clear = command({
   description:
     'Scheduled and retrying ones go too. Running ones and dead letters stay. Ctrl-C stops it between steps.',
   examples: ['redis-mq clear mails', 'redis-mq clear orders --group billing --yes'],
-  options: { yes: flag('Do not ask', 'y'), ...queueOptions },
+  options: { yes: yesOption, ...queueOptions },
   async run(context, { yes, ...options }, name) {
     const { client, terminal, report } = context;
     const { address, target, label } = await locateTarget(client, name, options);

@@ -85,7 +85,7 @@ export const deadShow = command({
   options: queueOptions,
   async run({ client, report }, options, name, id) {
     const { target, label } = await locateTarget(client, name, options);
-    // A scheduled id can die more than once.
+    // An id of a delayed set can be dead-lettered more than once, and this shows the last time.
     const letter = (await client.admin.deadLetters(target, { ids: [id] })).at(-1);
     if (!letter) throw new Failure(`${label} has no dead letter "${id}".`);
     const block = (title: string, body: string): string[] =>

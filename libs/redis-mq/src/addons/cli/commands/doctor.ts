@@ -23,7 +23,7 @@ export const doctor = command({
   },
   async run({ client, report }, { stuckAfter = 300_000, strict, ...options }, name?: string) {
     const findings = await checkServers(client);
-    // It takes scripts to look into queues, and an old server cannot run them.
+    // Inspecting a queue runs scripts, which an old server refuses.
     const runsScripts = findings.every(
       ({ check, level }) => level !== 'problem' || (check !== 'version' && check !== 'scripts'),
     );

@@ -16,7 +16,7 @@ import { command, type CommandGroup } from '../command.js';
 import { Failure } from '../failure.js';
 import { locate } from '../locate.js';
 import { valueText } from '../messages.js';
-import { choice, integer, text, value } from '../options.js';
+import { choice, cursorOption, integer, text, value } from '../options.js';
 import { type Column, pairs, table } from '../table.js';
 import { formatTime } from '../times.js';
 
@@ -50,13 +50,13 @@ const list = command({
   options: {
     state: choice(JOB_STATES, 'Default: waiting'),
     limit: limitOption,
-    cursor: value('cursor', 'Go on where the last page ended', text),
+    cursor: cursorOption,
   },
   async run({ client, terminal, report }, { state = 'waiting', limit = 20, cursor }, name) {
     const page = await (await jobsOf(client, name)).list(name, { state, limit, cursor });
     const jobs = page.jobs.map(present);
     await report(jobs, () =>
-      jobs.length > 0 ? table(jobs, COLUMNS, terminal.width) : [`No job of ${name} is ${state}.`],
+      table(jobs, COLUMNS, terminal.width, `No job of ${name} is ${state}.`),
     );
     if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
   },
@@ -139,11 +139,8 @@ const keys = command({
       { title: 'WAITING', cell: ({ waiting }) => waiting },
       { title: 'KEY', cell: ({ key }) => key },
     ];
-    await report(found, () =>
-      found.length > 0
-        ? table(found, columns, terminal.width)
-        : [`No job of ${name} waits under a key.`],
-    );
+    const none = `No job of ${name} waits under a key.`;
+    await report(found, () => table(found, columns, terminal.width, none));
   },
 });
 
@@ -153,7 +150,7 @@ export const job: CommandGroup = {
   commands: [list, show, cancel, retry, keys],
 };
 
-/** Fails for a name that is no job's, which would otherwise look like one with none. */
+/** Fails for a name that is not a job's, which would otherwise look like an empty queue of jobs. */
 async function jobsOf(client: Client, name: string): Promise<RedisJobStore> {
   const { kind } = await locate(client, name, undefined, 'Check the name.');
   if (kind !== 'job') throw new Failure(`"${name}" is no job.`);
@@ -166,7 +163,7 @@ async function find(client: Client, name: string, id: string): Promise<ShownJob>
   throw new Failure(`${name} has no job "${id}".`);
 }
 
-/** The serial of the job that an id can only mean. */
+/** Gives the serial of the one job that an id means, and fails if it could mean several. */
 async function onlyUnfinished(client: Client, name: string, id: string): Promise<string> {
   const serials = await (await jobsOf(client, name)).unfinished(name, id);
   if (serials.length <= 1) return serials[0] ?? (await find(client, name, id)).serial;

@@ -39,12 +39,7 @@ export const peek = command({
     const messages = newest
       ? (await client.admin.browse(target, { state, limit, newestFirst: true })).messages
       : await client.admin.peek(target, { state, limit, offset, popFrom });
-    await report(messages.map(messageJson), () =>
-      messages.length > 0
-        ? table(messages, COLUMNS, terminal.width)
-        : [
-            `Nothing is ${state} in ${labelOf(address)}${offset ? ` from offset ${offset} on` : ''}.`,
-          ],
-    );
+    const none = `Nothing is ${state} in ${labelOf(address)}${offset ? ` from offset ${offset} on` : ''}.`;
+    await report(messages.map(messageJson), () => table(messages, COLUMNS, terminal.width, none));
   },
 });

@@ -2,7 +2,7 @@ import { targetOf } from '../../../admin/target.js';
 import { isGroupless } from '../../../message/kinds.js';
 import { command } from '../command.js';
 import { labelOf, locate, locateOne, queueOptions } from '../locate.js';
-import { flag, text, value } from '../options.js';
+import { flag, text, value, yesOption } from '../options.js';
 
 export const remove = command({
   name: 'remove',
@@ -12,7 +12,7 @@ export const remove = command({
   examples: ['redis-mq remove mails', 'redis-mq remove orders --group billing --force --yes'],
   options: {
     force: flag('Even with live workers, unfinished messages or dead letters'),
-    yes: flag('Do not ask', 'y'),
+    yes: yesOption,
     ...queueOptions,
     group: value('name', 'Only this group of a stream', text, 'g'),
   },

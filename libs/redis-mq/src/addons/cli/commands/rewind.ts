@@ -7,7 +7,7 @@ import type { Client } from '../client.js';
 import { command } from '../command.js';
 import { Failure, UsageError } from '../failure.js';
 import { locate, locateTarget, queueOptions } from '../locate.js';
-import { flag } from '../options.js';
+import { yesOption } from '../options.js';
 import { formatTime, place } from '../times.js';
 
 export const rewind = command({
@@ -21,7 +21,7 @@ export const rewind = command({
     'redis-mq rewind orders 15m',
     'redis-mq rewind orders 2026-03-01T14:30Z -g billing --yes',
   ],
-  options: { yes: flag('Do not ask', 'y'), group: queueOptions.group },
+  options: { yes: yesOption, group: queueOptions.group },
   async run({ client, terminal, report }, { yes, group }, name, to) {
     const now = await client.now();
     const position = place(to, '<to>')(now);

@@ -5,7 +5,7 @@ import { lastRunText, scheduleState, timingText } from '../../dashboard/schedule
 import { type Command, command, type CommandGroup, type Context } from '../command.js';
 import { Failure } from '../failure.js';
 import { prefixHint } from '../locate.js';
-import { flag, integer, text, value } from '../options.js';
+import { cursorOption, integer, value, yesOption } from '../options.js';
 import { type Column, table } from '../table.js';
 import { formatTime } from '../times.js';
 
@@ -32,15 +32,12 @@ const list = command({
   examples: ['redis-mq schedule list', 'redis-mq schedule list sync-tenant --limit 500'],
   options: {
     limit: value('count', 'The most to show. Default: 100', integer(1, 1_000), 'n'),
-    cursor: value('cursor', 'Go on where the last page ended', text),
+    cursor: cursorOption,
   },
   async run({ client, terminal, report }, { limit, cursor }, job?: string) {
     const page = await client.admin.schedules({ job, limit, cursor });
-    await report(page.schedules, () =>
-      page.schedules.length > 0
-        ? table(page.schedules, COLUMNS, terminal.width)
-        : [`No schedules. ${prefixHint(client)}`],
-    );
+    const none = `No schedules. ${prefixHint(client)}`;
+    await report(page.schedules, () => table(page.schedules, COLUMNS, terminal.width, none));
     if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
   },
 });
@@ -98,7 +95,7 @@ export const schedule: CommandGroup = {
           return [{ removed: true }, `Removed the schedule ${id}.`];
         throw new Failure(`There is no schedule "${id}".`);
       },
-      { yes: flag('Do not ask', 'y') },
+      { yes: yesOption },
     ),
   ],
 };

@@ -122,7 +122,7 @@ function detailsOf(queue: QueueReport): string[] {
     ['Totals', counts.map(([name, count]) => `${formatNumber(count)} ${name}`).join(', ')],
     ...workers.map(({ name, handler, silentFor }): [string, string] => [
       'Worker',
-      `${name} runs ${handler}, seen ${formatDuration(Math.max(silentFor, 0))} ago`,
+      `${name} runs ${handler}, seen ${formatDuration(silentFor)} ago`,
     ]),
   ]);
   return ['', labelOf(queue), ...facts.map((line) => `  ${line}`)];

@@ -42,7 +42,7 @@ export const tail = command({
     const declarations = isStream
       ? await streamDeclarations(client, name, values)
       : [channelDeclaration(name, values)];
-    // Sources, and not the library's Observables: those leave out what has expired or does not
+    // This reads sources, since the library's Observables leave out what has expired or does not
     // decode, and cannot wait for a slow pipe.
     const sources = declarations.flatMap((declaration) =>
       client.redis.sources(resolveSubscription(declaration)),

@@ -1,7 +1,6 @@
 import type { QueueReport } from '../../../admin/overview.js';
 import { verdictOf } from '../../../admin/verdict.js';
-import type { Ledger } from '../../../engine/ledger/ledger.js';
-import { isReplyError } from '../../../redis/errors.js';
+import { readPending } from '../../../queues/stream/pending.js';
 import { formatDuration, formatNumber } from '../../../support/format.js';
 import type { Client } from '../client.js';
 import { labelOf, prefixHint } from '../locate.js';
@@ -48,9 +47,9 @@ async function abandoned(
   if (queue.group === undefined || queue.lastHandler !== undefined || queue.active === 0)
     return undefined;
   const parts = await client.redis.queues(queue);
-  const [stale] = (
-    await Promise.all(parts.map(({ ledger }) => pendingFor(ledger, stuckAfter)))
-  ).flat();
+  const args = ['IDLE', stuckAfter, '-', '+', 1];
+  const found = await Promise.all(parts.map(({ ledger }) => readPending<Pending[]>(ledger, args)));
+  const [stale] = found.flat();
   if (!stale) return undefined;
   const [id, consumer, idle] = stale;
   return result(
@@ -58,19 +57,6 @@ async function abandoned(
     `The consumer ${String(consumer)} has left ${String(id)} unacknowledged for ${formatDuration(idle)}.`,
     'If it is gone, another consumer has to claim its entries.',
   );
-}
-
-function pendingFor(
-  { queue: { connection, key }, group }: Ledger,
-  idle: number,
-): Promise<Pending[]> {
-  return connection
-    .call<Pending[]>('xpending', [key, group, 'IDLE', idle, '-', '+', 1])
-    .catch((error: unknown) => {
-      // A group may be missing from some partitions.
-      if (isReplyError(error, 'NOGROUP')) return [];
-      throw error;
-    });
 }
 
 function growth({ stream }: QueueReport): CheckResult | undefined {

@@ -11,13 +11,11 @@ type Info = Partial<Record<string, string>>;
 
 const NEARLY_FULL = 0.9;
 
-const CHECKS: Record<string, (info: Info) => CheckResult | undefined> = {
-  version,
-  role,
-  eviction,
-  memory,
-  persistence,
-};
+const INFO_FORBIDDEN = result(
+  'unknown',
+  'INFO is forbidden or turned off, so version, eviction, memory and persistence are unchecked.',
+  'Use a login with +info.',
+);
 
 export async function checkServers({ redis, address }: Client): Promise<Finding[]> {
   const { main } = redis.connections;
@@ -26,25 +24,26 @@ export async function checkServers({ redis, address }: Client): Promise<Finding[
     const subject = nodes.length > 1 ? `${node.options.host}:${node.options.port}` : address;
     const info = await readInfo(main, node);
     const refusal = await tryScript(main, node, redis.connections.key('mq:probe'));
-    const findings = Object.entries({ scripts, writes }).flatMap(([check, run]) => {
-      const found = run(refusal);
-      return found ? [{ check, subject, ...found }] : [];
-    });
-    if (!info) {
-      const message =
-        'INFO is forbidden or turned off, so version, eviction, memory and persistence are unchecked.';
-      return [
-        ...findings,
-        { check: 'server', subject, ...result('unknown', message, 'Use a login with +info.') },
-      ];
-    }
-    for (const [check, run] of Object.entries(CHECKS)) {
-      const found = run(info);
-      if (found) findings.push({ check, subject, ...found });
-    }
-    return findings;
+    const results = {
+      scripts: scripts(refusal),
+      writes: writes(refusal),
+      ...(info ? checkInfo(info) : { server: INFO_FORBIDDEN }),
+    };
+    return Object.entries(results).flatMap(([check, found]) =>
+      found ? { check, subject, ...found } : [],
+    );
   });
   return (await Promise.all(ofNodes)).flat();
+}
+
+function checkInfo(info: Info): Record<string, CheckResult | undefined> {
+  return {
+    version: version(info),
+    role: role(info),
+    eviction: eviction(info),
+    memory: memory(info),
+    persistence: persistence(info),
+  };
 }
 
 /** Runs a script that may write, though it does not, and gives the error if there is one. */
