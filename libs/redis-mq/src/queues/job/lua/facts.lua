@@ -98,11 +98,11 @@ function facts.writeQuietly(token, job)
   redis.call('HSET', keys.facts, token, cjson.encode(job))
 end
 
-function facts.writeAll(tokens, jobs)
+function facts.writeAll(tokens, jobs, isQuiet)
   local fields, encoded = {}, {}
   for i = 1, #tokens do
     local job = jobs[i]
-    if job.watchers then
+    if job.watchers and not isQuiet then
       facts.announce(tokens[i], job)
     end
     encoded[job] = encoded[job] or cjson.encode(job)

@@ -43,25 +43,30 @@ local function resolve(id, token)
   return token
 end
 
-local function follow(id, known, wantsNow)
-  local token = resolve(id, known)
-  if token then
-    watchers.add(name, token, wantsNow)
+local function follow(requests)
+  local byWish = { [true] = {}, [false] = {} }
+  for i, request in ipairs(requests) do
+    local id, known, wantsNow = unpack(request)
+    followed[i] = resolve(id, known)
+    if followed[i] then
+      table.insert(byWish[wantsNow], followed[i])
+    end
   end
-  return token
+  watchers.add(name, byWish[false], false)
+  watchers.add(name, byWish[true], true)
 end
 
-local function read(token)
-  -- A job that is gone stays unread until it is let go of, which also forgets its heir.
-  if not exists(token) then
-    return { token }
-  end
-  local job = facts.read(token)
-  local result = job.watchers and job.watchers[name] == 'end' and facts.shortResultOf(token, job)
+local function read(token, shared)
+  local result = shared.watchers and shared.watchers[name] == 'end' and facts.shortResultOf(token, shared)
   if result then
     budget.spend(result)
     return { token, result }
+  elseif not exists(token) then
+    -- A job that is gone stays unread until it is let go of, which also forgets its heir.
+    return { token }
   end
+  -- Reading changes the facts of this job alone, so it cannot share them.
+  local job = facts.read(token)
   local wantsPayload = watchers.markRead(name, token, job)
   -- The error of a job that has ended badly shows its payload.
   local hasFailed = facts.hasEnded(job) and job.state ~= 'completed'
@@ -71,8 +76,9 @@ end
 -- Gives the cursor from which to go on, or nothing if all are read.
 local function readChanges(after)
   local tokens, hasMore = watchers.changed(name, after)
+  local jobs = #tokens > 0 and facts.readAll(tokens)
   for i, token in ipairs(tokens) do
-    changed[i] = read(token)
+    changed[i] = read(token, jobs[i])
     if budget.isSpent() then
       return token
     end
@@ -90,8 +96,6 @@ if asked.leave then
 end
 
 local wasKnown = watchers.renew(name) and hasJobs
-for i, request in ipairs(asked.follow) do
-  followed[i] = follow(unpack(request))
-end
+follow(asked.follow)
 local cursor = asked.readAfter and readChanges(asked.readAfter)
 return { wasKnown and 1 or 0, followed, changed, cursor or '', cursor and 0 or timers.dueIn(), bell.last(keys.news) }

@@ -22,14 +22,19 @@ function watchers.renew(name)
 end
 
 -- A job that has ended counts as changed, and so does one that is wanted as it is now. That one is read with its payload.
-function watchers.add(name, token, wantsNow)
-  local job = facts.read(token)
-  job.watchers = job.watchers or {}
-  job.watchers[name] = wantsNow and 'payload' or job.watchers[name] or 'end'
-  facts.writeQuietly(token, job)
-  if wantsNow or facts.hasEnded(job) then
-    redis.call('ZADD', keys.changed, 0, name .. token)
+function watchers.add(name, tokens, wantsNow)
+  if #tokens == 0 then
+    return
   end
+  local jobs = facts.readAll(tokens)
+  for i, job in ipairs(jobs) do
+    job.watchers = job.watchers or {}
+    job.watchers[name] = wantsNow and 'payload' or job.watchers[name] or 'end'
+    if wantsNow or facts.hasEnded(job) then
+      redis.call('ZADD', keys.changed, '0', name .. tokens[i])
+    end
+  end
+  facts.writeAll(tokens, jobs, true)
 end
 
 -- Some of the tokens that follow `after`, and whether there may be more.
@@ -56,19 +61,26 @@ function watchers.markRead(name, token, job)
 end
 
 function watchers.remove(name, tokens)
-  for _, token in ipairs(tokens) do
-    redis.call('ZREM', keys.changed, name .. token)
-    redis.call('HDEL', keys.heirs, name .. token)
-    local job = facts.read(token)
+  if #tokens == 0 then
+    return
+  end
+  local members, wasWatched, kept, keptJobs = {}, {}, {}, {}
+  for i, job in ipairs(facts.readAll(tokens)) do
+    members[i] = name .. tokens[i]
     if job.watchers and job.watchers[name] then
-      job.watchers[name] = nil
+      job.watchers[name], wasWatched[job] = nil, true
       job.watchers = next(job.watchers) and job.watchers
-      if job.trimmed and not job.watchers then
-        facts.deleteAll({ token }, { job })
-      else
-        facts.writeQuietly(token, job)
-      end
     end
+    if wasWatched[job] and job.trimmed and not job.watchers then
+      facts.deleteAll({ tokens[i] }, { job })
+    elseif wasWatched[job] then
+      kept[#kept + 1], keptJobs[#kept + 1] = tokens[i], job
+    end
+  end
+  redis.call('ZREM', keys.changed, unpack(members))
+  redis.call('HDEL', keys.heirs, unpack(members))
+  if #kept > 0 then
+    facts.writeAll(kept, keptJobs, true)
   end
 end
 
