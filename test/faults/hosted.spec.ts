@@ -264,6 +264,21 @@ describe('a message that is too large for the server', () => {
     expect(app.logs).toEqual([]);
   });
 
+  it('is warned of, with the settings to raise, where the server does not tell its limits', async () => {
+    const api = await start();
+    await api.lists.push('work', large);
+    const restore = await configure('client-output-buffer-limit', 'normal 1mb 0 0');
+    await redis.client.acl('SETUSER', 'narrow', 'on', '>secret', '~*', '&*', '+@all', '-config');
+    const seen: unknown[] = [];
+    const app = await start({
+      options: { connection: { url: redis.url, username: 'narrow', password: 'secret' } },
+      providers: [handler(OnListItem('work'), (each) => void seen.push(each))],
+    });
+    await until(() => app.logs.some((line) => line.includes('client-output-buffer-limit')));
+    await restore();
+    await until(() => seen[0] === large);
+  });
+
   it('completes its job without it if it is a result', async () => {
     await configure('client-query-buffer-limit', '1mb');
     const app = await start(working((isLarge) => (isLarge ? large : 'small'), { concurrency: 2 }));

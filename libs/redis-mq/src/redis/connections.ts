@@ -18,7 +18,6 @@ import { Login } from './login.js';
 import { RedisClock } from './redis-clock.js';
 import { RESP3, switchToResp3 } from './resp3.js';
 import { SharedConnection } from './shared-connection.js';
-import { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
 
 /** Opens every connection that the library uses, and closes them all in the end. */
@@ -32,7 +31,6 @@ export class Connections {
   private readonly dedicated = new Set<Redis>();
   private readonly watchers = new Map<number, EntryWatcher>();
   private readonly login: Login | undefined;
-  private readonly limits: SizeLimits;
   /** Set once a server that is no Cluster has turned out to be a proxy for several. */
   private hasSlots = false;
   private app: RedisClient | undefined;
@@ -54,8 +52,6 @@ export class Connections {
         (error) =>
           this.isClosed || events.emit({ type: 'fault', subject: 'Logging in again', error }),
       );
-    const probeKey = this.key('mq:probe');
-    this.limits = new SizeLimits(() => this.connectTo(probeKey), probeKey);
     this.main = this.openShared();
     this.main.watch((state) => {
       const error = state === 'down' ? this.main.lastError : undefined;
@@ -78,7 +74,7 @@ export class Connections {
   }
 
   openShared(): SharedConnection {
-    const connection = new SharedConnection(this.template, this.limits, this.clock, this.login);
+    const connection = new SharedConnection(this.template, this.clock, this.login, this.events);
     this.shared.push(connection);
     return connection;
   }
@@ -89,20 +85,7 @@ export class Connections {
    */
   async openDedicated(key: string, options: RedisOptions = {}): Promise<Redis> {
     await this.main.connect();
-    if (!this.main.isUp) throw this.main.unreachable();
-    return this.connectTo(key, options);
-  }
-
-  /** A dedicated connection that can log in again without leaving its subscriptions. */
-  async openForSubscribing(key: string, options: RedisOptions = {}): Promise<Redis> {
-    if (!this.login) return this.openDedicated(key, options);
-    const connection = await this.openDedicated(key, { ...options, ...RESP3 });
-    await switchToResp3(connection);
-    return connection;
-  }
-
-  private async connectTo(key: string, options: RedisOptions = {}): Promise<Redis> {
-    if (this.isClosed) throw this.main.unreachable();
+    if (!this.main.isUp || this.isClosed) throw this.main.unreachable();
     const connection = createOwn(this.main.nodeOf(key), {
       failoverDetector: false,
       ...options,
@@ -123,6 +106,14 @@ export class Connections {
       const fault = toRedisError(failure ?? error);
       throw fault instanceof ConnectionError ? new ConnectionError(fault.message, false) : fault;
     }
+  }
+
+  /** A dedicated connection that can log in again without leaving its subscriptions. */
+  async openForSubscribing(key: string, options: RedisOptions = {}): Promise<Redis> {
+    if (!this.login) return this.openDedicated(key, options);
+    const connection = await this.openDedicated(key, { ...options, ...RESP3 });
+    await switchToResp3(connection);
+    return connection;
   }
 
   openBlocking(key: string): BlockingConnection {

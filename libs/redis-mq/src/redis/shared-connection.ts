@@ -3,6 +3,7 @@ import { noteWithheld } from '../message/withheld.js';
 import { inCleanContext } from '../support/clean-context.js';
 import { within } from '../support/clock.js';
 import { ConfigurationError } from '../message/errors.js';
+import type { EventBus } from '../message/events.js';
 import type { Bytes } from '../message/message.js';
 import { setInterval, clearInterval } from '../support/real-time.js';
 import { retryDelay } from '../support/retry-loop.js';
@@ -23,7 +24,7 @@ import type { Login } from './login.js';
 import { withhold } from './lua.generated.js';
 import type { RedisClock } from './redis-clock.js';
 import type { Script } from './script.js';
-import type { SizeLimits } from './size-limits.js';
+import { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
 
 /** A half-open connection is detected only while a command is in flight, so an idle one is pinged. */
@@ -38,6 +39,7 @@ export type Argument = Bytes | number;
 export class SharedConnection {
   /** Why the connection last failed, until it has stayed up for a ping interval. */
   lastError: Error | undefined;
+  readonly limits: SizeLimits;
   private readonly client: RedisClient;
   private state: 'up' | 'down' | undefined;
   private failures = 0;
@@ -51,10 +53,14 @@ export class SharedConnection {
 
   constructor(
     template: RedisClient,
-    readonly limits: SizeLimits,
     private readonly clock: RedisClock,
     login: Login | undefined,
+    events: EventBus,
   ) {
+    this.limits = new SizeLimits(
+      () => this.primaries(),
+      (message) => events.warn(message),
+    );
     const client = (this.client = createReconnecting(template, () => retryDelay(++this.failures)));
     login?.attach(client);
     client.on(isCluster(client) ? '-node' : 'close', () => this.connects++);
@@ -107,54 +113,41 @@ export class SharedConnection {
       return (await (node ?? this.client).callBuffer(command, args)) as Reply;
     } catch (error) {
       const fault = this.learnFrom(toRedisError(error));
-      // For a script, `runVariant` decides.
+      // For a script, `variantAfter` decides.
       if (!command.startsWith('eval')) this.leaveReplica(fault);
       throw fault;
     }
   }
 
   /** Runs a script, and sends its text if this server has not seen it. */
-  run<Reply>(
-    script: Script,
-    keys: readonly string[],
-    args: Argument[] = [],
-    node?: Redis,
-  ): Promise<Reply> {
-    const { limits } = this;
-    return this.runVariant(
-      limits.reply ? script.within(limits.reply, withhold) : script,
-      keys,
-      args,
-      node,
-    );
+  async run<Reply>(script: Script, keys: readonly string[], args: Argument[] = []): Promise<Reply> {
+    const { limits, connects } = this;
+    let variant = limits.reply ? script.within(limits.reply, withhold) : script;
+    for (let command = 'evalsha'; ;) {
+      try {
+        const code = command === 'eval' ? variant.source : variant.sha;
+        const head: Argument[] = [code, keys.length];
+        const reply = await this.call<Reply>(command, head.concat(keys, args));
+        this.hasWritten ||= variant.mayWrite;
+        if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
+        if (limits.reply) noteWithheld(reply);
+        return reply;
+      } catch (error) {
+        if (error instanceof ConnectionError && error.sent)
+          limits.noteLoss(script.sha + keys[0], connects);
+        command = isReplyError(error, 'NOSCRIPT') ? 'eval' : 'evalsha';
+        if (command === 'evalsha') variant = this.variantAfter(variant, error);
+      }
+    }
   }
 
-  private async runVariant<Reply>(
-    script: Script,
-    keys: readonly string[],
-    args: Argument[],
-    node?: Redis,
-  ): Promise<Reply> {
-    const { limits, connects } = this;
-    const all = ([script.sha, keys.length] as Argument[]).concat(keys, args);
-    try {
-      const reply = await this.call<Reply>('evalsha', all, node).catch((error: unknown) => {
-        if (!isReplyError(error, 'NOSCRIPT')) throw error;
-        return this.call<Reply>('eval', all.with(0, script.source), node);
-      });
-      this.hasWritten ||= script.mayWrite;
-      if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
-      if (limits.reply) noteWithheld(reply);
-      return reply;
-    } catch (error) {
-      if (error instanceof ConnectionError && error.sent)
-        void limits.noteLoss(script.sha + keys[0], connects);
-      const variant = error instanceof RedisReplyError && script.after(error.code);
-      // Only a client that has been on a replica from the start stays there to read.
-      const hasLeft = (!variant || this.hasWritten) && this.leaveReplica(error);
-      if (!variant || hasLeft) throw error;
-      return this.runVariant(variant, keys, args, node);
-    }
+  /** The variant of a script that Redis may run, though it has refused this one. Throws `error` if there is none. */
+  private variantAfter(script: Script, error: unknown): Script {
+    const variant = error instanceof RedisReplyError && script.after(error.code);
+    // Only a client that has been on a replica from the start stays there to read.
+    const hasLeft = (!variant || this.hasWritten) && this.leaveReplica(error);
+    if (!variant || hasLeft) throw error;
+    return variant;
   }
 
   /** Names the server that holds `key`: a Cluster node's address, or `''` for the only one. */
@@ -241,6 +234,7 @@ export class SharedConnection {
         if (this.isWritable) this.client.disconnect(true);
       }
     }
+    if (this.limits.isAnyLost) await within(NODE_TIMEOUT, this.limits.ask());
     const reading = this.readClock();
     // The first sends may need Redis's time for their ttl.
     if (!this.clock.isKnown) await within(NODE_TIMEOUT, reading);
@@ -261,6 +255,8 @@ export class SharedConnection {
       if (node.status === 'ready') node.ping().catch(() => {});
     }
     if (this.clock.isStale) void this.readClock();
+    // A Cluster stays up when it loses the connection to one node.
+    if (this.limits.isAnyLost) void this.limits.ask();
   }
 
   private announce(state: 'up' | 'down'): void {

@@ -1,6 +1,7 @@
 import { ConfigurationError, SendError, toError } from '../../message/errors.js';
 import { isReplyError, isTransient, mayHaveRun } from '../../redis/errors.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
+import { SAFE_ARGUMENT_SIZE } from '../../redis/size-limits.js';
 import { Batcher } from '../../support/batcher.js';
 import { Timer, within } from '../../support/clock.js';
 import { endOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
@@ -114,10 +115,7 @@ export class SendBuffer {
         if (!written) for (const { message } of batch) message.restamp?.();
         if (writer.check && !written && batch.some((send) => send.destination.partOf))
           await this.check(batch);
-        if (
-          !written &&
-          batch.some((send) => send.message.size + HEAD_SIZE > connection.limits.request)
-        )
+        if (!written && batch.some((send) => send.message.size + HEAD_SIZE > SAFE_ARGUMENT_SIZE))
           await this.checkSizes(batch);
         const { sends, serial } = (this.written ??= {
           sends: batch.filter(isWaiting),
