@@ -168,7 +168,11 @@ for (const released of [false, true]) {
         options: { concurrency: 4, backoff: 0 },
         act: { hold: true },
       });
-      const old = await stage.start(unordered, { shutdownTimeout: 300 }, { released });
+      const old = await stage.start(
+        unordered,
+        { shutdownTimeout: 300 },
+        { released: released && 'a742f14' },
+      );
       const worker = await stage.start(ordered({}, { act: { sleep: 5 } }));
       await until(() => worker.logs().some((line) => line.includes('waits until they have left')));
       for (const n of range(12)) await stage.send(['stream'], n, { key: 'k' });
@@ -188,7 +192,10 @@ scenario(
   'an ordered worker shares a group with a released one that is ordered too',
   async (stage) => {
     const config = ordered({ concurrency: 2 }, { act: { hold: true } });
-    const workers = [await stage.start(config, {}, { released: true }), await stage.start(config)];
+    const workers = [
+      await stage.start(config, {}, { released: 'a742f14' }),
+      await stage.start(config),
+    ];
     for (const n of range(4)) await stage.send(['stream'], n, { key: n });
     await until(() => workers.every((worker) => worker.runs('started').length === 2));
     await Promise.all(workers.map((worker) => worker.release()));

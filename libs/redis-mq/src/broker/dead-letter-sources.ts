@@ -40,7 +40,7 @@ export function deadLetterSources(redis: Drivers, subscription: Subscription): S
 }
 
 function letterFetcher(target: Ledger, list: Ledger): Fetcher {
-  // Dead-lettering sends no signal, so that it costs nothing where there is no such handler. So this polls.
+  // Dead-lettering sends no signal, so that it costs nothing where there is no such handler. This polls instead.
   const pollInterval = CHECK_INTERVAL.short;
   const copies = listFetcher(list, { pollInterval: Infinity });
   const dead = target.keyOf('dead');
@@ -62,10 +62,10 @@ function letterFetcher(target: Ledger, list: Ledger): Fetcher {
       // From now on, no retention discards a letter that this handler has yet to get.
       await target.run(forwardDead, [0]);
     },
-    async fetch(worker, count) {
-      const [hasMore, last] = await target.run<[number, Buffer?]>(forwardDead, [count]);
+    async fetch(request) {
+      const [hasMore, last] = await target.run<[number, Buffer?]>(forwardDead, [request.count]);
       newest = last?.toString();
-      const result = await copies.fetch(worker, count, true);
+      const result = await copies.fetch(request);
       for (const delivery of result.deliveries.filter(({ content }) => !whyWithheld(content))) {
         const letter = readLetter(target, unpack(delivery.content as Buffer) as LetterRow);
         Object.assign(delivery, { id: letter.id, source: target.queue.name, letter });

@@ -20,23 +20,33 @@ export class Batcher<Item> {
     this.loop = new RetryLoop(() => this.sendNext(), options);
   }
 
+  /** All that waits, if `loop.startNow` would send it at once and as one batch. */
+  get nextBatch(): Item[] | undefined {
+    if (this.batch || !this.loop.isDeferred) return undefined;
+    const items = this.peekBatch();
+    return items.length === this.waiting.length ? items : undefined;
+  }
+
   add(item: Item): void {
     this.waiting.push(item);
     this.loop.run();
   }
 
+  private peekBatch(): Item[] {
+    const { options } = this;
+    const limit = options.limit();
+    const items = this.waiting.peek(limit.items);
+    let count = 0;
+    for (let bytes = 0; count < items.length && bytes < limit.bytes; count++)
+      bytes += options.sizeOf(items[count]!);
+    return count < items.length ? items.slice(0, count) : items;
+  }
+
   private async sendNext(): Promise<void> {
     const { options, waiting } = this;
     if (!this.batch) {
-      const batch: Item[] = (this.batch = []);
-      const limit = options.limit();
-      for (
-        let bytes = 0;
-        waiting.length > 0 && batch.length < limit.items && bytes < limit.bytes;
-      ) {
-        bytes += options.sizeOf(waiting.first!);
-        batch.push(waiting.shift()!);
-      }
+      this.batch = this.peekBatch();
+      waiting.drop(this.batch.length);
     }
     await options.send(this.batch);
     this.batch = undefined;

@@ -21,14 +21,19 @@ export class Fifo<Item> {
     return item;
   }
 
+  /** The first `count` items. */
+  peek(count: number): Item[] {
+    return this.items.slice(this.head, this.head + count) as Item[];
+  }
+
   /** Removes and gives the first `count` items, or all. */
   take(count: number = Infinity): Item[] {
-    const taken = this.items.slice(this.head, this.head + count) as Item[];
+    const taken = this.peek(count);
     this.drop(taken.length);
     return taken;
   }
 
-  private drop(count: number): void {
+  drop(count: number): void {
     for (let i = 0; i < count; i++) this.items[this.head++] = undefined;
     if (this.head >= 1024 && this.head * 2 >= this.items.length) {
       this.items = this.items.slice(this.head);

@@ -46,6 +46,10 @@ export class RetryLoop {
     return this.timer.isSet;
   }
 
+  get isDeferred(): boolean {
+    return this.state === 'deferred';
+  }
+
   /** Runs the step soon, or once more after the run under way. */
   run(): void {
     this.isWanted = true;

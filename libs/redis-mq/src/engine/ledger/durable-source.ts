@@ -108,10 +108,10 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   ack(delivery: LedgerDelivery): void {
-    const { carriesSuccesses = false } = this.fetcher;
-    this.settler.ack(delivery, carriesSuccesses);
+    const { successUnblocks = false } = this.fetcher;
+    this.settler.ack(delivery, successUnblocks || delivery.origin === 'again');
     // The consumer then fetches at once, and that call carries the success.
-    this.ready ||= carriesSuccesses && !this.paused && !this.isClosed && !this.fault;
+    this.ready ||= successUnblocks && !this.paused && !this.isClosed && !this.fault;
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
@@ -167,7 +167,7 @@ export class DurableSource extends RedisSource implements Source {
     if (this.room < wanted / 2) this.settler.sendNow();
     const { room } = this;
     const isShort = room < wanted / 2;
-    await this.settler.catchUp(isShort);
+    await this.settler.makeWay(isShort);
     return this.registration.fetch(() =>
       this.fetchRegistered(isShort ? wanted : Math.min(wanted, room)),
     );
@@ -180,7 +180,8 @@ export class DurableSource extends RedisSource implements Source {
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
-    const { registration, isAnyDue } = this;
+    const { registration, settler } = this;
+    const mustAskLedger = this.isAnyDue || settler.isOwing;
     this.isAnyDue = false;
     const {
       deliveries,
@@ -190,7 +191,12 @@ export class DurableSource extends RedisSource implements Source {
       expired = 0,
       wait,
       notice,
-    } = await this.fetcher.fetch(registration.name, count, isAnyDue, this.settler.carry);
+    } = await this.fetcher.fetch({
+      worker: registration.name,
+      count,
+      mustAskLedger,
+      carry: settler.carry,
+    });
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     this.housekeeper.hasWorked ||= deliveries.length > 0;
     this.reportDrops('trimmed', trimmed);

@@ -31,8 +31,18 @@ export interface FetchResult {
   notice?: string;
 }
 
-/** Makes a call, and gives it any successes that it is to store in the same round trip. */
-export type Carry = <Reply>(call: (...successes: string[]) => Promise<Reply>) => Promise<Reply>;
+/** How the reply of a script that stores outcomes begins. lua/settle.lua says what these are. */
+export type Settled = [codes: number[] | null, dueIn: number, ...rest: unknown[]];
+
+/** What a worker asks of one fetch. */
+export interface FetchRequest {
+  readonly worker: string;
+  readonly count: number;
+  /** Whether a message may be due again, which only lua/fetch.lua would find. */
+  readonly mustAskLedger: boolean;
+  /** Makes the call, and gives it any outcomes that it is to store first. */
+  carry<Reply extends Settled>(call: (outcomes: Argument[]) => Promise<Reply>): Promise<Reply>;
+}
 
 /** What is particular to fetching new messages from one kind of queue. */
 export interface Fetcher {
@@ -41,8 +51,8 @@ export interface Fetcher {
   readonly isAtMostOnce?: boolean;
   /** Set where a message must never run in two places at once. */
   readonly isExclusive?: boolean;
-  /** Set where a success readies another message, and `fetch` takes `carry` to do both in one call. */
-  readonly carriesSuccesses?: boolean;
+  /** Set where a success can let another message start, so that a fetch is to follow it. */
+  readonly successUnblocks?: boolean;
   /** Set where a fetch is the start of a message, which can then be exclusive by itself, or be cancelled. */
   readonly startsMessages?: boolean;
   /** Set where a message can come that ends no wait. It is looked for this often. */
@@ -55,8 +65,7 @@ export interface Fetcher {
   checks?(): Check[];
   /** Readies the structure. Runs again whenever Redis has forgotten the worker. */
   prepare?(): Promise<void>;
-  /** @param mustAskLedger Whether a message is known to be due again. */
-  fetch(worker: string, count: number, mustAskLedger: boolean, carry?: Carry): Promise<FetchResult>;
+  fetch(request: FetchRequest): Promise<FetchResult>;
   /** Housekeeping. Gives how many messages it adopted from consumers with no heartbeat. */
   tidy?(mayAdopt: boolean): Promise<number>;
 }
@@ -71,11 +80,15 @@ interface MessageRecord {
   redriven?: boolean;
 }
 
+/** As in lua/fetch.lua. */
+const STATES = ['drained', 'more', 'paused', 'full'] as const;
+
 type FetchReply<Fresh> = [
-  state: Buffer,
+  codes: Settled[0],
   dueIn: number,
+  state: number,
   trimmed: number,
-  again: (Content | null)[],
+  again?: (Content | null)[] | null,
   fresh?: Fresh,
 ];
 
@@ -88,16 +101,16 @@ const FULL = {
 /** Runs lua/fetch.lua. Also gives what the structure fetched, for its fetcher to add, and whether it has more. */
 export async function fetchFromLedger<Fresh>(
   ledger: Ledger,
-  worker: string,
-  args: [count: number, own?: Argument],
-  carry: Carry = (call) => call(),
+  request: FetchRequest,
+  argument: Argument = '',
 ): Promise<[FetchResult, Fresh | undefined, boolean]> {
-  const [stopped, dueIn, trimmed, again, fresh] = await carry((...successes) =>
-    ledger.run<FetchReply<Fresh>>(lua.fetch, [...(args as Argument[]), ...successes], worker),
+  const { worker, count } = request;
+  const [, dueIn, stateIndex, trimmed, again, fresh] = await request.carry((outcomes) =>
+    ledger.run<FetchReply<Fresh>>(lua.fetch, [count, argument, ...outcomes], worker),
   );
-  const state = stopped.toString();
+  const state = STATES[stateIndex];
   const result: FetchResult = {
-    deliveries: [],
+    deliveries: again ? deliveriesIn(ledger, again, 'again') : [],
     paused: state === 'paused',
     dueIn,
     trimmed,
@@ -105,26 +118,28 @@ export async function fetchFromLedger<Fresh>(
     wait: undefined,
     notice: undefined,
   };
-  for (let at = 0; at < again.length; at += 3)
-    result.deliveries.push(deliveryAt(ledger, again, at, 'again'));
   return [state === 'full' ? { ...result, ...FULL } : result, fresh, state === 'more'];
 }
 
-/** Reads one of a flat list of (token, record or nothing, message). */
-export function deliveryAt(
+/** Reads a flat list of (token, record or nothing, message). */
+export function deliveriesIn(
   ledger: Ledger,
   list: (Content | null)[],
-  at: number,
   origin: LedgerDelivery['origin'],
-): LedgerDelivery {
-  const [token, record, content] = [
-    String(list[at]),
-    list[at + 1],
-    ledger.contentOf(list[at + 2]!),
-  ];
-  return record
-    ? withRecord(firstDelivery(ledger, token, content, 'again'), String(record))
-    : firstDelivery(ledger, token, content, origin);
+): LedgerDelivery[] {
+  const deliveries: LedgerDelivery[] = [];
+  for (let at = 0; at < list.length; at += 3) {
+    const record = list[at + 1];
+    const content = ledger.contentOf(list[at + 2]!);
+    const delivery = firstDelivery(
+      ledger,
+      list[at]!.toString(),
+      content,
+      record ? 'again' : origin,
+    );
+    deliveries.push(record ? withRecord(delivery, record.toString()) : delivery);
+  }
+  return deliveries;
 }
 
 function withRecord(delivery: LedgerDelivery, record: string): LedgerDelivery {

@@ -1,55 +1,45 @@
-import { errorForStorage } from '../../message/error-text.js';
-import { type Bytes, sizeOf } from '../../message/message.js';
-import { unstored } from '../../message/unstored.js';
-import { whyWithheld } from '../../message/withheld.js';
-import { ConnectionError, isReplyError } from '../../redis/errors.js';
-import { pack } from '../../redis/packed-fields.js';
+import { isReplyError, mayHaveRun } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Batcher } from '../../support/batcher.js';
-import { setImmediate } from '../../support/real-time.js';
-import { reasonOf } from '../../support/reason.js';
+import { endOfTick, setImmediate } from '../../support/real-time.js';
 import type { Outcome, Settlement } from '../consumer/source.js';
-import type { Carry, LedgerDelivery } from './fetcher.js';
+import type { FetchRequest, LedgerDelivery, Settled } from './fetcher.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
+import {
+  BATCH_LIMIT,
+  type BatchItem,
+  encodeBatch,
+  encodeOutcome,
+  isLarge,
+  type OtherOutcome,
+  shrink,
+  weightOf,
+} from './outcome-batch.js';
 import type { Registration } from './registration.js';
 
-/** An outcome other than a success. A success is queued as its bare delivery. */
-interface Pending {
-  readonly delivery: LedgerDelivery;
-  readonly outcome: Outcome;
-  readonly args: Argument[];
-  readonly resolve?: (settlement: Settlement) => void;
-}
+type Call = (outcomes: Argument[]) => Promise<Settled>;
 
-/**
- * Keeps one script call short, and from taking Redis far over its maxmemory. Lua can pass just under 8,000 values to a command,
- * and a script passes two for each success.
- */
-const LIMIT = { items: 2_000, bytes: 2 * 1024 * 1024 };
-/** What an outcome other than a success weighs besides its message and error, so that 500 fill a batch. */
-const WEIGHT = LIMIT.bytes / 500;
-/** In place of a body: the script is to copy it from the queue. */
-const FROM_QUEUE = '?';
-/** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
-const LONGEST_DELAY = 1e15;
+/** A fetch leaves ahead of more successes than this, so that Redis stores those while the next handlers run. */
+const MOST_CARRIED = 4;
 
 const KEEP_HOLD = new Set<Outcome['type']>(['begin-isolation', 'end-isolation', 'progress']);
 
-/** Stores outcomes in batches, and repeats a batch until Redis has it. */
+/** Stores outcomes in batches, with the next fetch or by themselves, and repeats a batch until Redis has it. */
 export class Settler {
-  private readonly batcher: Batcher<LedgerDelivery | Pending>;
+  private readonly batcher: Batcher<BatchItem>;
   private waiters: { upTo: number; endsOnFailure: boolean; resolve(): void }[] = [];
   /** Outcomes are counted as they are given and stored, in one order. */
   private given = 0;
   private stored = 0;
-  private lastPending = 0;
+  /** The outcomes up to this count change what a fetch finds, so none may overtake them. */
+  private owed = 0;
   private givenAtLastFetch = 0;
   /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
   private mayBeStored = false;
   private isClosed = false;
-  /** A fetch that waits to leave with the next batch. */
-  private carrier: ((...successes: string[]) => Promise<unknown>) | undefined;
+  /** The fetch that the batch which is leaving now goes with. */
+  private fetch: Call | undefined;
 
   constructor(
     private readonly ledger: Ledger,
@@ -57,15 +47,12 @@ export class Settler {
     private readonly listener: { due(dueIn: number): void; failed(error: unknown): void },
   ) {
     this.batcher = new Batcher({
-      limit: () => LIMIT,
-      sizeOf: (item) =>
-        'outcome' in item
-          ? WEIGHT + sizeOf(item.delivery.content) + sizeOf(item.args.slice(3, 5) as string[])
-          : (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0),
+      limit: () => BATCH_LIMIT,
+      sizeOf: weightOf,
       defer: setImmediate,
       send: (batch) => this.send(batch),
       onFailure: (error) => {
-        if (error instanceof ConnectionError) this.mayBeStored ||= error.sent;
+        this.mayBeStored ||= mayHaveRun(error);
         if (isReplyError(error, 'UNREGISTERED')) this.mayBeStored = false;
         listener.failed(error);
         this.wakeWaiters();
@@ -83,45 +70,46 @@ export class Settler {
     return this.batcher.batch?.length ?? 0;
   }
 
-  /** @param mayBeCarried Whether a fetch is to take it along, and not wait for it. */
-  ack(delivery: LedgerDelivery, mayBeCarried: boolean): void {
-    this.add(delivery, delivery.origin === 'again' && !mayBeCarried);
+  /** Whether an outcome that the next fetch must not overtake is yet to be stored. */
+  get isOwing(): boolean {
+    return this.stored < this.owed;
   }
 
-  /** For a fetch. If a batch is about to leave, the call leaves with it. */
-  readonly carry: Carry = (call) => {
-    const { batch, waiting } = this.batcher;
-    if (batch || waiting.length === 0 || this.isClosed) return call();
-    return new Promise((resolve) => {
-      this.carrier = (...successes) => {
-        this.carrier = undefined;
-        const reply = call(...successes);
-        resolve(reply);
-        return reply;
-      };
-    });
-  };
+  ack(delivery: LedgerDelivery, mustPrecedeFetch: boolean): void {
+    this.add(delivery, mustPrecedeFetch);
+  }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
     if (this.isClosed) return Promise.resolve('lost');
-    if (delivery.origin === 'unheld' && outcome.type !== 'dead-letter')
-      return Promise.resolve('stored');
-    const args = argumentsOf(delivery, outcome);
-    return new Promise((resolve) => this.add({ delivery, outcome, args, resolve }, true));
+    const { type } = outcome;
+    if (delivery.origin === 'unheld' && type !== 'dead-letter') return Promise.resolve('stored');
+    const args = encodeOutcome(delivery, outcome);
+    return new Promise((resolve) => this.add({ delivery, type, args, resolve }, true));
   }
 
   /**
-   * Waits while a fetch could overtake a message whose release or retry is not yet stored. It also waits for the outcomes that
-   * the last fetch left behind, so that they cannot pile up where they leave more slowly than messages arrive. Throws while
-   * outcomes cannot be stored.
+   * Call before a fetch. It waits for the outcomes that the fetch may not overtake and cannot carry. Those include any that
+   * the last fetch left behind, so that they cannot pile up. Throws while outcomes cannot be stored.
    */
-  async catchUp(withSuccesses: boolean): Promise<void> {
+  async makeWay(withSuccesses: boolean): Promise<void> {
     const isBehind = this.stored + this.sending < this.givenAtLastFetch;
-    const upTo = withSuccesses || isBehind ? this.given : this.lastPending;
+    if (withSuccesses || isBehind) this.owed = this.given;
     this.givenAtLastFetch = this.given;
-    if (!this.failure) await this.waitFor(upTo, true);
+    const upTo = this.owed;
+    // Handlers that end in this tick then share the call.
+    if (this.isOwing) await endOfTick();
+    if (this.stored < upTo && !this.failure && !this.canCarry) await this.waitFor(upTo, true);
     if (this.failure) throw this.failure;
   }
+
+  readonly carry: FetchRequest['carry'] = (call) => {
+    const { waiting } = this.batcher;
+    if ((waiting.length > MOST_CARRIED && !this.isOwing) || !this.canCarry) return call([]);
+    let reply!: ReturnType<typeof call>;
+    this.fetch = (outcomes) => (reply = call(outcomes));
+    this.sendNow();
+    return reply;
+  };
 
   /** Sends what waits before this returns, unless a batch is under way. */
   sendNow(): void {
@@ -130,7 +118,7 @@ export class Settler {
 
   /** Resolves once the outcomes given so far are stored, whatever comes after them. */
   async flush(): Promise<void> {
-    await this.waitFor(this.given, false);
+    if (this.stored < this.given) await this.waitFor(this.given, false);
   }
 
   /** Gives up on what is not stored. Those messages come again. */
@@ -138,155 +126,79 @@ export class Settler {
     const { batch = [], waiting, loop } = this.batcher;
     this.isClosed = true;
     loop.close();
-    void this.carrier?.();
-    for (const item of [...batch, ...waiting.take()]) if ('outcome' in item) item.resolve?.('lost');
+    for (const item of [...batch, ...waiting.take()]) if ('args' in item) item.resolve('lost');
     this.stored = Infinity;
     this.wakeWaiters();
   }
 
-  private add(item: LedgerDelivery | Pending, holdsUpFetches: boolean): void {
+  private get canCarry(): boolean {
+    return this.batcher.nextBatch?.some(isLarge) === false;
+  }
+
+  private add(item: BatchItem, mustPrecedeFetch: boolean): void {
     this.given++;
-    if (holdsUpFetches) this.lastPending = this.given;
+    if (mustPrecedeFetch) this.owed = this.given;
     this.batcher.add(item);
   }
 
-  /** A carrier has the worker's registration in hand, and learns from the errors of its call. */
-  private send(batch: (LedgerDelivery | Pending)[]): Promise<void> {
-    const { carrier, ledger, registration } = this;
-    if (carrier && !batch.some((item) => 'outcome' in item))
-      return this.store(batch, ([successes, , ...results]) =>
-        carrier(successes as string, ...(results as string[])).then(() => [-1]),
-      );
-    void carrier?.();
-    return registration.act(() =>
-      this.store(batch, (args) => ledger.run(lua.settle, args, registration.name)),
-    );
+  private async send(batch: BatchItem[]): Promise<void> {
+    const { fetch, ledger, registration, listener } = this;
+    this.fetch = undefined;
+    // A fetch already holds the registration's lock, and tells its source what is due.
+    if (fetch) return void (await this.store(batch, fetch));
+    for (const item of batch.filter(isLarge)) {
+      const refusal = await shrink(item, ledger.queue.connection.limits);
+      if (refusal) listener.failed(new Error(`A result cannot be stored: ${refusal}`));
+    }
+    const settle: Call = (outcomes) => ledger.run(lua.settle, outcomes, registration.name);
+    await registration.act(() => this.store(batch, settle, (dueIn) => listener.due(dueIn)));
   }
 
   private async store(
-    batch: (LedgerDelivery | Pending)[],
-    call: (args: Argument[]) => Promise<[dueIn: number, ...codes: number[]]>,
+    batch: BatchItem[],
+    call: Call,
+    onDue?: (dueIn: number) => void,
   ): Promise<void> {
     const { deliveries } = this.registration;
-    const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
-    const ours: Pending[] = [];
-    let bytes = 0;
-    const withResults: LedgerDelivery[] = [];
+    const isOurs = (each: LedgerDelivery): boolean =>
+      each.origin === 'unheld' || deliveries.has(each);
+    const successes: LedgerDelivery[] = [];
+    const others: OtherOutcome[] = [];
     for (const item of batch) {
-      if (!('outcome' in item)) {
-        bytes += sizeOf(item.content);
-        if (item.result !== undefined) withResults.push(item);
-        if (item.origin === 'unheld' || deliveries.has(item)) tokens[item.origin].push(item.token);
-      } else if (item.delivery.origin === 'unheld' || deliveries.has(item.delivery))
-        ours.push(item);
+      if (!('args' in item)) {
+        if (isOurs(item)) successes.push(item);
+      } else if (isOurs(item.delivery)) others.push(item);
+      else item.resolve(this.mayBeStored ? 'stored' : 'lost');
     }
-    // One argument for the successes, since ioredis spends more on each than Lua does on decoding them all.
-    const args = [
-      JSON.stringify([
-        tokens.new,
-        tokens.again,
-        tokens.unheld.length,
-        bytes,
-        withResults.map(({ token }) => token),
-      ]),
-      ours.length,
-      ...ours.flatMap((item) => item.args),
-      ...withResults.map(({ result }) => result!),
-    ];
-    const { limits } = this.ledger.queue.connection;
-    // A character has three bytes at most.
-    const large = args.filter(
-      (each): each is Bytes => typeof each !== 'number' && 3 * each.length > limits.request,
-    );
-    if (large.length > 0 && (await this.shrink(batch, large))) return this.store(batch, call);
-    const [dueIn, ...codes] = await call(args);
+    const [codes, dueIn] = await call(encodeBatch(successes, others));
 
-    const unknown = this.mayBeStored ? 'stored' : 'lost';
-    ours.forEach(({ delivery, resolve }, at) => {
-      const settlement = ([unknown, 'stored', 'superseded', 'cancelled'] as const)[codes[at]!]!;
-      if (settlement === 'cancelled') deliveries.delete(delivery);
-      resolve?.(settlement);
+    const settlements: Settlement[] = [
+      this.mayBeStored ? 'stored' : 'lost',
+      'stored',
+      'superseded',
+      'cancelled',
+    ];
+    for (const success of successes) deliveries.delete(success);
+    others.forEach(({ delivery, type, resolve }, at) => {
+      const settlement = settlements[codes![at]!]!;
+      if (settlement === 'cancelled' || !KEEP_HOLD.has(type)) deliveries.delete(delivery);
+      resolve(settlement);
     });
-    for (const item of batch) {
-      if ('outcome' in item) item.resolve?.(unknown);
-      if (!('outcome' in item)) deliveries.delete(item);
-      else if (!KEEP_HOLD.has(item.outcome.type)) deliveries.delete(item.delivery);
-    }
     this.mayBeStored = false;
     this.stored += batch.length;
-    this.listener.due(dueIn);
+    onDue?.(dueIn);
     this.wakeWaiters();
   }
 
-  /** Takes out of a batch an argument that Redis would close the connection on. Gives whether there was one. */
-  private async shrink(batch: (LedgerDelivery | Pending)[], large: Bytes[]): Promise<boolean> {
-    const { limits } = this.ledger.queue.connection;
-    for (const argument of large) {
-      const refusal = await limits.refusalOf(sizeOf(argument));
-      if (!refusal) continue;
-      const pending = batch.find(
-        (item): item is Pending => 'outcome' in item && item.args[5] === argument,
-      );
-      if (pending) return Boolean((pending.args[5] = FROM_QUEUE));
-      const delivery = batch.find(
-        (item): item is LedgerDelivery => 'token' in item && item.result === argument,
-      );
-      if (!delivery) continue;
-      delivery.result = unstored(refusal);
-      this.listener.failed(new Error(`A result cannot be stored: ${refusal}`));
-      return true;
-    }
-    return false;
-  }
-
-  private waitFor(upTo: number, endsOnFailure: boolean): Promise<void> | undefined {
-    return this.stored < upTo
-      ? new Promise((resolve) => this.waiters.push({ upTo, endsOnFailure, resolve }))
-      : undefined;
+  private waitFor(upTo: number, endsOnFailure: boolean): Promise<void> {
+    return new Promise((resolve) => this.waiters.push({ upTo, endsOnFailure, resolve }));
   }
 
   private wakeWaiters(): void {
-    this.waiters = this.waiters.filter(
-      (waiter) =>
-        (this.stored < waiter.upTo && !(waiter.endsOnFailure && this.failure)) || waiter.resolve(),
-    );
+    this.waiters = this.waiters.filter((waiter) => {
+      const isOver = this.stored >= waiter.upTo || (waiter.endsOnFailure && this.failure);
+      if (isOver) waiter.resolve();
+      return !isOver;
+    });
   }
-}
-
-/** A stack repeats its error's message. Without that, it is the same for all that fail in one place. */
-function splitStack(stack: string, message: string): string {
-  const at = stack.indexOf(message);
-  return JSON.stringify(at < 0 ? [stack] : [stack.slice(0, at), stack.slice(at + message.length)]);
-}
-
-/** An outcome as the seven arguments that lua/settle.lua reads. */
-function argumentsOf({ token, origin, content }: LedgerDelivery, outcome: Outcome): Argument[] {
-  if (outcome.type === 'progress') return [outcome.type, token, 0, outcome.value, '', '', ''];
-  if (outcome.type !== 'dead-letter') {
-    // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
-    const asked: unknown = 'delay' in outcome && outcome.delay;
-    const delay =
-      typeof asked === 'number' && asked > 0 ? Math.ceil(Math.min(asked, LONGEST_DELAY)) : 0;
-    return [
-      outcome.type,
-      token,
-      delay,
-      'error' in outcome ? reasonOf(outcome.error) : '',
-      '',
-      '',
-      '',
-    ];
-  }
-  const { message, stack, cause } = errorForStorage(outcome.error);
-  // The ledger has any single value. Fields are still in their queue, which may be trimmed at any time.
-  const body = !Array.isArray(content) ? '' : whyWithheld(content) ? FROM_QUEUE : pack(content);
-  return [
-    origin === 'unheld' ? 'dead-letter-unheld' : outcome.type,
-    token,
-    outcome.attempts,
-    message,
-    splitStack(stack, message),
-    body,
-    cause,
-  ];
 }

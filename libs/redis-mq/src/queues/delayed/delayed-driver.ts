@@ -4,6 +4,7 @@ import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
 import {
   type Fetcher,
   fetchFromLedger,
+  type FetchRequest,
   type FetchResult,
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
@@ -44,8 +45,8 @@ export class DelayedDriver extends DurableDriver {
     const { key } = ledger.queue;
     let firstScores: Buffer[] = [];
 
-    async function fetch(worker: string, count: number): Promise<FetchResult> {
-      const [result, fresh] = await fetchFromLedger<Fetched>(ledger, worker, [count]);
+    async function fetch(request: FetchRequest): Promise<FetchResult> {
+      const [result, fresh] = await fetchFromLedger<Fetched>(ledger, request);
       if (!fresh) return result;
       const [pairs, nextIn, lastBellEntry] = fresh;
       firstScores = fresh[3];

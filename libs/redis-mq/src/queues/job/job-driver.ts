@@ -2,10 +2,10 @@ import type { Subscription } from '../../engine/consumer/subscription.js';
 import { DurableDriver, type Services } from '../../engine/driver.js';
 import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
 import {
-  type Carry,
-  deliveryAt,
+  deliveriesIn,
   type Fetcher,
   fetchFromLedger,
+  type FetchRequest,
   type FetchResult,
   type LedgerDelivery,
 } from '../../engine/ledger/fetcher.js';
@@ -26,12 +26,6 @@ type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, last
 
 /** Workers of release 0.2.0 can strand jobs for as long as they run beside these. */
 const SEARCH_INTERVAL = 60_000;
-
-/**
- * A larger fetch leaves ahead of the successes before it, so that Redis stores those while the handlers run. Under limits
- * it cannot, since they are what makes room.
- */
-const MOST_CARRIED = 4;
 
 const jobStructure: Structure = {
   redisType: 'hash',
@@ -94,22 +88,11 @@ export class JobDriver extends DurableDriver {
     const isExclusive = (globalConcurrency ?? perKey?.concurrency) !== undefined;
     const retention = settingOf(contracts[0].retention);
 
-    async function fetch(
-      worker: string,
-      count: number,
-      _: boolean,
-      carry?: Carry,
-    ): Promise<FetchResult> {
-      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(
-        ledger,
-        worker,
-        [count, limits],
-        hasLimits || count <= MOST_CARRIED ? carry : undefined,
-      );
+    async function fetch(request: FetchRequest): Promise<FetchResult> {
+      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, request, limits);
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
       const [jobs, expired, nextIn = -1, lastBellEntry] = fresh;
-      for (let at = 0; at < jobs.length; at += 3)
-        result.deliveries.push(deliveryAt(ledger, jobs, at, 'new'));
+      result.deliveries.push(...deliveriesIn(ledger, jobs, 'new'));
       result.deliveries.forEach(unpackExtras);
       if (result.dueIn < 0 || (nextIn >= 0 && nextIn < result.dueIn)) result.dueIn = nextIn;
       if (!hasMore) result.wait = waitForEntry(ledger.keyOf('bell'), lastBellEntry!);
@@ -131,7 +114,7 @@ export class JobDriver extends DurableDriver {
       });
       return 0;
     }
-    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true, carriesSuccesses: true }];
+    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true, successUnblocks: hasLimits }];
   }
 }
 

@@ -3,6 +3,7 @@ import { DurableDriver, type Services } from '../../engine/driver.js';
 import {
   type Fetcher,
   fetchFromLedger,
+  type FetchRequest,
   type FetchResult,
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
@@ -45,11 +46,12 @@ export function listFetcher(
   // Moving an item onto the end that it came from blocks like a pop, and changes nothing.
   const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
 
-  async function fetch(worker: string, count: number): Promise<FetchResult> {
-    const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(ledger, worker, [
-      count,
+  async function fetch(request: FetchRequest): Promise<FetchResult> {
+    const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(
+      ledger,
+      request,
       pop,
-    ]);
+    );
     const serial = String(fresh?.[0]);
     fresh?.[1].forEach((item, index) =>
       result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),

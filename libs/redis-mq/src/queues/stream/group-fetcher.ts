@@ -1,15 +1,15 @@
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import {
-  type Carry,
   type Fetcher,
   fetchFromLedger,
+  type FetchRequest,
   type FetchResult,
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
 import type { Check } from '../../redis/lookout.js';
-import { type Wait, waitForEntry } from '../../redis/waiter.js';
+import { waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { type PackedEntries, unpackEntries } from './entries.js';
 import { type History, historyIsGone } from './history.js';
@@ -23,7 +23,7 @@ const HELD_UP_POLL = 250;
 
 /**
  * In a backlog of entries that are known to be small, plain XREADGROUP spares Redis copying them
- * through Lua. The script, which knows of sizes, pauses and retries, still gets a turn this often.
+ * through Lua. The script, which knows of sizes, pauses and retries, still runs this often.
  */
 const DIRECT_READ_SPAN = 50;
 
@@ -41,7 +41,7 @@ type Fetched = [
 export class GroupFetcher implements Fetcher {
   readonly isAtMostOnce: boolean;
   readonly isExclusive: boolean;
-  readonly carriesSuccesses: boolean;
+  readonly successUnblocks: boolean;
   /** Some hosted servers let a consumer have no more entries pending. */
   readonly mostHeld = 1_000;
   private readonly lanes: Lanes | undefined;
@@ -49,8 +49,6 @@ export class GroupFetcher implements Fetcher {
   private direct = { count: 0, until: 0 };
   /** Where the group stood after the last fetch that found no more. */
   private position = '';
-  /** Whether the next fetch is likely to find an entry or two, which lua/take-new.lua gives sooner. */
-  private isCaughtUp = false;
   private startId: Buffer | undefined;
 
   /** @param claimPartitions Fails if the stream is partitioned otherwise than this handler expects. */
@@ -62,7 +60,7 @@ export class GroupFetcher implements Fetcher {
     laneOf: ((content: Content) => string) | undefined,
   ) {
     this.isAtMostOnce = subscription.settings.atMostOnce ?? false;
-    this.isExclusive = this.carriesSuccesses = laneOf !== undefined;
+    this.isExclusive = this.successUnblocks = laneOf !== undefined;
     this.lanes = laneOf && new Lanes(ledger, laneOf);
   }
 
@@ -80,21 +78,13 @@ export class GroupFetcher implements Fetcher {
     if (!this.history.isDefault(retention)) await this.history.note(queue, retention);
   }
 
-  async fetch(
-    worker: string,
-    count: number,
-    mustAskLedger: boolean,
-    carry?: Carry,
-  ): Promise<FetchResult> {
+  async fetch(request: FetchRequest): Promise<FetchResult> {
+    const { worker, count, mustAskLedger } = request;
     const { ledger, lanes, isAtMostOnce, direct } = this;
     const now = monotonicTime();
     if (!mustAskLedger && now < direct.until)
       return this.readDirectly(worker, Math.min(count, direct.count));
     direct.until = 0;
-    const isQuick = this.isCaughtUp && !mustAskLedger;
-    this.isCaughtUp = false;
-    const taken = isQuick && (await this.takeNew(worker, count));
-    if (taken) return taken;
     if (lanes?.blockedBy) await lanes.checkWorkers();
     if (lanes?.blockedBy)
       return {
@@ -107,12 +97,7 @@ export class GroupFetcher implements Fetcher {
       };
 
     const mode = lanes?.capacity ?? (isAtMostOnce ? 'noack' : 'ack');
-    const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(
-      ledger,
-      worker,
-      [count, mode],
-      lanes && carry,
-    );
+    const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(ledger, request, mode);
     if (!fetched) return result;
     const [entries, after] = [unpackEntries(fetched), String(fetched[2])];
     if (fetched[3]) {
@@ -130,7 +115,7 @@ export class GroupFetcher implements Fetcher {
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
       if (fetched[4] && !lanes) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
       this.position = entries.at(-1)?.[0] ?? after;
-      if (!hasMore) result.wait = this.waitAtEnd();
+      if (!hasMore) result.wait = waitForEntry(ledger.queue.key, this.position);
     }
     return result;
   }
@@ -163,35 +148,10 @@ export class GroupFetcher implements Fetcher {
     return adopted;
   }
 
-  private waitAtEnd(): Wait {
-    // A batch handler would get the start of a burst as a batch of its own.
-    this.isCaughtUp = !this.lanes && !this.isAtMostOnce && !this.subscription.settings.batch;
-    return waitForEntry(this.ledger.queue.key, this.position);
-  }
-
-  private async takeNew(worker: string, count: number): Promise<FetchResult | undefined> {
-    const reply = await this.ledger.run<[RawEntry[], number, Buffer | null] | null>(
-      lua.takeNew,
-      [count],
-      worker,
-    );
-    if (!reply) return undefined;
-    const [entries, dueIn, end] = reply;
-    if (end) this.position = end.toString();
-    return { ...this.resultOf(entries), dueIn, wait: end ? this.waitAtEnd() : undefined };
-  }
-
-  private resultOf(entries: RawEntry[]): FetchResult {
-    const deliveries = entries.map(([id, fields]) =>
-      firstDelivery(this.ledger, id.toString('latin1'), fields),
-    );
-    return { deliveries, paused: false, dueIn: -1, trimmed: 0 };
-  }
-
   private async readDirectly(worker: string, count: number): Promise<FetchResult> {
     const { ledger, direct } = this;
     const { until } = direct;
-    // After an error, or at the end of the backlog, the script has the next turn.
+    // After an error, or at the end of the backlog, the script runs next.
     direct.until = 0;
     const args = ['GROUP', ledger.group, worker, 'COUNT', count, 'STREAMS', ledger.queue.key, '>'];
     const reply = await ledger.queue.connection.call<[[Buffer, RawEntry[]]] | null>(
@@ -200,6 +160,9 @@ export class GroupFetcher implements Fetcher {
     );
     const entries = reply?.[0][1] ?? [];
     if (entries.length === count) direct.until = until;
-    return this.resultOf(entries);
+    const deliveries = entries.map(([id, fields]) =>
+      firstDelivery(ledger, id.toString('latin1'), fields),
+    );
+    return { deliveries, paused: false, dueIn: -1, trimmed: 0 };
   }
 }

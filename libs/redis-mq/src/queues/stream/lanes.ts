@@ -12,11 +12,9 @@ const ENTRY_WEIGHT = 180;
  * by any worker, so order needs no owner, no lock, and no memory in the process.
  */
 export class Lanes {
-  /** Why this worker may not read yet. Unset once every other worker is known to be ordered. */
+  /** Why this worker may not read yet. Unset once every other worker is ordered. */
   blockedBy: string | undefined = 'It has not looked at the other workers yet.';
   private keySize = 0;
-  /** Workers that do not say whether they are ordered, with the group's position when each was first seen. */
-  private unknown = new Map<string, string>();
 
   constructor(
     private readonly ledger: Ledger,
@@ -44,22 +42,9 @@ export class Lanes {
 
   /** Sets `blockedBy`. When that clears, it puts what the other workers have left into lanes. */
   async checkWorkers(): Promise<void> {
-    const [unordered, unknown, cursor, hasLanes] = await this.ledger.run<
-      [Buffer[], Buffer[], Buffer, number]
-    >(lua.unorderedWorkers);
-    // If the group advances with no consumer in their names, they read through lanes and so are ordered.
-    const position = String(cursor);
-    this.unknown = new Map(
-      unknown
-        .map(String)
-        .map((name) => [name, hasLanes ? '' : (this.unknown.get(name) ?? position)]),
-    );
-    const others = [
-      ...unordered.map(String),
-      ...[...this.unknown.keys()].filter((name) => this.unknown.get(name) === position),
-    ];
+    const others = await this.ledger.run<Buffer[]>(lua.unorderedWorkers);
     if (others.length > 0) {
-      this.blockedBy = `Workers that are not known to be "ordered" read this group, so it waits until they have left: ${others.join(', ')}.`;
+      this.blockedBy = `Workers that are not "ordered" read this group, so it waits until they have left: ${others.join(', ')}.`;
     } else if (this.blockedBy) {
       await this.adoptUnordered();
       this.blockedBy = undefined;

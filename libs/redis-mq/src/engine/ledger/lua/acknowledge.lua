@@ -3,13 +3,13 @@
 -- that have a result. The results are the last arguments of the script.
 
 local keys = require('keys')
-local caller = require('caller')
-local overdraft = require('overdraft')
 local memory = require('redis/memory')
+local caller = require('caller')
+local pressure = require('memory-pressure')
 local records = require('records')
 local structure = require('$structure')
 
--- Gives how many the caller held, and how many of those had a record.
+-- Gives how many the caller held.
 local function finishFromLedger(tokens, results)
   local held = {}
   for _, token in ipairs(tokens) do
@@ -17,35 +17,27 @@ local function finishFromLedger(tokens, results)
       held[#held + 1] = token
     end
   end
-  if #held == 0 then
-    return 0, 0
-  elseif structure.finishAll then
-    structure.finishAll(held)
-  else
-    for _, token in ipairs(held) do
-      structure.finish(token, 'completed', results)
-    end
+  if #held > 0 then
+    structure.complete(held, results)
+    records.delete(unpack(held))
   end
-  return #held, records.delete(unpack(held))
+  return #held
 end
 
 return function(successes)
   local new, again, handled, bytes, withResults = unpack(cjson.decode(successes))
-  local results, before, recordsGone = {}, #ARGV - #withResults, 0
+  local results, before = {}, #ARGV - #withResults
   for i = 1, #withResults do
     results[withResults[i]] = ARGV[before + i]
   end
   if #new > 0 then
-    local count, freed = structure.acknowledge(new, results, bytes)
-    handled, bytes = handled + count, freed or bytes
+    handled = handled + structure.acknowledge(new, results, bytes)
   end
   if #again > 0 then
-    local count
-    count, recordsGone = finishFromLedger(again, results)
-    handled = handled + count
+    handled = handled + finishFromLedger(again, results)
   end
   records.count('handled', handled)
   if memory.isFull and handled > 0 then
-    overdraft.refund(recordsGone, bytes)
+    pressure.add(structure.keepsSuccesses() and handled or -handled)
   end
 end

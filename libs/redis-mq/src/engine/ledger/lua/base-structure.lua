@@ -4,7 +4,6 @@
 --   `renew(tokens)`: the caller still holds these.
 --   `limit(count, argument)`: how many may be fetched and, if none, the ms until one may or -1, and a reply.
 --   `fetched(count)`: a fetch is over.
---   `finishAll(tokens)`: `finish` for many that have succeeded, where that is quicker.
 --   `cancelled()`: the tokens that the caller holds and is to abort.
 --   `restartAt(token, owner)`: when a message of a crashed worker may run again, if not at once.
 --   `trim()`: one step of dropping history.
@@ -47,14 +46,21 @@ function base.withdraw(owner, token)
   return body ~= false
 end
 
--- (tokens, results, bytes): ends messages that succeeded at the first try. Gives how many there were and, if the
--- structure keeps them, the bytes that this freed.
+-- (tokens, results, bytes): ends messages that succeeded at the first try. Gives how many the caller held.
 function base.acknowledge(tokens)
   local fields, prefix = {}, caller.worker .. ' '
   for i = 1, #tokens do
     fields[i] = prefix .. tokens[i]
   end
   return redis.call('HDEL', keys.held, unpack(fields))
+end
+
+-- (tokens, results): ends messages that went through the ledger and have succeeded.
+function base.complete() end
+
+-- Whether a success takes memory that a full Redis does not get back.
+function base.keepsSuccesses()
+  return false
 end
 
 function base.read(token)
@@ -90,12 +96,12 @@ function base.isCancelled()
   return false
 end
 
--- (token, cause, results): a message that went through the ledger is over, and is not dead. The cause, if
--- the ledger knows one, is 'completed', 'expired', 'cancelled' or 'superseded'.
+-- (token, cause): a message that went through the ledger is dropped. The cause, if the ledger knows one, is 'expired',
+-- 'cancelled' or 'superseded'.
 function base.finish() end
 
 -- (token, record): a message is dead. The structure may keep in the record what `clearDead` will need.
-function base.bury() end
+function base.deadLetter() end
 
 -- (token, record, isRedriven): a dead letter is cleared. Gives true if the structure will make it ready.
 function base.clearDead() end

@@ -1,55 +1,62 @@
 #!lua
--- Hands a worker up to `count` messages, or a budget's worth: those that are ready, then new ones.
+-- Stores a worker's outcomes, and hands it up to `count` messages or a budget's worth: those that are ready, then new ones.
 -- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
--- ARGV: count, an argument for the structure, and any successes to store first, with their results
--- Gives 'paused', 'full', 'more' if it stopped at a limit, or ''; the ms until the next is due again or
---   -1; how many had been trimmed away; a flat list of (token, record or nothing, message); and what the
---   structure fetched.
+-- ARGV: count, an argument for the structure, and any batch of outcomes, as outcomes.lua takes it
+-- Gives what settle.lua does; its state, as a number; how many messages had been trimmed away; a flat list of
+--   (token, record or nothing, message) or nothing; and what the structure fetched.
 
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
-local acknowledge = require('acknowledge')
+local memory = require('redis/memory')
 local caller = require('caller')
 local due = require('due')
-local overdraft = require('overdraft')
+local pressure = require('memory-pressure')
+local storeOutcomes = require('outcomes')
 local structure = require('$structure')
 
+local DRAINED, MORE, PAUSED, FULL = 0, 1, 2, 3
+
 caller.assertRegistered()
-if ARGV[5] then
-  acknowledge(ARGV[5])
-end
-local isPaused, spent = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
+local codes = ARGV[5] and storeOutcomes(5) or false
+
+local wanted, argument = tonumber(ARGV[3]), ARGV[4]
+local isPaused, excessFailures = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
 if isPaused then
-  return { 'paused', -1, 0, {} }
+  return { codes, -1, PAUSED, 0 }
 end
-local wanted = overdraft.limit(tonumber(ARGV[3]), spent)
-if wanted == 0 then
-  return { 'full', -1, 0, {} }
-elseif ARGV[4] ~= '' and structure.limit then
-  local retryIn, own
-  wanted, retryIn, own = structure.limit(wanted, ARGV[4])
+if memory.isFull or excessFailures then
+  wanted = pressure.limit(wanted, excessFailures)
   if wanted == 0 then
-    return { '', retryIn, 0, {}, own }
+    return { codes, -1, FULL, 0 }
+  end
+end
+local hasLimits = argument ~= '' and structure.limit
+if hasLimits then
+  local retryIn, own
+  wanted, retryIn, own = structure.limit(wanted, argument)
+  if wanted == 0 then
+    return { codes, retryIn, DRAINED, 0, false, own }
   end
 end
 
 -- A script cannot roll back, so what can fail does so before the ledger changes.
 structure.assertReadable()
 local dueIn, share, ready = clock.dueIn(keys.due), 0, 0
-if dueIn == 0 then
+local isAnyDue = dueIn == 0
+if isAnyDue then
   share = due.shareOfRetries(wanted)
   ready = due.take('-inf', 0, wanted - share)
 end
-local fresh, freshCount = structure.fetch(wanted - share - ready, ARGV[4])
-local hasMore = budget.isSpent() or ready + freshCount + share >= wanted
-if dueIn == 0 then
+local fresh, count = structure.fetch(wanted - share - ready, argument)
+local hasMore = budget.isSpent() or ready + count + share >= wanted
+if isAnyDue then
   -- Reset the byte budget, so that large new messages cannot starve retries.
   budget.renew()
-  due.take('(0', clock.now, wanted - ready - freshCount)
-  dueIn = clock.dueIn(keys.due)
+  due.take('(0', clock.now, wanted - ready - count)
+  dueIn, count = clock.dueIn(keys.due), count + #due.taken / 3
 end
-if ARGV[4] ~= '' and structure.fetched then
-  structure.fetched(#due.taken / 3 + freshCount)
+if hasLimits and structure.fetched then
+  structure.fetched(count)
 end
-return { hasMore and 'more' or '', dueIn, due.trimmed, due.taken, fresh }
+return { codes, dueIn, hasMore and MORE or DRAINED, due.trimmed, isAnyDue and due.taken, fresh }

@@ -6,8 +6,7 @@
 local keys = require('keys')
 local index = require('index')
 
-local deaths, indexed = unpack(redis.call('HMGET', keys.state, 'deadLettered', 'indexed'))
-if (deaths and deaths ~= indexed) or redis.call('ZCARD', keys.buried) ~= redis.call('ZCARD', keys.dead) then
+if redis.call('ZCARD', keys.buried) ~= redis.call('ZCARD', keys.dead) then
   return false
 end
 local found = {}

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- One step of making the index of dead letters complete: release 0.1.0 kept none.
+-- One step of making the index of dead letters complete: letters that release 0.1.0 stored are not in it.
 -- ARGV: 'add' those that are missing or 'remove' those that are gone, a scan cursor
 -- Gives the next cursor, which is 0 at the end.
 
@@ -7,10 +7,6 @@ local keys = require('keys')
 local index = require('index')
 
 local isAdding = ARGV[3] == 'add'
-local deaths = isAdding and ARGV[4] == '0' and redis.call('HGET', keys.state, 'deadLettered')
-if deaths then
-  redis.call('HSET', keys.state, 'indexed', deaths)
-end
 local cursor, page = unpack(redis.call('ZSCAN', isAdding and keys.dead or keys.buried, ARGV[4], 'COUNT', 1000))
 for i = 1, #page, 2 do
   local length, rest = string.match(page[i], '^(%d+):(.*)$')

@@ -1,9 +1,6 @@
 -- Where senders choose ids, an index is a sorted set that finds tokens by id. `buried` is that of the dead.
 -- A token is '<serial> <id>', and its entry '<length of id>:<id><serial>'. With no id, both are the serial.
 
-local keys = require('keys')
-local records = require('records')
-
 local index = {}
 
 local function entryOf(token)
@@ -36,11 +33,6 @@ function index.tokensOf(key, id, limit)
     tokens[i] = string.sub(entry, #prefix + 1) .. ' ' .. id
   end
   return tokens
-end
-
-function index.addDead(token)
-  index.add(keys.buried, { token })
-  records.count('indexed', 1)
 end
 
 return index

@@ -1,17 +1,25 @@
--- The outcomes other than a success, as settle.lua takes them.
+-- Stores a batch of outcomes. One for a message that the worker no longer holds changes nothing, which also makes the
+-- batch safe to repeat.
+--
+-- A batch is the last arguments of a script: the successes, as acknowledge.lua takes them; how many other outcomes there are;
+-- for each its verb, token, delay or attempts, error or progress, stack, body or '?' to copy it from the queue, and cause;
+-- and the results.
 
 local keys = require('keys')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
 local pack = require('redis/pack')
+local acknowledge = require('acknowledge')
 local caller = require('caller')
 local failures = require('failures')
 local ledger = require('ledger')
-local overdraft = require('overdraft')
+local pressure = require('memory-pressure')
 local records = require('records')
 local stacks = require('stacks')
 local structure = require('$structure')
 
+-- The arguments of one outcome.
+local WIDTH = 7
 local CODES = { [true] = 1, superseded = 2, cancelled = 3 }
 local FAILURES = { retry = true, ['dead-letter'] = true, ['dead-letter-unheld'] = true }
 local worker = caller.worker
@@ -37,7 +45,6 @@ local function rerun(attemptsSpent, token, delay, reason)
     redriven = earlier.redriven,
     mark = tonumber(mark),
   })
-  overdraft.charge(earlier.attempts == 0 and 1 or 0, #reason - #(earlier.error or ''))
   return ledger.requeue(token, math.ceil(clock.micros / 1000) + delay)
 end
 
@@ -63,13 +70,12 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body, cause)
   end
   reason = shortened(reason)
   cause = cause ~= reason and cause or nil
-  local trace, stackSize = stacks.add(stack, memory.isFull)
+  local trace = stacks.add(stack, memory.isFull)
   local record = { attempts = attempts, error = reason, cause = cause, trace = trace }
   redis.call('ZADD', keys.dead, nextTimeOfDeath(), token)
-  structure.bury(token, record)
+  structure.deadLetter(token, record)
   records.write(token, record)
   records.count('deadLettered', 1)
-  overdraft.charge(1, #reason + #(cause or '') + stackSize + #body)
   return true
 end
 
@@ -79,7 +85,6 @@ local function expire(_, token)
   end
   ledger.forget(token, 'expired')
   records.count('expired', 1)
-  overdraft.refund(0, 0)
   return true
 end
 
@@ -117,23 +122,38 @@ local verbs = {
   progress = { progress },
 }
 
-local outcomes = {}
-
--- Stores either the reports of progress or the other outcomes, and puts the code of each in `codes`.
-function outcomes.apply(codes, isProgress)
+-- Stores either the reports of progress or the rest, and puts the code of each in `codes`. Gives how many are failures.
+local function storeOthers(first, codes, isProgress)
   local failed = 0
-  for i = 1, tonumber(ARGV[4]) do
-    local at = 7 * i - 2
+  for i = 1, tonumber(ARGV[first + 1]) do
+    local at = first + 2 + WIDTH * (i - 1)
     if (ARGV[at] == 'progress') == isProgress then
-      local verb = verbs[ARGV[at]]
-      local code = CODES[verb[1](verb[2], ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + 6))] or 0
-      codes[i + 1] = code
-      failed = failed + (FAILURES[ARGV[at]] and code == 1 and 1 or 0)
+      local store, mode = unpack(verbs[ARGV[at]])
+      codes[i] = CODES[store(mode, ARGV[at + 1], tonumber(ARGV[at + 2]), unpack(ARGV, at + 3, at + WIDTH - 1))] or 0
+      if FAILURES[ARGV[at]] and codes[i] == 1 then
+        failed = failed + 1
+      end
     end
   end
-  if failed > 0 then
-    failures.add(failed)
-  end
+  return failed
 end
 
-return outcomes
+-- Takes the place of the batch in ARGV. Gives for each outcome that is no success 1 if it is stored, 0 if the message was
+-- not this worker's, 2 if a newer one has replaced it, or 3 if it is cancelled.
+return function(first)
+  if ARGV[first + 1] == '0' then
+    return acknowledge(ARGV[first])
+  end
+  local codes = {}
+  -- Progress goes first, since the end of its message may be in the same batch.
+  storeOthers(first, codes, true)
+  acknowledge(ARGV[first])
+  local failed = storeOthers(first, codes, false)
+  if failed > 0 then
+    failures.add(failed)
+    if memory.isFull then
+      pressure.add(failed)
+    end
+  end
+  return codes
+end

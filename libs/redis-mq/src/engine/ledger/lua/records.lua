@@ -13,10 +13,9 @@ function records.write(token, record)
   redis.call('HSET', keys.records, token, cjson.encode(record))
 end
 
--- Gives how many records there were.
 function records.delete(...)
   redis.call('HDEL', keys.bodies, ...)
-  return redis.call('HDEL', keys.records, ...)
+  redis.call('HDEL', keys.records, ...)
 end
 
 function records.count(counter, by)

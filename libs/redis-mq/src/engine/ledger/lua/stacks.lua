@@ -8,7 +8,7 @@ local MOST_WHEN_FULL = 20
 
 local stacks = {}
 
--- Gives the stack's id, and the bytes that storing it took.
+-- Gives the id of the stack, unless it was not stored.
 function stacks.add(stack, isFull)
   local id = string.sub(redis.sha1hex(stack), 1, 12)
   if
@@ -16,10 +16,11 @@ function stacks.add(stack, isFull)
     and redis.call('HLEN', keys.stacks) >= 2 * MOST_WHEN_FULL
     and redis.call('HEXISTS', keys.stacks, id) == 0
   then
-    return nil, 0
+    return nil
   end
   redis.call('HINCRBY', keys.stacks, '#' .. id, 1)
-  return id, redis.call('HSETNX', keys.stacks, id, stack) * #stack
+  redis.call('HSETNX', keys.stacks, id, stack)
+  return id
 end
 
 -- Call once a dead letter's record has been deleted or replaced.

@@ -22,9 +22,13 @@ function set.finish(token)
   index.remove(keys.taken, { token })
 end
 
-function set.bury(token)
+function set.complete(tokens)
+  index.remove(keys.taken, tokens)
+end
+
+function set.deadLetter(token)
   set.finish(token)
-  index.addDead(token)
+  index.add(keys.buried, { token })
 end
 
 function set.clearDead(token, _, isRedriven)

@@ -4,6 +4,7 @@
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local memory = require('redis/memory')
 local facts = require('facts')
 
 local DEFAULT = { maxLength = 10000, maxAge = 24 * 60 * 60 * 1000, maxBytes = 64 * 1024 * 1024 }
@@ -63,9 +64,9 @@ local function dropPayloads(bytes)
   return count, freed
 end
 
--- Drops tokens from the first on, until `bytes` have gone. Gives how many, their weight, and that of those deleted.
+-- Drops tokens from the first on, until `bytes` have gone. Gives how many, and their weight.
 local function dropJobs(set, tokens, bytes)
-  local jobs, gone, goneJobs, count, weight, kept = facts.readAll(tokens), {}, {}, 0, 0, 0
+  local jobs, gone, goneJobs, count, weight = facts.readAll(tokens), {}, {}, 0, 0
   while count < #tokens and weight < bytes do
     count = count + 1
     local token, job = tokens[count], jobs[count]
@@ -75,7 +76,7 @@ local function dropJobs(set, tokens, bytes)
     end
     if job.watchers then
       -- The last of them to read it deletes it.
-      job.trimmed, kept = true, kept + weightOf(token, job)
+      job.trimmed = true
       facts.writeQuietly(token, job)
     else
       gone[#gone + 1], goneJobs[#gone + 1] = token, job
@@ -84,11 +85,16 @@ local function dropJobs(set, tokens, bytes)
   redis.call('ZREMRANGEBYRANK', set, 0, count - 1)
   redis.call('ZREM', keys.large, unpack(tokens, 1, count))
   facts.deleteAll(gone, goneJobs)
-  return count, weight, weight - kept
+  return count, weight
 end
 
 function history.count()
   return redis.call('ZCARD', keys.completed) + redis.call('ZCARD', keys.cancelled) + redis.call('ZCARD', keys.expired)
+end
+
+-- The default retention gives way when Redis is full.
+function history.isDefault()
+  return read() == DEFAULT
 end
 
 function history.setRetention(json)
@@ -99,7 +105,7 @@ end
 
 -- One step of applying the retention. The default one also gives up `wished` bytes, or `needed` even of fresh jobs.
 -- Bytes come first from large payloads, then from old jobs, and last from fresh ones.
--- Gives how many jobs it changed, whether more will be, and the bytes that this freed.
+-- Gives how many jobs it changed, and whether more will be.
 function history.trim(wished, needed)
   local retention, bytes = read()
   local isDefault, count = retention == DEFAULT, history.count()
@@ -109,7 +115,6 @@ function history.trim(wished, needed)
   if wished > 0 then
     looked, left = dropPayloads(wished)
   end
-  local freed = left
   while dropped < count and looked + dropped < STEP do
     local set, _, othersSince = oldestSet()
     local tooMany = count - dropped - (retention.maxLength or math.huge)
@@ -127,8 +132,8 @@ function history.trim(wished, needed)
     if #tokens == 0 then
       break
     end
-    local some, weight, deleted = dropJobs(set, tokens, enough)
-    dropped, left, freed = dropped + some, left + weight, freed + deleted
+    local some, weight = dropJobs(set, tokens, enough)
+    dropped, left = dropped + some, left + weight
   end
   if dropped == count then
     redis.call('HDEL', keys.history, 'bytes')
@@ -136,7 +141,7 @@ function history.trim(wished, needed)
   elseif left ~= 0 then
     redis.call('HINCRBY', keys.history, 'bytes', -left)
   end
-  return looked + dropped, looked + dropped >= STEP, freed
+  return looked + dropped, looked + dropped >= STEP
 end
 
 -- Milliseconds until time alone lets the retention drop a job, or -1. A little late, so that one call drops many.
@@ -147,9 +152,8 @@ function history.dueIn()
   return dueAt < math.huge and math.max(dueAt - clock.now, 1) or -1
 end
 
--- Takes the average size of the payloads, and the bytes by which Redis is over its maxmemory. Bytes are kept in bounds
--- here; count and age can wait for housekeeping. Gives the bytes that it freed.
-function history.add(state, tokens, jobs, payloadSize, excess)
+-- Takes the average size of the payloads. Bytes are kept in bounds here; count and age can wait for housekeeping.
+function history.add(state, tokens, jobs, payloadSize)
   local members, now, weight = {}, clock.digits(clock.now), 0
   for i = 1, #tokens do
     members[2 * i - 1], members[2 * i], weight = now, tokens[i], weight + weightOf(tokens[i], jobs[i])
@@ -160,10 +164,9 @@ function history.add(state, tokens, jobs, payloadSize, excess)
   end
   redis.call('HINCRBY', keys.history, 'bytes', weight)
   local retention, bytes = read()
-  if excess > 0 or bytes > (retention.maxBytes or math.huge) then
-    return select(3, history.trim(0, excess))
+  if memory.isFull or bytes > (retention.maxBytes or math.huge) then
+    history.trim(0, memory.excess())
   end
-  return 0
 end
 
 return history

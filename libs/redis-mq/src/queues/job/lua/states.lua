@@ -11,9 +11,6 @@ local history = require('history')
 local limits = require('limits')
 local lines = require('lines')
 
--- About what the end of a job adds to Redis, besides its result.
-local END_WEIGHT = 150
-
 local states = {}
 
 -- Lets a job that is due wait for a worker.
@@ -119,8 +116,7 @@ function states.unqueue(token, job)
 end
 
 -- Ends jobs that have left their last state. `ending` has the `state` and `attempts` of all, and may have
--- their `results` by token, the `bytes` of their payloads and the `excess` of Redis over its maxmemory.
--- Gives the bytes that this freed: those of the history that made way, less what it stored.
+-- their `results` by token and the `bytes` of their payloads.
 function states.finishAll(tokens, jobs, ending)
   local results, stored, resultBytes = ending.results or {}, {}, 0
   for i, token in ipairs(tokens) do
@@ -147,8 +143,9 @@ function states.finishAll(tokens, jobs, ending)
       noteLastRun(token, jobs[i])
     end
   end
-  local freed = ending.state ~= 'dead' and history.add(ending.state, tokens, jobs, payloadSize, ending.excess or 0) or 0
-  return freed - resultBytes - #tokens * END_WEIGHT
+  if ending.state ~= 'dead' then
+    history.add(ending.state, tokens, jobs, payloadSize)
+  end
 end
 
 -- Cancels or expires a job that no worker holds.

@@ -184,26 +184,34 @@ function jobs.acknowledge(tokens, results, bytes)
   for _, token in ipairs(tokens) do
     ours[#ours + 1] = redis.call('HDEL', keys.held, heldField(token)) == 1 and token or nil
   end
-  local ending = { state = 'completed', attempts = 1, results = results, bytes = bytes, excess = memory.excess() }
-  return #ours, #ours > 0 and states.finishAll(ours, facts.readAll(ours), ending) or 0
-end
-
-function jobs.finish(token, cause, results)
-  local job = facts.read(token)
-  if cause == 'superseded' then
-    return states.discard(token, job)
+  if #ours > 0 then
+    states.finishAll(ours, facts.readAll(ours), { state = 'completed', attempts = 1, results = results, bytes = bytes })
   end
-  local attempts = records.read(token).attempts + (cause == 'completed' and 1 or 0)
-  states.finishAll(
-    { token },
-    { job },
-    { state = cause, attempts = attempts, results = results, excess = memory.excess() }
-  )
+  return #ours
 end
 
-function jobs.bury(token, record)
+function jobs.complete(tokens, results)
+  for _, token in ipairs(tokens) do
+    local ending = { state = 'completed', attempts = records.read(token).attempts + 1, results = results }
+    states.finishAll({ token }, { facts.read(token) }, ending)
+  end
+end
+
+function jobs.keepsSuccesses()
+  return not history.isDefault()
+end
+
+function jobs.finish(token, cause)
+  if cause == 'superseded' then
+    states.discard(token, facts.read(token))
+  else
+    states.finishAll({ token }, { facts.read(token) }, { state = cause, attempts = records.read(token).attempts })
+  end
+end
+
+function jobs.deadLetter(token, record)
   states.finishAll({ token }, { facts.read(token) }, { state = 'dead', attempts = record.attempts })
-  index.addDead(token)
+  index.add(keys.buried, { token })
 end
 
 -- A redriven job waits in its line, so that a large redrive does not hold up more urgent jobs.

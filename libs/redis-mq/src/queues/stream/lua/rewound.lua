@@ -25,19 +25,15 @@ function rewound.restore()
   local position, count = group.lastDelivered(), 0
   for _, token in ipairs(redis.call('ZRANGE', keys.rewound, '-inf', group.rank(position), 'BYSCORE', 'LIMIT', 0, STEP)) do
     if not stream.isBefore(position, token) then
-      local diedAt = records.read(token).diedAt
+      redis.call('ZADD', keys.dead, records.read(token).diedAt, token)
       count = count + redis.call('ZREM', keys.rewound, token)
-      -- A worker of release 0.1.0 may have run it meanwhile.
-      if diedAt then
-        redis.call('ZADD', keys.dead, diedAt, token)
-      end
     end
   end
   return count
 end
 
 -- `furthest` in the state is the last entry that ever came into the ledger.
-function rewound.noteTrouble(token)
+function rewound.noteInLedger(token)
   local furthest = redis.call('HGET', keys.state, 'furthest')
   if not furthest or stream.isBefore(furthest, token) then
     redis.call('HSET', keys.state, 'furthest', token)

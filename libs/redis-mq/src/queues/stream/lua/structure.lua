@@ -5,7 +5,7 @@ local budget = require('redis/budget')
 local memory = require('redis/memory')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
-local overdraft = require('engine/ledger/overdraft')
+local pressure = require('engine/ledger/memory-pressure')
 local group = require('group')
 local lanes = require('lanes')
 local rewound = require('rewound')
@@ -58,7 +58,7 @@ function structure.withdraw(owner, token, wantsMark)
   if not isHeld then
     claim(LEDGER, token)
   end
-  rewound.noteTrouble(token)
+  rewound.noteInLedger(token)
   -- The mark says that the entry was pending in this generation, which one from the ledger need not be.
   return wantsMark and (not isHeld or ownerOf(token) == LEDGER) and mark or true
 end
@@ -68,17 +68,17 @@ function structure.acknowledge(tokens)
   return count < #tokens and count + base.acknowledge(tokens) or count
 end
 
-function structure.finishAll(tokens)
+function structure.complete(tokens)
   redis.call('XACK', keys.queue, group.name, unpack(tokens))
   return lanes.leave(tokens)
 end
 
 -- Gives the lane that the entry was in.
 function structure.finish(token)
-  return structure.finishAll({ token })
+  return structure.complete({ token })
 end
 
-function structure.bury(token, record)
+function structure.deadLetter(token, record)
   record.lane = structure.finish(token)
 end
 
@@ -146,7 +146,7 @@ end
 
 local function show(after, wanted, capacity)
   local behind = lanes.behind()
-  local room = math.min(capacity - behind, math.max(overdraft.sharedRoom(), LEAST_IN_LANES - behind))
+  local room = math.min(capacity - behind, math.max(pressure.sharedRoom(), LEAST_IN_LANES - behind))
   -- What the worker cannot take now is read twice, so it looks far ahead only when lanes are held up.
   local count = math.min(room, math.max(wanted + behind, LOOK_AHEAD.least), LOOK_AHEAD.most)
   local ids, fields = stream.read('(' .. after, '+', count)

@@ -1,0 +1,113 @@
+import { errorForStorage } from '../../message/error-text.js';
+import { sizeOf } from '../../message/message.js';
+import { unstored } from '../../message/unstored.js';
+import { whyWithheld } from '../../message/withheld.js';
+import { pack } from '../../redis/packed-fields.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { SAFE_ARGUMENT_SIZE, type SizeLimits } from '../../redis/size-limits.js';
+import { reasonOf } from '../../support/reason.js';
+import type { Outcome, Settlement } from '../consumer/source.js';
+import type { LedgerDelivery } from './fetcher.js';
+
+// A batch of outcomes, as lua/outcomes.lua reads it.
+
+/** An outcome other than a success. */
+export interface OtherOutcome {
+  readonly delivery: LedgerDelivery;
+  readonly type: Outcome['type'];
+  readonly args: [
+    verb: string,
+    token: string,
+    delayOrAttempts: number,
+    errorOrProgress: string,
+    stack: string,
+    body: string | Buffer,
+    cause: string,
+  ];
+  readonly resolve: (settlement: Settlement) => void;
+}
+
+/** A success is its bare delivery, so that it costs no object of its own. */
+export type BatchItem = LedgerDelivery | OtherOutcome;
+
+/**
+ * Keeps one script call short, and from taking Redis far over its maxmemory. Lua can pass just under 8,000 values to a command,
+ * and a script passes two for each success.
+ */
+export const BATCH_LIMIT = { items: 2_000, bytes: 2 * 1024 * 1024 };
+/** What an outcome other than a success weighs besides its message and error, so that 500 fill a batch. */
+const WEIGHT: number = BATCH_LIMIT.bytes / 500;
+const BODY = 5;
+/** In place of a body: the script is to copy it from the queue. */
+const FROM_QUEUE = '?';
+/** Some 30,000 years. A due time must fit a `Date`, and an integer reply from Lua. */
+const LONGEST_DELAY = 1e15;
+
+export function weightOf(item: BatchItem): number {
+  if (!('args' in item))
+    return (item.origin === 'again' ? WEIGHT / 4 : 0) + (item.result?.length ?? 0);
+  const [, , , error, stack] = item.args;
+  return WEIGHT + sizeOf(item.delivery.content) + sizeOf([error, stack]);
+}
+
+/** The successes share one argument, since ioredis spends more on each than Lua does on decoding them all. */
+export function encodeBatch(successes: LedgerDelivery[], others: OtherOutcome[]): Argument[] {
+  const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
+  const withResults: string[] = [];
+  const args: Argument[] = ['', others.length];
+  let bytes = 0;
+  for (const other of others) args.push(...other.args);
+  for (const { origin, token, content, result } of successes) {
+    tokens[origin].push(token);
+    bytes += sizeOf(content);
+    if (result === undefined) continue;
+    withResults.push(token);
+    args.push(result);
+  }
+  args[0] = JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes, withResults]);
+  return args;
+}
+
+export function encodeOutcome(
+  { token, origin, content }: LedgerDelivery,
+  outcome: Outcome,
+): OtherOutcome['args'] {
+  if (outcome.type === 'progress') return [outcome.type, token, 0, outcome.value, '', '', ''];
+  if (outcome.type !== 'dead-letter') {
+    // A delay that Lua refused would fail its batch on every try, and hold up all later outcomes.
+    const asked: unknown = 'delay' in outcome && outcome.delay;
+    const delay =
+      typeof asked === 'number' && asked > 0 ? Math.ceil(Math.min(asked, LONGEST_DELAY)) : 0;
+    const error = 'error' in outcome ? reasonOf(outcome.error) : '';
+    return [outcome.type, token, delay, error, '', '', ''];
+  }
+  const { message, stack, cause } = errorForStorage(outcome.error);
+  // The ledger has any single value. Fields are still in their queue, which may be trimmed at any time.
+  const body = !Array.isArray(content) ? '' : whyWithheld(content) ? FROM_QUEUE : pack(content);
+  const verb = origin === 'unheld' ? 'dead-letter-unheld' : outcome.type;
+  return [verb, token, outcome.attempts, message, splitStack(stack, message), body, cause];
+}
+
+/** Whether the server could be set to close the connection on an item. A character has three bytes at most. */
+export function isLarge(item: BatchItem): boolean {
+  return 3 * (largestOf(item)?.length ?? 0) > SAFE_ARGUMENT_SIZE;
+}
+
+/** Takes out of an item what the server would refuse. Gives why, if that loses a result. */
+export async function shrink(item: BatchItem, limits: SizeLimits): Promise<string | undefined> {
+  const refusal = await limits.refusalOf(sizeOf(largestOf(item)!));
+  if (!refusal) return undefined;
+  if ('args' in item) return void (item.args[BODY] = FROM_QUEUE);
+  item.result = unstored(refusal);
+  return refusal;
+}
+
+function largestOf(item: BatchItem): string | Buffer | undefined {
+  return 'args' in item ? item.args[BODY] : item.result;
+}
+
+/** A stack repeats its error's message. Without that, it is the same for all that fail in one place. */
+function splitStack(stack: string, message: string): string {
+  const at = stack.indexOf(message);
+  return JSON.stringify(at < 0 ? [stack] : [stack.slice(0, at), stack.slice(at + message.length)]);
+}
