@@ -1,5 +1,5 @@
 /**
  * Gives the folder of a released commit in `.cache/released/`, with its build in `dist/`. The first
- * call builds it, and blocks for some seconds. Default: the commit of 0.1.0.
+ * call builds it, and blocks for some seconds.
  */
-export function releasedBuild(commit?: string): string;
+export function releasedBuild(commit: string): string;

@@ -7,7 +7,7 @@ import { fileURLToPath } from 'node:url';
 const root = fileURLToPath(new URL('..', import.meta.url));
 const cache = join(root, '.cache/released');
 
-export function releasedBuild(commit = 'cc50ea2') {
+export function releasedBuild(commit) {
   const target = join(cache, commit);
   if (existsSync(target)) return target;
 

@@ -104,8 +104,8 @@ describe.each(sources.filter(({ target }) => target))('at rest, $title', (source
 
 describe.each([
   ['this release', false],
-  ['release 0.1.0', true],
-])('beside a worker of %s', (_, released) => {
+  ['the last release', 'a742f14'],
+] as const)('beside a worker of %s', (_, released) => {
   it.each(sources.filter(({ title }) => /^a (stream group|list|delayed set)$/.test(title)))(
     'a resting worker takes over from it when it is killed, for $title',
     async (source) => {
@@ -119,16 +119,7 @@ describe.each([
       const app = await start({
         providers: [handler(source.on({ lease: 600_000 }), (n) => void seen.push(n))],
       });
-      // A worker of the release never rests, so its scripts go on. Only a renewal at rest is a bare HSET.
-      const monitor = await redis.client.monitor();
-      await new Promise((rested) =>
-        monitor.on(
-          'monitor',
-          (_, [command], from) => command === 'hset' && from !== 'lua' && rested(null),
-        ),
-      );
-      monitor.disconnect();
-      if (!released) await untilResting();
+      await untilResting();
       let count = 0;
       await until(
         async () => (await source.send(app, count++), worker.runs('started').length > 0),
@@ -180,7 +171,7 @@ it('rests on while Redis is full', async () => {
   }
 });
 
-it('rouses a dead-letter handler', async () => {
+it('wakes a dead-letter handler', async () => {
   const letters: unknown[] = [];
   const app = await start({
     providers: [

@@ -5,7 +5,6 @@ import { handler, range, useApps } from '../support/app.js';
 import { useRedis } from '../support/redis.js';
 import {
   DURABLE,
-  type Durable,
   handlers,
   payloads,
   scenario,
@@ -18,31 +17,28 @@ import { until } from '../support/until.js';
 import { startWorker, type Worker, type WorkerHandler } from '../support/worker.js';
 
 const LAST = 'a742f14';
-const RELEASES: [commit: string, kinds: Durable[]][] = [
-  ['cc50ea2', ['stream', 'list', 'delayed']],
-  [LAST, DURABLE],
-];
 
 // Building blocks this process, and with it the proxy of any worker that is already running.
-beforeAll(() => RELEASES.forEach(([commit]) => releasedBuild(commit)), 240_000);
+beforeAll(() => void releasedBuild(LAST), 240_000);
 
 const sorted = (numbers: number[]) => numbers.toSorted((a, b) => a - b);
 const jobs = (worker: Worker, method: string, ...args: unknown[]) =>
   worker.call('JobProducer', method, 'job', ...args);
 
 /** Starts a released worker and a current one, and gives the one that `first` names first. */
-function startBoth(stage: Stage, config: WorkerHandler[], first = 'released', commit = LAST) {
+function startBoth(stage: Stage, config: WorkerHandler[], first = 'released') {
   return Promise.all([
-    stage.start(config, {}, { released: first === 'released' && commit }),
-    stage.start(config, {}, { released: first !== 'released' && commit }),
+    stage.start(config, {}, { released: first === 'released' && LAST }),
+    stage.start(config, {}, { released: first !== 'released' && LAST }),
   ]);
 }
 
-describe.each(RELEASES)('a worker of %s and a current one on the same queues', (commit, kinds) => {
+describe(`a worker of ${LAST} and a current one on the same queues`, () => {
+  const kinds = DURABLE;
   for (const killed of ['released', 'current']) {
     scenario(`lose nothing that either sent when the ${killed} one is killed`, async (stage) => {
       const config = handlers(kinds, { options: { concurrency: 4 }, act: { hold: true } });
-      const workers = await startBoth(stage, config, killed, commit);
+      const workers = await startBoth(stage, config, killed);
       const [victim, survivor] = workers;
       await Promise.all(
         range(50).flatMap((n) => kinds.map((kind) => sendFrom(workers[n % 2]!, kind, n))),

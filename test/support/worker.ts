@@ -44,8 +44,8 @@ export interface WorkerHandler {
 export interface WorkerConfig {
   options: RedisMqModuleOptions;
   handlers?: WorkerHandler[];
-  /** Runs on the build of this released commit, or of 0.1.0 if `true`, rather than the current one. */
-  released?: boolean | string;
+  /** Runs on the build of this released commit, rather than the current one. */
+  released?: false | string;
 }
 
 /** A step of one call of a handler. For a batch, `payload` is the array and there is no `id`. */
@@ -72,9 +72,8 @@ export async function startWorker(config: WorkerConfig): Promise<Worker> {
 
 /** Like `startWorker`, without the wait. The process ends with this one at the latest. */
 export function spawnWorker(config: WorkerConfig) {
-  const commit = typeof config.released === 'string' ? config.released : undefined;
   const library = config.released
-    ? pathToFileURL(join(releasedBuild(commit), 'dist/esm/index.js')).href
+    ? pathToFileURL(join(releasedBuild(config.released), 'dist/esm/index.js')).href
     : 'nestjs-redis-mq';
   const folder = mkdtempSync(join(tmpdir(), 'redis-mq-worker-'));
   const journal = openJournal(join(folder, 'journal'));

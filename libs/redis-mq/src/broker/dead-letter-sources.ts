@@ -11,7 +11,7 @@ import { type LetterRow, readLetter } from '../engine/ledger/stored-letter.js';
 import type { DurableKind } from '../message/contract.js';
 import { whyWithheld } from '../message/withheld.js';
 import { listFetcher } from '../queues/list/list-driver.js';
-import { CHECK_INTERVAL, firstScoreCheck } from '../redis/lookout.js';
+import { CHECK_INTERVAL, firstScoreCheck } from '../redis/idle-monitor.js';
 import { unpack } from '../redis/packed-fields.js';
 
 // A dead-letter handler reads a plain list, onto which it copies the new dead letters of its target. So it has

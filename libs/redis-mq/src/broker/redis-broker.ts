@@ -2,8 +2,10 @@ import { Catalog } from '../engine/catalog.js';
 import type { RateLimiter, Source } from '../engine/consumer/source.js';
 import type { Subscription } from '../engine/consumer/subscription.js';
 import type { DurableDriver, Services } from '../engine/driver.js';
+import { Heartbeater } from '../engine/heartbeater.js';
 import { Janitor } from '../engine/janitor.js';
 import type { QueueAddress } from '../engine/ledger/queue.js';
+import { Recoverer } from '../engine/ledger/recoverer.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { CallOrder } from '../engine/producer/call-order.js';
 import { SendBuffers } from '../engine/producer/send-buffers.js';
@@ -23,7 +25,6 @@ import { RedisScheduleStore } from '../queues/schedule/redis-schedule-store.js';
 import { explainPartitioned } from '../queues/stream/partitions.js';
 import { StreamDriver } from '../queues/stream/stream-driver.js';
 import { Connections } from '../redis/connections.js';
-import { Lookout } from '../redis/lookout.js';
 import { Presence } from '../redis/presence.js';
 import { checkServer } from '../redis/server-check.js';
 import type { SharedConnection } from '../redis/shared-connection.js';
@@ -42,7 +43,8 @@ export class RedisBroker extends Broker implements Services {
   readonly connections: Connections;
   readonly sendConnection: SharedConnection;
   readonly presence: Presence;
-  readonly lookout: Lookout;
+  readonly heartbeater: Heartbeater;
+  readonly recoverer: Recoverer;
   readonly catalog: Catalog;
   readonly janitor: Janitor;
   readonly buffers: SendBuffers;
@@ -72,7 +74,8 @@ export class RedisBroker extends Broker implements Services {
     this.sendConnection =
       settings.waitForReplicas > 0 ? connections.openShared() : connections.main;
     this.presence = new Presence(connections);
-    this.lookout = new Lookout(connections);
+    this.heartbeater = new Heartbeater(connections);
+    this.recoverer = new Recoverer(connections.main);
     this.janitor = new Janitor(connections, (kind, name) =>
       (this.drivers[kind] as DurableDriver).expireHistory!(name),
     );

@@ -1,11 +1,9 @@
-import type { Contract, DurableKind } from '../message/contract.js';
-import type { Presence } from '../redis/presence.js';
+import type { Contract, DurableKind, QueueKind } from '../message/contract.js';
 import { type Keyspace, QueueKey } from '../redis/queue-key.js';
 import type { Catalog } from './catalog.js';
 import type { RateLimiter, Source } from './consumer/source.js';
 import type { Subscription } from './consumer/subscription.js';
-import type { Janitor } from './janitor.js';
-import { DurableSource, type Membership } from './ledger/durable-source.js';
+import { DurableSource, type Membership, type WorkerServices } from './ledger/durable-source.js';
 import type { Fetcher } from './ledger/fetcher.js';
 import { Ledger, type Structure } from './ledger/ledger.js';
 import type { QueueAddress } from './ledger/queue.js';
@@ -15,21 +13,21 @@ import { ScriptWriter, type Writable, type WriteServices } from './producer/scri
 import type { BatchWriter, Room } from './producer/send-buffer.js';
 
 /** What a process shares among all its queues. */
-export interface Services extends Keyspace, WriteServices {
-  readonly presence: Presence;
+export interface Services extends Keyspace, WriteServices, WorkerServices {
   readonly catalog: Catalog;
-  readonly janitor: Janitor;
 }
 
-/** The same, with the driver of each durable kind. */
+/** The same, with the driver of each kind. */
 export interface Drivers extends Services {
-  readonly drivers: Record<DurableKind, DurableDriver>;
+  readonly drivers: Record<QueueKind, Driver> & Record<DurableKind, DurableDriver>;
 }
 
 /** One kind of queue on Redis. */
 export interface Driver {
   writer(name: string): BatchWriter;
   sources(subscription: Subscription): Source[];
+  /** Drops all the default history of one key, which this app need not use. */
+  dropHistory?(part: string, evenFresh: boolean): Promise<Room>;
 }
 
 /** A kind of queue whose messages are followed by a ledger. */
@@ -79,9 +77,6 @@ export abstract class DurableDriver implements Driver {
   partsOf(name: string): Promise<string[]> {
     return Promise.resolve([name]);
   }
-
-  /** Drops all the default history of one key, which this app need not use. */
-  dropHistory?(part: string, evenFresh: boolean): Promise<Room>;
 
   /** Applies the retention of a queue that has no worker. Gives the ms until more will have expired, or `Infinity`. */
   expireHistory?(name: string): Promise<number>;

@@ -12,15 +12,23 @@ const SHORTEST_INTERVAL = 1_000;
 /** While Redis is short of memory, all queues are visited this often. */
 const EARLY_INTERVAL = 5_000;
 const VISITS_A_ROUND = 100;
+/** A process with hundreds of workers must not keep Redis from their fetches. */
+const CHORES_AT_ONCE = 8;
+
+/** Never rejects. */
+type Chore = () => Promise<void>;
 
 /**
- * Expires the history of queues that have no worker. The visits that are due are a sorted set in Redis, so any process
+ * Does the housekeeping of a process. It runs the chores of its workers, beside their heartbeats since those can take long.
+ *
+ * It also expires the history of queues that have no worker. The visits that are due are a sorted set in Redis, so any process
  * of the app makes them. No message depends on it, so a failure only waits for the next poll.
  */
 export class Janitor {
   private readonly timer = new Timer(() => void this.visitDue().catch(() => {}));
   /** The visits that this process has planned since its last round. */
   private readonly expected = new Map<string, Promise<void>>();
+  private readonly chores = { waiting: new Set<Chore>(), running: new Set<Chore>() };
   private visitedEarlyAt = -Infinity;
   private isClosed = false;
 
@@ -32,6 +40,12 @@ export class Janitor {
 
   start(): void {
     this.runWithin(SHORTEST_INTERVAL);
+  }
+
+  /** Runs a chore soon, unless it is already under way. */
+  request(chore: Chore): void {
+    if (!this.chores.running.has(chore)) this.chores.waiting.add(chore);
+    this.startChore();
   }
 
   /** Call when a queue may have history and no worker. Never rejects. */
@@ -67,6 +81,18 @@ export class Janitor {
 
   private get key(): string {
     return this.connections.key('mq:expiring');
+  }
+
+  private startChore(): void {
+    const { waiting, running } = this.chores;
+    const [chore] = waiting;
+    if (!chore || running.size === CHORES_AT_ONCE) return;
+    waiting.delete(chore);
+    running.add(chore);
+    void chore().then(() => {
+      running.delete(chore);
+      this.startChore();
+    });
   }
 
   private runWithin(delay: number): void {

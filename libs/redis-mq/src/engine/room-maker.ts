@@ -1,6 +1,6 @@
-import type { DurableKind } from '../message/contract.js';
+import type { QueueKind } from '../message/contract.js';
 import { monotonicTime } from '../support/real-time.js';
-import type { Drivers } from './driver.js';
+import type { Driver, Drivers } from './driver.js';
 import type { Room } from './producer/send-buffer.js';
 import type { Destination } from './producer/writer.js';
 
@@ -22,7 +22,7 @@ export class RoomMaker {
 
   /** Drops the destination's own history first, then that of every queue with a handler. */
   private async dropNear({ kind, name }: Destination, evenFresh: boolean): Promise<Room> {
-    const own = kind === 'channel' ? 'none' : await this.drop(kind, name, evenFresh);
+    const own = await this.drop(kind, name, evenFresh);
     if (own === 'made') return own;
     const server = this.serverOf(name);
     const subject = `${server} ${evenFresh}`;
@@ -54,8 +54,8 @@ export class RoomMaker {
     return room;
   }
 
-  private async drop(kind: DurableKind, part: string, evenFresh: boolean): Promise<Room> {
-    const driver = this.services.drivers[kind];
+  private async drop(kind: QueueKind, part: string, evenFresh: boolean): Promise<Room> {
+    const driver: Driver = this.services.drivers[kind];
     return (await driver.dropHistory?.(part, evenFresh).catch(() => undefined)) ?? 'none';
   }
 

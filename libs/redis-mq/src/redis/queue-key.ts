@@ -3,7 +3,6 @@ import type { EventBus } from '../message/events.js';
 import type { Connections } from './connections.js';
 import { isReplyError } from './errors.js';
 import { sidecarPrefix } from './keys.js';
-import type { Lookout } from './lookout.js';
 import { type Lua, Script } from './script.js';
 import type { Argument, SharedConnection } from './shared-connection.js';
 
@@ -17,7 +16,6 @@ export interface Layout {
 /** What is needed to reach a queue's key. */
 export interface Keyspace {
   readonly connections: Connections;
-  readonly lookout: Lookout;
   readonly events: EventBus;
   /** Explains a key that the library itself has given another type than `wanted`, if it has. */
   explainOwnKey(key: string, wanted: string): Promise<Error | undefined>;

@@ -8,6 +8,7 @@ import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { EventBus } from '../../message/events.js';
 import type { Content } from '../../message/message.js';
 import { compareIds } from '../../redis/entry-ids.js';
+import { cancellation } from '../../queues/job/job-errors.js';
 import { Timer } from '../../support/clock.js';
 import type { MemoryJobs } from './memory-jobs.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
@@ -98,7 +99,8 @@ export function jobSource(queue: MemoryJobs, subscription: Subscription, events:
       isAtLimit = copies.length === 0;
       for (const each of copies) {
         const job = queue.jobOf(each.item);
-        job.abort = () => queue.clock.after(0, () => listener.cancelled(new Set([each])));
+        job.abort = () =>
+          queue.clock.after(0, () => listener.cancelled(new Set([each]), cancellation));
         if (job.isCancelled) job.abort();
       }
       return copies;

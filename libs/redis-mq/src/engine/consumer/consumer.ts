@@ -1,4 +1,3 @@
-import { JobCancelledError } from '../../message/errors.js';
 import { Timer, within } from '../../support/clock.js';
 import type { HandlerIdentity } from '../../message/events.js';
 import { monotonicTime, nextTick, setImmediate } from '../../support/real-time.js';
@@ -10,7 +9,7 @@ import { Permits } from './permits.js';
 import { Pipeline } from './pipeline.js';
 import { Prefetch } from './prefetch.js';
 import { Slots } from './slots.js';
-import type { Delivery, RateLimiter, Source } from './source.js';
+import type { Delivery, RateLimiter, Source, SourceListener } from './source.js';
 import type { Subscription } from './subscription.js';
 
 /** Handlers that never wait for I/O yield to the event loop this often, so heartbeats and acks get out. */
@@ -103,10 +102,10 @@ export class Consumer {
 
   /** Opens the sources, and starts no handler yet. */
   async open(): Promise<void> {
-    const listener = {
+    const listener: SourceListener = {
       changed: () => this.review(),
-      lost: (deliveries: ReadonlySet<Delivery>) => this.abandon(deliveries),
-      cancelled: (deliveries: ReadonlySet<Delivery>) => this.cancel(deliveries),
+      lost: (deliveries) => this.abandon(deliveries),
+      cancelled: (deliveries, reason) => this.cancel(deliveries, reason),
     };
     await Promise.all(this.sources.map((source) => source.open(listener)));
     await this.companion?.open();
@@ -336,11 +335,11 @@ export class Consumer {
     for (const message of messages) this.outcomes.release(message);
   }
 
-  private cancel(deliveries: ReadonlySet<Delivery>): void {
+  private cancel(deliveries: ReadonlySet<Delivery>, reason: () => Error): void {
     const isCancelled = (message: InFlight): boolean => deliveries.has(message.delivery);
     this.release(isCancelled);
     for (const message of this.running.filter(isCancelled))
-      if (!message.isOver) message.abort(new JobCancelledError('The job was cancelled'));
+      if (!message.isOver && !message.signal.aborted) message.abort(reason());
     this.pump();
   }
 

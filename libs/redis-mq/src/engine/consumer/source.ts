@@ -75,7 +75,7 @@ export interface SourceListener {
   /** These deliveries belong to another worker now. */
   lost(deliveries: ReadonlySet<Delivery>): void;
   /** These deliveries are to stop. They are still this worker's to settle. */
-  cancelled(deliveries: ReadonlySet<Delivery>): void;
+  cancelled(deliveries: ReadonlySet<Delivery>, reason: () => Error): void;
 }
 
 /** While it is in doubt, no message may start. Once it is over, the source reports them all lost. */

@@ -1,26 +1,42 @@
 import type { DropReason, EventBus } from '../../message/events.js';
+import { isTransient } from '../../redis/errors.js';
 import type { Presence } from '../../redis/presence.js';
+import { runInSteps } from '../../redis/queue-key.js';
 import { Timer, within } from '../../support/clock.js';
-import type {
-  Guarantees,
-  Outcome,
-  Settlement,
-  Source,
-  SourceListener,
-} from '../consumer/source.js';
+import { monotonicTime } from '../../support/real-time.js';
+import type { Guarantees, Outcome, Settlement, Source } from '../consumer/source.js';
 import type { Subscription } from '../consumer/subscription.js';
+import type { Beat, Heartbeater } from '../heartbeater.js';
+import type { Janitor } from '../janitor.js';
 import type { SendScheduler } from '../producer/send-scheduler.js';
 import { RedisSource } from '../redis-source.js';
-import type { Round } from '../rounds.js';
 import type { Fetcher, LedgerDelivery } from './fetcher.js';
-import { Heartbeat } from './heartbeat.js';
-import { Housekeeper } from './housekeeper.js';
+import { checksAtRest, type Heartbeat, sendHeartbeat } from './heartbeat.js';
 import { Lease } from './lease.js';
+import * as lua from './lua.generated.js';
+import type { Recoverer } from './recoverer.js';
 import { Registration } from './registration.js';
 import { Settler } from './settler.js';
 
+/**
+ * Between heartbeats. With the grace period of the recoverer, the usual one bounds the takeover from a killed worker to 2.5 s.
+ * A heartbeat is also how a worker learns that a message it runs is cancelled.
+ */
+const BEAT_INTERVAL = { usual: 750, whileCancellable: 250, shortest: 20 };
+/** A worker that has had no message has less to tidy. */
+const IDLE_TIDY_INTERVAL = 5_000;
 /** A worker that holds no message has nothing to release, so its close waits less for Redis. */
 const IDLE_CLOSE_TIMEOUT = 2_000;
+
+/** What the workers of a process share. */
+export interface WorkerServices {
+  readonly events: EventBus;
+  readonly presence: Presence;
+  readonly heartbeater: Heartbeater;
+  readonly recoverer: Recoverer;
+  readonly janitor: Janitor;
+  readonly scheduler: SendScheduler;
+}
 
 /** Is told when a worker joins its queue, and when it leaves. */
 export interface Membership {
@@ -40,40 +56,27 @@ export class DurableSource extends RedisSource implements Source {
   private readonly exclusion: Lease | undefined;
   private readonly registration: Registration;
   private readonly settler: Settler;
-  private readonly housekeeper: Housekeeper;
-  private readonly heartbeat: Heartbeat;
   private readonly dueTimer = new Timer(() => this.expectDue(0));
   private readonly interrupted = new WeakSet<LedgerDelivery>();
   private isAnyDue = false;
+  private nextTidyAt = -Infinity;
+  /** Whether consumers with no heartbeat have had time to come back from the last outage. */
+  private mayAdopt = false;
   private notice: string | undefined;
 
   /** @param worker The same for all the sources of one handler. */
   constructor(
     private readonly fetcher: Fetcher,
     private readonly subscription: Subscription,
-    private readonly services: { presence: Presence; events: EventBus; scheduler: SendScheduler },
+    private readonly services: WorkerServices,
     worker: string,
     private readonly membership: Membership,
   ) {
     const { ledger, isAtMostOnce, isExclusive = false, startsMessages } = fetcher;
-    const { identity, settings } = subscription;
-    super(ledger.queue, identity.handler, fetcher.pollInterval);
+    const { handler } = subscription.identity;
+    const { lease, declares } = subscription.settings;
+    super(ledger.queue, services.heartbeater, handler, fetcher.pollInterval);
     this.mostHeld = fetcher.mostHeld;
-    const { lease } = settings;
-    // A closed connection does not show that a handler has stopped, so exclusive work waits for the lease.
-    const presence = isExclusive ? undefined : services.presence;
-    const listener = {
-      joined: () => (membership.joined(), this.wake()),
-      lost: (deliveries: ReadonlySet<LedgerDelivery>) => this.listener?.lost(deliveries),
-      due: (dueIn: number) => this.expectDue(dueIn),
-      beat: this.onBeat.bind(this),
-      renewed: (sentAt: number) => this.exclusion?.renew(sentAt),
-      scheduled: (dueIn: number) => services.scheduler.expect(ledger.queue, dueIn),
-      cancelled: (tokens: string[]) => this.onCancelled(new Set(tokens)),
-      recovered: (count: number) => this.onRecovered(count),
-      discarded: (count: number) => this.reportDrops('discarded', count),
-      failed: (error: unknown) => void (this.isClosed || this.report(error)),
-    };
     this.scope = ledger.prefix;
     this.guarantees = {
       redelivery: !isAtMostOnce,
@@ -85,26 +88,19 @@ export class DurableSource extends RedisSource implements Source {
     this.registration = new Registration(
       worker,
       fetcher,
-      presence,
-      { lease, handler: identity.handler, exclusive: isExclusive, declares: settings.declares },
-      listener,
+      // A closed connection does not show that a handler has stopped, so exclusive work waits for the lease.
+      isExclusive ? undefined : services.presence,
+      { lease, handler, exclusive: isExclusive, declares },
+      {
+        joined: () => (membership.joined(), this.wake()),
+        lost: (deliveries) => this.listener?.lost(deliveries),
+      },
     );
-    this.settler = new Settler(ledger, this.registration, listener);
-    this.housekeeper = new Housekeeper(fetcher, this.registration, settings, listener);
-    this.heartbeat = new Heartbeat(
-      ledger,
-      this.registration,
-      this.housekeeper,
-      presence,
-      lease,
-      listener,
-    );
-  }
-
-  override async open(listener: SourceListener): Promise<void> {
-    await super.open(listener);
-    await this.rounds.run();
-    this.wake();
+    this.settler = new Settler(ledger, this.registration, {
+      due: (dueIn) => this.expectDue(dueIn),
+      failed: (error) => void this.report(error),
+    });
+    services.recoverer.add(ledger);
   }
 
   ack(delivery: LedgerDelivery): void {
@@ -115,7 +111,7 @@ export class DurableSource extends RedisSource implements Source {
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
-    this.housekeeper.hasWorked = true;
+    this.nextTidyAt = -Infinity;
     return this.settler.settle(delivery, outcome);
   }
 
@@ -125,40 +121,54 @@ export class DurableSource extends RedisSource implements Source {
 
   async close(limit: number): Promise<void> {
     const { registration } = this;
+    const { ledger } = this.fetcher;
     this.stop();
     this.dueTimer.clear();
-    this.heartbeat.stop();
     this.exclusion?.close();
+    this.services.recoverer.remove(ledger);
     const timeout = registration.deliveries.size > 0 ? limit : Math.min(limit, IDLE_CLOSE_TIMEOUT);
+    const leave = (): Promise<unknown> =>
+      Promise.all([ledger.dismiss(registration.name), this.membership.left?.()]);
     // If this fails, the others find the worker gone and recover what it held.
-    if (registration.hasJoined) {
-      await within(
-        timeout,
-        this.flush().then(() =>
-          Promise.all([this.fetcher.ledger.dismiss(registration.name), this.membership.left?.()]),
-        ),
-      ).catch(() => {});
-    }
+    if (registration.hasJoined) await within(timeout, this.flush().then(leave)).catch(() => {});
     this.settler.close();
   }
 
-  protected async prepare(): Promise<void> {
-    await this.fetcher.ledger.queue.checkType();
-    await this.registration.audit();
-  }
-
-  protected async round(mayRest: boolean): Promise<Round> {
-    const round = await this.heartbeat.round(mayRest);
-    if (!this.paused) round.rest?.checks.push(...(this.fetcher.checks?.() ?? []));
-    return round;
-  }
-
-  protected override isIdle(): boolean {
+  override isIdle(): boolean {
     return super.isIdle() && this.registration.deliveries.size === 0;
   }
 
-  private get room(): number {
-    return (this.mostHeld ?? Infinity) - this.registration.deliveries.size + this.settler.sending;
+  async beat(mayRest: boolean): Promise<Beat> {
+    const { registration, fetcher, services } = this;
+    const { ledger } = fetcher;
+    const interval = Math.min(BEAT_INTERVAL.usual, registration.lease / 4);
+    try {
+      const beat = await registration.act(() =>
+        sendHeartbeat(ledger, registration, mayRest && interval === BEAT_INTERVAL.usual),
+      );
+      if (this.isClosed) return { nextIn: Infinity };
+      this.onHeartbeat(beat);
+      const { count, decideIn, isSettled } = await services.recoverer.recover(ledger, beat);
+      this.onRecovered(count);
+      this.mayAdopt = isSettled;
+      services.janitor.request(this.tidy);
+
+      const isCancellable = beat.cancelled && registration.deliveries.size > 0;
+      const pause = Math.min(interval, isCancellable ? BEAT_INTERVAL.whileCancellable : Infinity);
+      // The pause counts from the send, so that the heartbeat after a stall comes at once.
+      const left = Math.max(beat.sentAt + pause - monotonicTime(), 0);
+      const nextIn = Math.min(left, Math.max(decideIn, BEAT_INTERVAL.shortest));
+      return { nextIn, rest: this.restAfter(beat) };
+    } catch (error) {
+      if (isTransient(error)) services.recoverer.noteOutage(ledger);
+      void this.report(error);
+      return { nextIn: interval };
+    }
+  }
+
+  protected async prepare(): Promise<void> {
+    await this.queue.checkType();
+    await this.registration.audit();
   }
 
   protected async read(wanted: number): Promise<LedgerDelivery[]> {
@@ -168,14 +178,18 @@ export class DurableSource extends RedisSource implements Source {
     const { room } = this;
     const isShort = room < wanted / 2;
     await this.settler.makeWay(isShort);
-    return this.registration.fetch(() =>
+    return await this.registration.fetch(() =>
       this.fetchRegistered(isShort ? wanted : Math.min(wanted, room)),
     );
   }
 
   protected override async report(error: unknown): Promise<void> {
-    // The next call registers the worker again.
-    if (!this.fetcher.ledger.hasForgottenWorker(error)) await super.report(error);
+    // The next call registers a forgotten worker again.
+    if (!this.isClosed && !this.fetcher.ledger.hasForgottenWorker(error)) await super.report(error);
+  }
+
+  private get room(): number {
+    return (this.mostHeld ?? Infinity) - this.registration.deliveries.size + this.settler.sending;
   }
 
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
@@ -183,24 +197,13 @@ export class DurableSource extends RedisSource implements Source {
     const { registration, settler } = this;
     const mustAskLedger = this.isAnyDue || settler.isOwing;
     this.isAnyDue = false;
-    const {
-      deliveries,
-      paused,
-      dueIn,
-      trimmed,
-      expired = 0,
-      wait,
-      notice,
-    } = await this.fetcher.fetch({
-      worker: registration.name,
-      count,
-      mustAskLedger,
-      carry: settler.carry,
-    });
+    const request = { worker: registration.name, count, mustAskLedger, carry: settler.carry };
+    const result = await this.fetcher.fetch(request);
+    const { deliveries, paused, dueIn, wait, notice } = result;
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
-    this.housekeeper.hasWorked ||= deliveries.length > 0;
-    this.reportDrops('trimmed', trimmed);
-    this.reportDrops('expired', expired);
+    if (deliveries.length > 0) this.nextTidyAt = -Infinity;
+    this.reportDrops('trimmed', result.trimmed);
+    this.reportDrops('expired', result.expired ?? 0);
     if (notice && notice !== this.notice)
       this.services.events.warn(`${this.subscription.identity.handler}: ${notice}`);
     this.notice = notice;
@@ -214,17 +217,52 @@ export class DurableSource extends RedisSource implements Source {
     return deliveries.filter((each) => !this.interrupted.has(each));
   }
 
-  private onBeat(sentAt: number, paused: boolean, dueIn: number): void {
+  private onHeartbeat({ sentAt, isPaused, dueIn, scheduledIn, cancelled = [] }: Heartbeat): void {
+    if (scheduledIn >= 0) this.services.scheduler.expect(this.queue, scheduledIn);
     // With every slot busy no fetch comes to clear a fault that has passed.
     if ((this.failures === 0 || this.ready) && !this.settler.failure) this.fault = undefined;
     const wasStopped = this.paused || (this.lease && this.lease.check() !== 'held');
-    const isNewPause = paused && !this.paused;
-    this.paused = paused;
+    const isNewPause = isPaused && !this.paused;
+    this.paused = isPaused;
     this.exclusion?.renew(sentAt);
-    if (paused) this.ready = false;
+    if (isPaused) this.ready = false;
     if (isNewPause) this.listener?.changed();
     this.expectDue(wasStopped ? 0 : dueIn);
+    if (cancelled.length === 0) return;
+    const tokens = new Set(cancelled);
+    const held = this.registration.deliveries.toArray().filter(({ token }) => tokens.has(token));
+    this.listener?.cancelled(new Set(held), this.fetcher.cancellation!);
   }
+
+  private restAfter(beat: Heartbeat): Beat['rest'] {
+    if (!beat.quiet) return undefined;
+    const { fetcher, registration, exclusion } = this;
+    const checks = checksAtRest(fetcher.ledger, registration, beat, (at) => exclusion?.renew(at));
+    if (!this.paused) checks.push(...(fetcher.checks?.() ?? []));
+    return { checks, lastBellEntry: beat.quiet[1] };
+  }
+
+  /** Never rejects. */
+  private readonly tidy = async (): Promise<void> => {
+    const { registration, fetcher } = this;
+    const { lease, deadLetterRetention } = this.subscription.settings;
+    try {
+      if (!this.isClosed) await registration.audit();
+      if (this.isClosed || monotonicTime() < this.nextTidyAt) return;
+      this.nextTidyAt = monotonicTime() + Math.min(IDLE_TIDY_INTERVAL, lease / 2);
+      if (deadLetterRetention) {
+        const { maxAge = '', maxLength = '' } = deadLetterRetention;
+        const count = await runInSteps(() =>
+          fetcher.ledger.run(lua.discardDead, [maxAge, maxLength]),
+        );
+        this.reportDrops('discarded', count);
+      }
+      if (fetcher.tidy)
+        this.onRecovered(await registration.act(() => fetcher.tidy!(this.mayAdopt)));
+    } catch (error) {
+      await this.report(error);
+    }
+  };
 
   /** Stops the exclusive messages that this worker holds, since another may take them over at any moment. */
   private interrupt(): void {
@@ -236,11 +274,6 @@ export class DurableSource extends RedisSource implements Source {
       void this.settler.settle(delivery, { type: 'interrupt' });
     }
     if (held.length > 0) this.listener?.lost(new Set(held));
-  }
-
-  private onCancelled(tokens: ReadonlySet<string>): void {
-    const held = this.registration.deliveries.toArray();
-    this.listener?.cancelled(new Set(held.filter(({ token }) => tokens.has(token))));
   }
 
   private onRecovered(count: number): void {

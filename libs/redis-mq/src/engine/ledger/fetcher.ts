@@ -1,5 +1,5 @@
 import type { Content } from '../../message/message.js';
-import type { Check } from '../../redis/lookout.js';
+import type { Check } from '../../redis/idle-monitor.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import type { Wait } from '../../redis/waiter.js';
 import type { Bagged } from '../../support/bag.js';
@@ -53,8 +53,10 @@ export interface Fetcher {
   readonly isExclusive?: boolean;
   /** Set where a success can let another message start, so that a fetch is to follow it. */
   readonly successUnblocks?: boolean;
-  /** Set where a fetch is the start of a message, which can then be exclusive by itself, or be cancelled. */
+  /** Set where a fetch is the start of a message, which can then be exclusive by itself. */
   readonly startsMessages?: boolean;
+  /** Set where a running message can be cancelled: makes the error with which its signal aborts. */
+  readonly cancellation?: () => Error;
   /** Set where a message can come that ends no wait. It is looked for this often. */
   readonly pollInterval?: number;
   /** Where a handler can choose in which order it reads: its choice, for the admin to follow. */

@@ -24,7 +24,7 @@ const SHARED_KEYS = new Set([
 /** What is particular to the ledger of one kind of queue. lua/base-structure.lua is its other half. */
 export interface Structure extends Layout {
   /** Where apps keep keys of this type for other uses: a queue that is not empty has one of these beside it. */
-  readonly telltaleKeys?: readonly string[];
+  readonly companionKeys?: readonly string[];
   /** The codes of the errors by which Redis says that what the fetcher prepared is gone. */
   readonly goneCodes?: readonly string[];
   /** Where it differs: the segments that hold each state, in the order in which they run. Its Lua reads them. */

@@ -21,8 +21,8 @@ export class RedisQueue implements Queue {
 
   /** Throws if its key is something else. */
   async exists(): Promise<boolean> {
-    const { telltaleKeys = [] } = this.ledger.queue.kind;
-    const keys = ['state', 'held', 'due', 'dead', 'schedule', ...telltaleKeys].map(
+    const { companionKeys = [] } = this.ledger.queue.kind;
+    const keys = ['state', 'held', 'due', 'dead', 'schedule', ...companionKeys].map(
       this.ledger.keyOf,
     );
     return (
@@ -107,11 +107,11 @@ export class RedisQueue implements Queue {
   /** Throws if its key or its ledger is that of something else. All kinds name their ledgers alike. */
   async assertOwn(): Promise<void> {
     const { queue, keyOf } = this.ledger;
-    const { redisType, telltaleKeys } = queue.kind;
+    const { redisType, companionKeys } = queue.kind;
     if (await queue.checkType()) {
       if (
-        !telltaleKeys ||
-        (await this.connection.call<number>('exists', telltaleKeys.map(keyOf))) > 0
+        !companionKeys ||
+        (await this.connection.call<number>('exists', companionKeys.map(keyOf))) > 0
       )
         return;
       throw new ConfigurationError(

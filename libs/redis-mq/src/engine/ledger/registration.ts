@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { Bag } from '../../support/bag.js';
 import { Mutex } from '../../support/mutex.js';
+import { monotonicTime } from '../../support/real-time.js';
 import { ConnectionError } from '../../redis/errors.js';
 import * as lua from './lua.generated.js';
 import type { Presence } from '../../redis/presence.js';
@@ -21,13 +22,14 @@ export class Registration {
   readonly deliveries = new Bag<LedgerDelivery>();
   private state: 'unregistered' | 'unsure' | 'registered' = 'unregistered';
   private epoch: string | undefined;
+  private auditedAt = -Infinity;
   /** Fetches and reconciliations exclude each other: a fetch in flight would look stranded. */
   private readonly mutex = new Mutex();
 
   constructor(
     readonly name: string,
     private readonly fetcher: Fetcher,
-    private readonly presence: Presence | undefined,
+    readonly presence: Presence | undefined,
     private readonly heartbeat: {
       lease: number;
       handler: string;
@@ -39,6 +41,10 @@ export class Registration {
       lost(deliveries: ReadonlySet<LedgerDelivery>): void;
     },
   ) {}
+
+  get lease(): number {
+    return this.heartbeat.lease;
+  }
 
   /** Whether Redis may hold anything in this worker's name. */
   get hasJoined(): boolean {
@@ -70,9 +76,11 @@ export class Registration {
     }
   }
 
-  /** Reconciles even with no error, to find a fetch that reached Redis after its connection was given up. */
-  audit(): Promise<void> {
-    return this.fetch(() => this.reconcile());
+  /** Reconciles now and then even with no error, to find a fetch that reached Redis after its connection was given up. */
+  async audit(): Promise<void> {
+    if (monotonicTime() - this.auditedAt < this.lease / 3) return;
+    this.auditedAt = monotonicTime();
+    await this.fetch(() => this.reconcile());
   }
 
   /** Call when Redis has been found without the worker. */

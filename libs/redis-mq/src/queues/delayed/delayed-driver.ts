@@ -9,7 +9,7 @@ import {
   firstDelivery,
 } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
-import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/lookout.js';
+import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/idle-monitor.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { cancel } from './lua.generated.js';
 

@@ -17,6 +17,7 @@ import { runInSteps } from '../../redis/queue-key.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
+import { cancellation } from './job-errors.js';
 import type { OutgoingJob } from './job-format.js';
 import type { JobHandlerOptions } from './job-options.js';
 import { endStranded, expireHistory, makeRoom, trim } from './lua.generated.js';
@@ -30,7 +31,7 @@ const SEARCH_INTERVAL = 60_000;
 const jobStructure: Structure = {
   redisType: 'hash',
   name: 'job',
-  telltaleKeys: ['waiting', 'facts', 'recurrences'],
+  companionKeys: ['waiting', 'facts', 'recurrences'],
   segments: { completed: ['completed'], cancelled: ['cancelled'], expired: ['expired'] },
   idOf: idInToken,
   deadNames,
@@ -65,7 +66,7 @@ export class JobDriver extends DurableDriver {
     return undefined;
   }
 
-  override async dropHistory(name: string, evenFresh: boolean): Promise<Room> {
+  async dropHistory(name: string, evenFresh: boolean): Promise<Room> {
     return (await this.ledger(name).run(makeRoom, [Number(evenFresh)])) === 1 ? 'made' : 'none';
   }
 
@@ -114,7 +115,17 @@ export class JobDriver extends DurableDriver {
       });
       return 0;
     }
-    return [{ ledger, fetch, tidy, isExclusive, startsMessages: true, successUnblocks: hasLimits }];
+    return [
+      {
+        ledger,
+        fetch,
+        tidy,
+        isExclusive,
+        startsMessages: true,
+        cancellation,
+        successUnblocks: hasLimits,
+      },
+    ];
   }
 }
 

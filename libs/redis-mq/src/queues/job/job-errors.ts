@@ -1,4 +1,10 @@
+import { JobCancelledError } from '../../message/errors.js';
 import type { Job } from './job.js';
+
+/** The reason with which the signal of a cancelled job aborts. */
+export function cancellation(): Error {
+  return new JobCancelledError('The job was cancelled');
+}
 
 /** A job has ended with no result: `job.state` is `dead`, `cancelled` or `expired`. */
 export class JobFailedError extends Error {

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { idInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Entry } from '../../redis/entry-watcher.js';
-import { CHECK_INTERVAL } from '../../redis/lookout.js';
+import { CHECK_INTERVAL } from '../../redis/idle-monitor.js';
 import { type NextExchange, type Watch, Watcher } from '../../redis/watcher.js';
 import { hasEnded, type JobObserver, type StoredJob } from './job.js';
 import * as lua from './lua.generated.js';

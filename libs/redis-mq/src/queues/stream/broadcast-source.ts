@@ -4,13 +4,12 @@ import {
   type Delivery,
   type Guarantees,
   type Source,
-  type SourceListener,
 } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { Services } from '../../engine/driver.js';
 import { RedisSource } from '../../engine/redis-source.js';
-import type { Round } from '../../engine/rounds.js';
-import { type Check, nothingDueBefore } from '../../redis/lookout.js';
+import type { Beat } from '../../engine/heartbeater.js';
+import type { Check } from '../../redis/idle-monitor.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { within } from '../../support/clock.js';
@@ -54,7 +53,7 @@ export class BroadcastSource extends RedisSource implements Source {
     private readonly claimPartitions: () => Promise<void>,
   ) {
     const { identity, settings } = subscription;
-    super(stream, identity.handler);
+    super(stream, services.heartbeater, identity.handler);
     this.scope = `${stream.prefix}broadcast:${identity.handler}`;
     const { from = 'latest', retention } = settings;
     const needsNoHistory =
@@ -63,12 +62,6 @@ export class BroadcastSource extends RedisSource implements Source {
     this.cursor = new BroadcastCursor(stream, this.reader, from, () =>
       services.events.warn(historyIsGone(identity.handler, stream.name)),
     );
-  }
-
-  override async open(listener: SourceListener): Promise<void> {
-    await super.open(listener);
-    await this.rounds.run();
-    this.wake();
   }
 
   async close(limit: number): Promise<void> {
@@ -97,7 +90,7 @@ export class BroadcastSource extends RedisSource implements Source {
       });
     }
     // The stream may have begun only now, and with it the default retention.
-    if (entries.length > 0 && !this.hasRead) this.rounds.runWithin(0);
+    if (entries.length > 0 && !this.hasRead) this.heartbeater.hasten(this);
     if (entries.length > 0) this.hasRead = this.hasReadLately = true;
     if (hasMore) this.ready = true;
     else this.waitFor(waitForEntry(this.stream.key, this.cursor.id));
@@ -110,10 +103,10 @@ export class BroadcastSource extends RedisSource implements Source {
     }));
   }
 
-  protected async round(mayRest: boolean): Promise<Round> {
+  async beat(mayRest: boolean): Promise<Beat> {
     const { stream, services, subscription } = this;
     const { retention } = subscription.settings;
-    let rest: Round['rest'];
+    let rest: Beat['rest'];
     try {
       const place = this.cursor.id === '$' ? '' : this.cursor.id;
       const sentAt = monotonicTime();
@@ -131,7 +124,7 @@ export class BroadcastSource extends RedisSource implements Source {
     return { nextIn: UPKEEP_INTERVAL, rest };
   }
 
-  private checksAfter([dueIn, now, isNoted, length]: Followed, sentAt: number): Check[] {
+  private checksAfter([, now, isNoted, length]: Followed, sentAt: number): Check[] {
     const { key, keyOf } = this.stream;
     const [name, needsNoHistory] = this.reader;
     const place = (): string =>
@@ -140,20 +133,19 @@ export class BroadcastSource extends RedisSource implements Source {
       {
         isRenewal: true,
         command: () => ['hset', keyOf('readers'), name, place()],
-        isAsBefore: (added: number) => added === 0,
+        isUnchanged: (added: number) => added === 0,
       },
       {
         isRenewal: true,
         interval: READER_LEASE / 2,
         command: () => ['pexpire', keyOf('readers'), READER_LEASE],
-        isAsBefore: Boolean,
+        isUnchanged: Boolean,
       },
     ];
     return [
       ...(isNoted ? renewals : []),
       // The stream may be begun again, with lower ids.
-      { command: () => ['xlen', key], isAsBefore: (found: number) => found === length },
-      nothingDueBefore(keyOf('schedule'), now, dueIn),
+      { command: () => ['xlen', key], isUnchanged: (found: number) => found === length },
     ];
   }
 }

@@ -8,7 +8,7 @@ import {
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
-import type { Check } from '../../redis/lookout.js';
+import type { Check } from '../../redis/idle-monitor.js';
 import { waitForEntry } from '../../redis/waiter.js';
 import { monotonicTime } from '../../support/real-time.js';
 import { type PackedEntries, unpackEntries } from './entries.js';
@@ -132,7 +132,7 @@ export class GroupFetcher implements Fetcher {
     return [
       {
         command: () => ['xinfo', 'GROUPS', queue.key],
-        isAsBefore: (groups: unknown[][]) => groups.some(isOurs),
+        isUnchanged: (groups: unknown[][]) => groups.some(isOurs),
       },
     ];
   }

@@ -92,7 +92,7 @@ export class StreamDriver extends DurableDriver {
     return this.partitions.find(name);
   }
 
-  override dropHistory(name: string): Promise<Room> {
+  dropHistory(name: string): Promise<Room> {
     return this.history.dropDefault(new QueueKey(this.services, stream, name));
   }
 

@@ -2,22 +2,21 @@
 -- Renews the lease on all that a worker holds, looks at the other workers, and samples the throughput.
 -- ARGV: presence channel or '', 1 if the worker would like to rest
 -- Gives Redis's time, paused, whether this server sees the worker's presence, ms until a message is due
---   again, ms until a delayed send is due, of each worker that looks dead its name, its last heartbeat
---   and 1 if that was before a restart or failover, any tokens that this worker is to abort and, if
+--   again, ms until a delayed send is due, the workers that look dead, any tokens that this worker is to abort and, if
 --   nothing is under way in the queue, its heartbeat as it is stored and the last entry of `bell`.
 
 local keys = require('keys')
+local bell = require('redis/bell')
 local clock = require('redis/clock')
-local toMap = require('redis/to-map')
 local caller = require('caller')
 local failures = require('failures')
 local liveness = require('liveness')
+local findMissing = require('missing')
 local structure = require('$structure')
 
 local now, channel = clock.now, ARGV[3]
 
-local workers = toMap(redis.call('HGETALL', keys.workers))
-local own = cjson.decode(workers[caller.worker] or caller.assertRegistered())
+local own = cjson.decode(redis.call('HGET', keys.workers, caller.worker) or caller.assertRegistered())
 local isPresent = liveness.isPresent(channel)
 own.seen, own.server = now, liveness.server
 -- Recorded only once seen, so that where presence cannot work its absence proves nothing.
@@ -42,21 +41,13 @@ local paused = state[1]
 sample('samples', state[2], state[3])
 sample('failedSamples', state[4], state[5])
 
-local suspects = {}
-for name, json in pairs(workers) do
-  local heartbeat = cjson.decode(json)
-  if name ~= caller.worker and liveness.looksDead(heartbeat, isPresent) then
-    local wasOnOtherServer = heartbeat.server and heartbeat.server ~= liveness.server
-    suspects[#suspects + 1] = { name, heartbeat.seen, wasOnOtherServer and 1 or 0 }
-  end
-end
-
+local missing, dueIn = findMissing(isPresent), clock.dueIn(keys.due)
 local scheduledIn = structure.schedule and clock.dueIn(structure.schedule) or -1
-local cancelled, dueIn = structure.cancelled and structure.cancelled() or false, clock.dueIn(keys.due)
-local isQuiet = ARGV[4] == '1'
-  and #suspects == 0
-  and scheduledIn ~= 0
-  and (paused or dueIn ~= 0)
-  and not structure.isAnyHeld()
-local quiet = isQuiet and { cjson.encode(own), require('redis/bell').last(keys.bell) } or nil
-return { now, paused and 1 or 0, isPresent and 1 or 0, dueIn, scheduledIn, suspects, cancelled, quiet }
+local cancelled = structure.cancelled and structure.cancelled() or false
+local reply = { now, paused and 1 or 0, isPresent and 1 or 0, dueIn, scheduledIn, missing, cancelled }
+
+local isAnyDue = scheduledIn == 0 or (dueIn == 0 and not paused)
+if ARGV[4] == '1' and #missing == 0 and not isAnyDue and not structure.isAnyHeld() then
+  reply[#reply + 1] = { cjson.encode(own), bell.last(keys.bell) }
+end
+return reply

@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- One step of recovering the messages of a dead worker, unless it has sent a heartbeat since it was
--- first suspected.
--- ARGV: presence channel or '', the suspect, its last heartbeat when suspected
+-- One step of recovering the messages of a dead worker, unless it has sent a heartbeat since it
+-- first looked dead.
+-- ARGV: presence channel or '', the worker, its last heartbeat at that time
 -- Gives how many messages are ready again, and 1 when it is done.
 
 local keys = require('keys')

@@ -69,7 +69,8 @@ function lines.join(tokens, job, key)
     members[2 * i - 1], members[2 * i] = '0', prefix .. tokens[i]
   end
   redis.call('ZADD', keys.waiting, unpack(members))
-  if not redis.call('ZSCORE', keys.parked, parkedName(line)) then
+  -- A line that has a turn has woken the workers already.
+  if not redis.call('ZSCORE', keys.turns, line) and not redis.call('ZSCORE', keys.parked, parkedName(line)) then
     turns.add(line)
     bell.ring(keys.bell)
   end

@@ -34,9 +34,7 @@ end
 
 -- Puts a line at the back, unless it has a turn already.
 function turns.add(line)
-  if not redis.call('ZSCORE', keys.turns, line) then
-    redis.call('ZADD', keys.turns, turns.last(string.sub(line, 1, 8)), line)
-  end
+  redis.call('ZADD', keys.turns, 'NX', turns.last(string.sub(line, 1, 8)), line)
 end
 
 return turns

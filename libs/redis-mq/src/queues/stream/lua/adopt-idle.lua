@@ -7,6 +7,7 @@
 
 local keys = require('keys')
 local toMap = require('redis/to-map')
+local crowd = require('engine/ledger/crowd')
 local ledger = require('engine/ledger/ledger')
 local records = require('engine/ledger/records')
 local group = require('group')
@@ -15,6 +16,10 @@ local structure = require('structure')
 
 local STEP = 2500
 local MOST_PAGES = 40
+
+if crowd.exists() and not crowd.claim('adoptedAt', 500) then
+  return 0
+end
 
 local lease, adopted = tonumber(ARGV[3]), 0
 -- Fails if the group is gone.

@@ -8,13 +8,13 @@ import type { Argument } from './shared-connection.js';
 /** The shortest interval of a check, and the usual one. An admin takes a worker for gone after five silent seconds. */
 export const CHECK_INTERVAL = { short: 500, usual: 4_000 };
 /** Many idle queues slow each other's checks down, so that they do not cost more. */
-const LOOKS_A_TICK = 20;
+const POLLS_A_TICK = 20;
 const REVIEW_INTERVAL = 2_500;
 
 /** A command, whose reply shows whether a queue is as it was. */
-export interface Look {
+export interface Poll {
   command(): [command: string, ...args: Argument[]];
-  isAsBefore(reply: never): boolean;
+  isUnchanged(reply: never): boolean;
   /** Default: the usual. */
   readonly interval?: number;
   /** Set where the command renews a lease, and so cannot be put off. */
@@ -27,40 +27,33 @@ export interface Absence {
   readonly interval?: number;
 }
 
-export type Check = Look | Absence;
+export type Check = Poll | Absence;
 
-/** That the first score of a sorted set, or of a part of it, is what `isAsBefore` accepts. */
+/** That the first score of a sorted set, or of a part of it, is what `isUnchanged` accepts. */
 export function firstScoreCheck(
   key: string,
-  isAsBefore: (score: string | undefined) => boolean,
+  isUnchanged: (score: string | undefined) => boolean,
   range: Argument[] = [0, 0],
-): Look {
+): Poll {
   return {
     command: () => ['zrange', key, ...range, 'WITHSCORES'],
-    isAsBefore: ([, score]: Buffer[]) => isAsBefore(score?.toString()),
+    isUnchanged: ([, score]: Buffer[]) => isUnchanged(score?.toString()),
   };
-}
-
-/** That a sorted set of due times gets no earlier one than it had at `now`: in `dueIn` ms, or none if that is -1. */
-export function nothingDueBefore(key: string, now: number, dueIn: number): Check {
-  return dueIn < 0
-    ? { absent: key }
-    : firstScoreCheck(key, (score) => Number(score ?? Infinity) >= now + dueIn - 1);
 }
 
 /** A reader that has nothing to do. */
 export interface Rest {
   readonly checks: readonly Check[];
-  /** By `monotonicTime`. From then on it is roused when its turn comes, though nothing has changed. */
+  /** By `monotonicTime`. From then on it may be woken for housekeeping, though nothing has changed. */
   readonly reviewAt: number;
-  readonly rouse: () => void;
+  readonly wake: () => void;
 }
 
-/** Keeps watch for all the resting readers of a process, with plain commands and at a bounded rate. */
-export class Lookout {
+/** Renews the leases of all the resting readers of a process, and polls for the changes that send them no signal. It uses plain commands, at a bounded rate. */
+export class IdleMonitor {
   private readonly rests = new Set<Rest>();
   /** In the order of their last run. */
-  private readonly looks = new Map<Look, { rest: Rest; ranAt: number }>();
+  private readonly polls = new Map<Poll, { rest: Rest; ranAt: number }>();
   private readonly timer = new Timer(() => this.tick());
   private ticks = 0;
 
@@ -68,12 +61,12 @@ export class Lookout {
 
   /** Returns the function that ends the rest. */
   add(rest: Rest): () => void {
-    const looks = rest.checks.filter((check) => 'command' in check);
-    for (const look of looks) this.looks.set(look, { rest, ranAt: monotonicTime() });
+    const polls = rest.checks.filter((check) => 'command' in check);
+    for (const poll of polls) this.polls.set(poll, { rest, ranAt: monotonicTime() });
     this.rests.add(rest);
     this.timer.fireWithin(CHECK_INTERVAL.short);
     return () => {
-      for (const look of looks) this.looks.delete(look);
+      for (const poll of polls) this.polls.delete(poll);
       this.rests.delete(rest);
       if (this.rests.size === 0) this.timer.clear();
     };
@@ -83,27 +76,27 @@ export class Lookout {
     const now = monotonicTime();
     this.ticks++;
     this.timer.fireWithin(CHECK_INTERVAL.short);
-    this.runLooks(now);
+    this.runPolls(now);
     this.checkAbsences();
-    if (this.isTurnOf(REVIEW_INTERVAL))
-      [...this.rests].find(({ reviewAt }) => reviewAt <= now)?.rouse();
+    if (this.isTickOf(REVIEW_INTERVAL))
+      [...this.rests].find(({ reviewAt }) => reviewAt <= now)?.wake();
   }
 
-  private isTurnOf(interval: number): boolean {
+  private isTickOf(interval: number): boolean {
     return this.ticks % (interval / CHECK_INTERVAL.short) === 0;
   }
 
-  private runLooks(now: number): void {
-    let left = LOOKS_A_TICK;
-    for (const [look, { rest, ranAt }] of this.looks) {
+  private runPolls(now: number): void {
+    let left = POLLS_A_TICK;
+    for (const [poll, { rest, ranAt }] of this.polls) {
       const isDue =
-        now + CHECK_INTERVAL.short / 2 >= ranAt + (look.interval ?? CHECK_INTERVAL.usual);
-      if (!isDue || (!look.isRenewal && left-- <= 0)) continue;
-      this.looks.delete(look);
-      this.looks.set(look, { rest, ranAt: now });
-      this.call(...look.command())
-        .then((reply) => look.isAsBefore(reply) || rest.rouse())
-        .catch(rest.rouse);
+        now + CHECK_INTERVAL.short / 2 >= ranAt + (poll.interval ?? CHECK_INTERVAL.usual);
+      if (!isDue || (!poll.isRenewal && left-- <= 0)) continue;
+      this.polls.delete(poll);
+      this.polls.set(poll, { rest, ranAt: now });
+      this.call(...poll.command())
+        .then((reply) => poll.isUnchanged(reply) || rest.wake())
+        .catch(rest.wake);
     }
   }
 
@@ -119,7 +112,7 @@ export class Lookout {
     const groups = new Map<number, [key: string, rest: Rest][]>();
     for (const rest of this.rests) {
       for (const check of rest.checks) {
-        if (!('absent' in check) || !this.isTurnOf(check.interval ?? CHECK_INTERVAL.usual))
+        if (!('absent' in check) || !this.isTickOf(check.interval ?? CHECK_INTERVAL.usual))
           continue;
         const group = this.connections.groupOf(check.absent);
         if (!groups.get(group)?.push([check.absent, rest]))
@@ -135,7 +128,7 @@ export class Lookout {
     const count = await this.connections.main
       .call<number>('exists', names)
       .catch(() => keys.length);
-    if (count === keys.length) for (const [, rest] of keys) rest.rouse();
+    if (count === keys.length) for (const [, rest] of keys) rest.wake();
     else if (count > 0) {
       const half = keys.length >> 1;
       await Promise.all([
