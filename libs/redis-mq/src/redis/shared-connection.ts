@@ -234,7 +234,7 @@ export class SharedConnection {
         if (this.isWritable) this.client.disconnect(true);
       }
     }
-    if (this.limits.isAnyLost) await within(NODE_TIMEOUT, this.limits.ask());
+    if (this.limits.isReplyInDoubt) await within(NODE_TIMEOUT, this.limits.ask());
     const reading = this.readClock();
     // The first sends may need Redis's time for their ttl.
     if (!this.clock.isKnown) await within(NODE_TIMEOUT, reading);
@@ -255,8 +255,7 @@ export class SharedConnection {
       if (node.status === 'ready') node.ping().catch(() => {});
     }
     if (this.clock.isStale) void this.readClock();
-    // A Cluster stays up when it loses the connection to one node.
-    if (this.limits.isAnyLost) void this.limits.ask();
+    if (this.limits.isReplyInDoubt) void this.limits.ask();
   }
 
   private announce(state: 'up' | 'down'): void {

@@ -16,7 +16,7 @@ const REPLY_SETTING = 'client-output-buffer-limit';
 
 /** The sizes at which a server closes a connection. It is asked for them before a large request, and after a lost reply. */
 export class SizeLimits {
-  /** The longest reply that passes, once there is known to be a limit. */
+  /** The longest reply that passes, once one has been lost to a limit. */
   reply: number | undefined;
   private request = Infinity;
   private answeredAt = -Infinity;
@@ -30,6 +30,11 @@ export class SizeLimits {
 
   get isAnyLost(): boolean {
     return this.losses.size > 0;
+  }
+
+  /** While this holds, the connection calls `ask` now and then, which also finds a limit that was raised. */
+  get isReplyInDoubt(): boolean {
+    return this.isAnyLost || this.reply !== undefined;
   }
 
   /** Says why the server would refuse an argument of this size, if that is known. */
@@ -64,7 +69,8 @@ export class SizeLimits {
       const reply = Math.min(...servers.map((each) => each.reply));
       this.request = Math.min(...servers.map((each) => each.request));
       // Redis counts its own buffers too.
-      this.reply = reply <= LARGEST_REPLY ? Math.floor(reply * (7 / 8)) : undefined;
+      this.reply =
+        this.isReplyInDoubt && reply <= LARGEST_REPLY ? Math.floor(reply * (7 / 8)) : undefined;
       this.answeredAt = monotonicTime();
       this.losses.clear();
     } catch (error) {

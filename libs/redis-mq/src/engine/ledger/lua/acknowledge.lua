@@ -38,6 +38,7 @@ return function(successes)
   end
   records.count('handled', handled)
   if memory.isFull and handled > 0 then
-    pressure.add(structure.keepsSuccesses() and handled or -handled)
+    -- What is kept can be of any size, so it uses up all the allowance.
+    pressure.add(structure.keepsSuccesses() and math.huge or -handled)
   end
 end

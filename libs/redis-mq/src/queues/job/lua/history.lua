@@ -21,6 +21,8 @@ local STEP, PAGE = 1000, 250
 
 local history = { sets = { completed = keys.completed, cancelled = keys.cancelled, expired = keys.expired } }
 
+local isAnyKept = false
+
 local function weightOf(token, job)
   return OVERHEAD + 3 * #token + job.size + (job.progressSize or 0)
 end
@@ -76,7 +78,7 @@ local function dropJobs(set, tokens, bytes)
     end
     if job.watchers then
       -- The last of them to read it deletes it.
-      job.trimmed = true
+      job.trimmed, isAnyKept = true, true
       facts.writeQuietly(token, job)
     else
       gone[#gone + 1], goneJobs[#gone + 1] = token, job
@@ -92,9 +94,9 @@ function history.count()
   return redis.call('ZCARD', keys.completed) + redis.call('ZCARD', keys.cancelled) + redis.call('ZCARD', keys.expired)
 end
 
--- The default retention gives way when Redis is full.
-function history.isDefault()
-  return read() == DEFAULT
+-- Whether it has given way, if Redis is full. Only the default retention does, and not for jobs that are watched.
+function history.givesWay()
+  return read() == DEFAULT and not isAnyKept
 end
 
 function history.setRetention(json)

@@ -198,7 +198,7 @@ function jobs.complete(tokens, results)
 end
 
 function jobs.keepsSuccesses()
-  return not history.isDefault()
+  return not history.givesWay()
 end
 
 function jobs.finish(token, cause)
