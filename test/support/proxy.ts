@@ -25,7 +25,7 @@ export async function startProxy(
 ) {
   const pipes = new Set<Pipe>();
   const losses = new Set<Loss & { armedOn?: Pipe; done(): void }>();
-  const traffic = { connections: 0, requests: 0, replyBytes: 0 };
+  const traffic = { connections: 0, requests: 0, commands: 0, replyBytes: 0 };
   let arrivals: 'pass' | 'refuse' | 'silence' = 'pass';
 
   function cut(pipe: Pipe) {
@@ -36,6 +36,7 @@ export async function startProxy(
 
   function passRequest(pipe: Pipe, chunk: Buffer) {
     traffic.requests++;
+    traffic.commands += chunk.toString('latin1').match(/^\*\d+\r\n\$/gm)?.length ?? 0;
     if (pipe.isSilent) return;
     for (const loss of losses) {
       if ('request' in loss && chunk.includes(loss.request)) loss.armedOn ??= pipe;
@@ -86,7 +87,7 @@ export async function startProxy(
   return {
     port: address.port,
     url: `redis://${HOST}:${address.port}`,
-    /** Totals so far: connections opened, chunks that clients wrote, and bytes that they were sent. */
+    /** Totals so far: connections opened, the chunks and commands that clients wrote, and bytes that they were sent. */
     traffic: () => ({ ...traffic }),
 
     /** Closes every open connection, the silent ones too. New ones are not affected. */
