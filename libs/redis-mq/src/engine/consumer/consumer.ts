@@ -13,7 +13,7 @@ import type { Delivery, RateLimiter, Source, SourceListener } from './source.js'
 import type { Subscription } from './subscription.js';
 
 /** Handlers that never wait for I/O yield to the event loop this often, so heartbeats and acks get out. */
-const TURN_LENGTH = 10;
+const LONGEST_TICK = 10;
 /** A prefetched message that has found no slot for this long is released to other workers. */
 const STALE_PREFETCH = 1_000;
 /** A slot that comes free waits this long for a fetch, or what little was prefetched would be its batch. */
@@ -58,8 +58,8 @@ export class Consumer {
   private isFillDeferred = false;
   private slotFreedAt = -Infinity;
   private nextSuspectAt = -Infinity;
-  private turnStartedAt: number | undefined;
-  private isTurnOver = false;
+  private tickStartedAt: number | undefined;
+  private mustYield = false;
   private onIdle: (() => void) | undefined;
 
   constructor(
@@ -203,8 +203,8 @@ export class Consumer {
         break;
       const hasSuspect = this.hasSuspect(now);
       if (slots.free === 0 || (this.intake.size === 0 && !hasSuspect)) break;
-      // A permit is used now or never.
-      if (!this.permits?.available && !this.hasTurn(now)) break;
+      // A permit cannot be saved for later, so its message starts however long the tick has been.
+      if (!this.permits?.available && !this.hasTimeInTick(now)) break;
       if (slots.reserve(1) === 0) break;
       const messages = this.nextSlot(hasSuspect);
       if (messages.length === 0) break;
@@ -244,7 +244,7 @@ export class Consumer {
       const reserved = slots.reserve(Math.ceil(room / batchSize));
       this.fill(intake.size + Math.min(reserved * batchSize, room), 0);
     }
-    const isAboutToStart = intake.size > 0 && this.isTurnOver;
+    const isAboutToStart = intake.size > 0 && this.mustYield;
     if (!intake.isFetching && !this.permits?.isAwaited && !isAboutToStart) slots.releaseUnused();
   }
 
@@ -304,18 +304,18 @@ export class Consumer {
       this.nextSuspectAt = now + duration * (1 / SUSPECT_SHARE / this.slots.limit - 1);
   }
 
-  private hasTurn(now: number): boolean {
-    if (this.turnStartedAt === undefined) {
-      this.turnStartedAt = now;
+  private hasTimeInTick(now: number): boolean {
+    if (this.tickStartedAt === undefined) {
+      this.tickStartedAt = now;
       setImmediate(() => {
-        this.turnStartedAt = undefined;
-        if (!this.isTurnOver) return;
-        this.isTurnOver = false;
+        this.tickStartedAt = undefined;
+        if (!this.mustYield) return;
+        this.mustYield = false;
         this.pump();
       });
     }
-    this.isTurnOver = now - this.turnStartedAt >= TURN_LENGTH;
-    return !this.isTurnOver;
+    this.mustYield = now - this.tickStartedAt >= LONGEST_TICK;
+    return !this.mustYield;
   }
 
   private releaseStale(): void {

@@ -35,7 +35,7 @@ export class Intake {
   private nextToFill = 0;
   private nextToStart = 0;
 
-  /** @param byPriority Whether earlier sources go first; otherwise they take turns. */
+  /** @param byPriority Whether earlier sources go first; otherwise they go round-robin. */
   constructor(
     sources: readonly Source[],
     private readonly byPriority: boolean,

@@ -4,8 +4,8 @@ import { nextTick } from '../../support/real-time.js';
 export interface PoolMember {
   /** The slots that it has now. Only the pool changes this. */
   held: number;
-  /** Its turn has come: it may `take` during this call. */
-  onTurn(): void;
+  /** The pool offers it a slot, which it may `take` during this call. */
+  onOffer(): void;
 }
 
 /** Slots that several handlers of one process share. A free one goes to the waiting member that has fewest. */
@@ -13,14 +13,14 @@ export class Pool {
   private used = 0;
   /** In the order of asking. */
   private readonly waiting = new Set<PoolMember>();
-  private inTurn: PoolMember | undefined;
+  private offeredTo: PoolMember | undefined;
   private isServing = false;
 
   constructor(public concurrency: number) {}
 
-  /** Gives up to `count` slots. If it gives none, the member gets a turn later. */
+  /** Gives up to `count` slots. If it gives none, the member is offered one later. */
   take(member: PoolMember, count: number): number {
-    const mayTake = this.inTurn ? this.inTurn === member : this.waiting.size === 0;
+    const mayTake = this.offeredTo ? this.offeredTo === member : this.waiting.size === 0;
     const share = Math.ceil((this.concurrency - this.used) / (this.waiting.size + 1));
     const taken = mayTake ? Math.max(Math.min(count, share), 0) : 0;
     member.held += taken;
@@ -50,17 +50,17 @@ export class Pool {
     this.serveSoon();
   }
 
-  /** Not at once, so that the slots that come free in one tick are shared out together. */
+  /** Offers the free slots at the end of the tick, so that those which come free in it are shared out together. */
   private serveSoon(): void {
     if (this.isServing || this.waiting.size === 0) return;
     this.isServing = true;
     nextTick(() => {
       while (this.used < this.concurrency && this.waiting.size > 0) {
-        this.inTurn = this.neediest();
-        this.waiting.delete(this.inTurn);
-        this.inTurn.onTurn();
+        this.offeredTo = this.neediest();
+        this.waiting.delete(this.offeredTo);
+        this.offeredTo.onOffer();
       }
-      this.inTurn = undefined;
+      this.offeredTo = undefined;
       this.isServing = false;
     });
   }

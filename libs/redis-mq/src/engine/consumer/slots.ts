@@ -20,7 +20,7 @@ export class Slots implements PoolMember {
   constructor(
     public ownLimit: number,
     private readonly pool: Pool | undefined,
-    readonly onTurn: () => void,
+    readonly onOffer: () => void,
   ) {}
 
   get limit(): number {

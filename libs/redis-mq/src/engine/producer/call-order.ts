@@ -90,13 +90,13 @@ export class CallOrder {
     const holdsOthers = !ready && !isBusy(calls, id);
     const phase = this.phaseOf(queue, id, ready && id !== undefined ? 'write' : 'send');
     const mustWait = calls.barrier ?? calls.heldSends ?? phase.after ?? ready;
-    const turn =
+    const start =
       mustWait && this.deadlineAfter(calls, [calls.barrier, calls.heldSends, phase.after, ready]);
-    const result = turn ? turn.then(write) : write();
+    const result = start ? start.then(write) : write();
     if (isLong) {
       const noteEnd = (): unknown => (calls.longSendEndedAt = monotonicTime());
       this.hold(queue, 'heldSends', result.then(noteEnd, noteEnd));
-    } else if (turn && holdsOthers) this.hold(queue, 'heldSends', turn);
+    } else if (start && holdsOthers) this.hold(queue, 'heldSends', start);
     phase.add(result);
     return result;
   }

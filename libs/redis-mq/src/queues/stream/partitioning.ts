@@ -17,9 +17,9 @@ export function partitionsOf(stream: string, partitions: number | undefined): Pa
   }));
 }
 
-const routes = new WeakMap<Contract, { destinations: Destination[]; turn: number }>();
+const routes = new WeakMap<Contract, { destinations: Destination[]; next: number }>();
 
-/** Hashes as Redis Cluster does, which every language has. Messages with no key take turns. */
+/** Hashes as Redis Cluster does, which every language has. Messages with no key go round-robin. */
 export function destinationOf(contract: Contract, key: string | undefined): Destination {
   const { kind, name: stream, partitions: parts } = contract;
   if (parts === undefined) return contract;
@@ -29,10 +29,10 @@ export function destinationOf(contract: Contract, key: string | undefined): Dest
       name,
       partOf: { name: stream, parts, idPrefix },
     }));
-    routes.set(contract, { destinations, turn: Math.floor(Math.random() * parts) });
+    routes.set(contract, { destinations, next: Math.floor(Math.random() * parts) });
   }
   const route = routes.get(contract)!;
-  return route.destinations[(key === undefined ? route.turn++ : slotOf(key)) % parts]!;
+  return route.destinations[(key === undefined ? route.next++ : slotOf(key)) % parts]!;
 }
 
 // Entry ids repeat across the partitions of a stream, so users see them as '<partition>/<id>'.

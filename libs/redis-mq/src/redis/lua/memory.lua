@@ -26,8 +26,14 @@ end
 
 -- The bytes of default history to give up. `isRefused` if Redis has just refused a send.
 function memory.shortfall(isRefused)
-  local room = not isRefused and memory.roomBelow(HISTORY_SHARE)
-  return room and -room or (isRefused or memory.isFull) and math.huge or 0
+  if isRefused then
+    return math.huge
+  end
+  local room = memory.roomBelow(HISTORY_SHARE)
+  if room then
+    return -room
+  end
+  return memory.isFull and math.huge or 0
 end
 
 -- The bytes by which Redis is over its maxmemory.

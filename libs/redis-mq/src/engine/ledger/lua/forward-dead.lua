@@ -22,15 +22,18 @@ for _, token in ipairs(copied) do
   isCopied[token] = true
 end
 
-local page = room > 0
-  and redis.call('ZRANGE', keys.dead, diedAt, '+inf', 'BYSCORE', 'LIMIT', 0, #copied + room, 'WITHSCORES')
-local count = 0
-for i = 1, page and #page or 0, 2 do
+local page, count = {}, 0
+if room > 0 then
+  page = redis.call('ZRANGE', keys.dead, diedAt, '+inf', 'BYSCORE', 'LIMIT', 0, #copied + room, 'WITHSCORES')
+end
+for i = 1, #page, 2 do
   local token, score = page[i], page[i + 1]
   if not (score == diedAt and isCopied[token]) and not budget.isSpent() then
     redis.call('LPUSH', keys.letters, pack(readLetter(token, score)))
-    count, copied = count + 1, score == diedAt and copied or {}
-    diedAt, copied[#copied + 1] = score, token
+    if score ~= diedAt then
+      diedAt, copied = score, {}
+    end
+    count, copied[#copied + 1] = count + 1, token
   end
 end
 if count > 0 then

@@ -34,7 +34,8 @@ local function sample(field, samples, count)
   if not newer or now - takenAt > 5000 then
     failures.add(0)
     local reading = clock.digits(now) .. ' ' .. (count or 0)
-    redis.call('HSET', keys.state, field, (newer and now - takenAt < 10000 and newer or reading) .. ' ' .. reading)
+    local isRecent = newer and now - takenAt < 10000
+    redis.call('HSET', keys.state, field, (isRecent and newer or reading) .. ' ' .. reading)
   end
 end
 local paused = state[1]

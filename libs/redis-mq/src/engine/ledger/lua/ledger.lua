@@ -34,10 +34,12 @@ end
 -- Lets a message that has left a worker run again: at `time`, or else ahead of new ones.
 -- Gives true, or why it is dropped instead.
 function ledger.requeue(token, time)
-  local cause = structure.isCancelled(token) and 'cancelled' or structure.isSuperseded(token) and 'superseded'
-  if cause then
-    ledger.forget(token, cause)
-    return cause
+  if structure.isCancelled(token) then
+    ledger.forget(token, 'cancelled')
+    return 'cancelled'
+  elseif structure.isSuperseded(token) then
+    ledger.forget(token, 'superseded')
+    return 'superseded'
   end
   redis.call('ZADD', keys.due, time or structure.rank(token), token)
   return true
@@ -58,7 +60,9 @@ function ledger.release(owner, token, cause)
   end
   if cause == 'crashed' then
     record.crashes = (record.crashes or 0) + 1
-    record.whileIsolated = record.trial and (record.whileIsolated or 0) + 1 or record.whileIsolated
+    if record.trial then
+      record.whileIsolated = (record.whileIsolated or 0) + 1
+    end
   end
   if cause or record.trial then
     record.trial = nil

@@ -34,8 +34,14 @@ end
 -- How many starts can be granted and, if none, the ms until one can be.
 function rate.room(max, per)
   local oldest = oldestInWindow(per)
-  local room = max - (oldest and grantAt(-1).after - oldest.before or 0)
-  return math.max(room, 0), room <= 0 and oldest.at + per - now + 1 or 0
+  if not oldest then
+    return max, 0
+  end
+  local room = max - (grantAt(-1).after - oldest.before)
+  if room > 0 then
+    return room, 0
+  end
+  return 0, oldest.at + per - now + 1
 end
 
 function rate.grant(count, per)

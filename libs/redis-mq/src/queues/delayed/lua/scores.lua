@@ -21,7 +21,10 @@ function scores.first()
   local first, heads = 2 ^ 53, {}
   for i, range in ipairs({ { '-inf', '(' .. SECONDS_BELOW }, { SECONDS_BELOW, '+inf' } }) do
     local score = redis.call('ZRANGE', keys.queue, range[1], range[2], 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
-    first, heads[i] = score and math.min(first, scores.toMillis(score)) or first, score or ''
+    heads[i] = score or ''
+    if score then
+      first = math.min(first, scores.toMillis(score))
+    end
   end
   return first, heads
 end

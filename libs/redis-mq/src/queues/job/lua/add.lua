@@ -8,19 +8,28 @@ local lines = require('lines')
 local nextSerial = require('serial')
 local states = require('states')
 
-local function factsOf(options)
-  if options.occurrence then
-    options.occurrence.priority = options.priority ~= 0 and options.priority or nil
-    return options.occurrence
+local function dueTimeOf(options)
+  local dueAt = options.at
+  if (options.delay or 0) > 0 then
+    dueAt = math.ceil(clock.micros / 1000) + options.delay
   end
-  local dueAt = options.at or (options.delay or 0) > 0 and math.ceil(clock.micros / 1000) + options.delay
-  dueAt = dueAt and dueAt > clock.now and dueAt or nil
-  return {
-    priority = options.priority ~= 0 and options.priority or nil,
-    dueAt = dueAt,
-    expiresAt = options.ttl and math.ceil((dueAt or clock.now) + options.ttl),
-    exclusive = options.id and options.ifPending == 'replace' or nil,
-  }
+  if dueAt and dueAt > clock.now then
+    return dueAt
+  end
+end
+
+local function factsOf(options)
+  local job = options.occurrence or { dueAt = dueTimeOf(options) }
+  if options.priority ~= 0 then
+    job.priority = options.priority
+  end
+  if options.ttl then
+    job.expiresAt = math.ceil((job.dueAt or clock.now) + options.ttl)
+  end
+  if options.id and options.ifPending == 'replace' then
+    job.exclusive = true
+  end
+  return job
 end
 
 -- `values` is one value for all, or a list.

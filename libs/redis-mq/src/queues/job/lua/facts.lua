@@ -52,14 +52,19 @@ end
 function facts.sharedId(token, job)
   if job.schedule and job.exclusive then
     return facts.idOfSchedule(job.schedule)
+  elseif #token > SERIAL_LENGTH then
+    return string.sub(token, SERIAL_LENGTH + 2)
   end
-  return #token > SERIAL_LENGTH and string.sub(token, SERIAL_LENGTH + 2) or job.named and token or nil
+  return job.named and token
 end
 
 -- The job that an id means now.
 function facts.tokenOf(id)
-  local isSerial = #id == SERIAL_LENGTH and redis.call('HEXISTS', keys.queue, id) == 1
-  return redis.call('HGET', keys.ids, id) or isSerial and id or nil
+  local token = redis.call('HGET', keys.ids, id)
+  if not token and #id == SERIAL_LENGTH and redis.call('HEXISTS', keys.queue, id) == 1 then
+    return id
+  end
+  return token or nil
 end
 
 -- The result of a completed job if it is short, or '' if it has none.
@@ -131,6 +136,9 @@ end
 
 -- Deletes jobs that are in no state any more.
 function facts.deleteAll(tokens, jobs)
+  if #tokens == 0 then
+    return
+  end
   for i = 1, #tokens do
     local id = facts.sharedId(tokens[i], jobs[i])
     if id and redis.call('HGET', keys.ids, id) == tokens[i] and not facts.passOnId(id, tokens[i]) then
@@ -140,7 +148,7 @@ function facts.deleteAll(tokens, jobs)
       facts.announce(tokens[i], jobs[i], true)
     end
   end
-  for _, key in ipairs(#tokens > 0 and { keys.queue, keys.facts, keys.keys, keys.results, keys.progress } or {}) do
+  for _, key in ipairs({ keys.queue, keys.facts, keys.keys, keys.results, keys.progress }) do
     redis.call('HDEL', key, unpack(tokens))
   end
 end

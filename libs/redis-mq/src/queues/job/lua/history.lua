@@ -27,9 +27,13 @@ local function weightOf(token, job)
   return OVERHEAD + 3 * #token + job.size + (job.progressSize or 0)
 end
 
-local function read()
-  local named, bytes = unpack(redis.call('HMGET', keys.history, 'retention', 'bytes'))
-  return named and (cjson.decode(named) or {}) or DEFAULT, tonumber(bytes) or 0
+local function readRetention()
+  local named = redis.call('HGET', keys.history, 'retention')
+  if not named then
+    return DEFAULT
+  end
+  -- A retention of `false` keeps everything.
+  return cjson.decode(named) or {}
 end
 
 -- The set whose first job ended first, when that was, and when the first of any other did.
@@ -96,7 +100,7 @@ end
 
 -- Whether it has given way, if Redis is full. Only the default retention does, and not for jobs that are watched.
 function history.givesWay()
-  return read() == DEFAULT and not isAnyKept
+  return readRetention() == DEFAULT and not isAnyKept
 end
 
 function history.setRetention(json)
@@ -109,10 +113,13 @@ end
 -- Bytes come first from large payloads, then from old jobs, and last from fresh ones.
 -- Gives how many jobs it changed, and whether more will be.
 function history.trim(wished, needed)
-  local retention, bytes = read()
-  local isDefault, count = retention == DEFAULT, history.count()
-  needed = math.max(bytes - (retention.maxBytes or math.huge), isDefault and needed or 0)
-  wished = math.max(needed, isDefault and math.min(wished or 0, bytes - LEAST_BYTES) or 0)
+  local retention, count = readRetention(), history.count()
+  local bytes = redis.call('HGET', keys.history, 'bytes') or 0
+  if retention ~= DEFAULT then
+    wished, needed = 0, 0
+  end
+  needed = math.max(bytes - (retention.maxBytes or math.huge), needed or 0)
+  wished = math.max(needed, math.min(wished or 0, bytes - LEAST_BYTES))
   local looked, left, dropped = 0, 0, 0
   if wished > 0 then
     looked, left = dropPayloads(wished)
@@ -148,8 +155,11 @@ end
 
 -- Milliseconds until time alone lets the retention drop a job, or -1. A little late, so that one call drops many.
 function history.dueIn()
-  local retention, _, since = read(), oldestSet()
-  local age = history.count() > (retention.maxLength or math.huge) and 0 or retention.maxAge or math.huge
+  local retention, _, since = readRetention(), oldestSet()
+  local age = retention.maxAge or math.huge
+  if history.count() > (retention.maxLength or math.huge) then
+    age = 0
+  end
   local dueAt = since + math.max(age * 1.1, GRACE)
   return dueAt < math.huge and math.max(dueAt - clock.now, 1) or -1
 end
@@ -164,9 +174,8 @@ function history.add(state, tokens, jobs, payloadSize)
   if payloadSize >= LARGE_PAYLOAD then
     redis.call('ZADD', keys.large, unpack(members))
   end
-  redis.call('HINCRBY', keys.history, 'bytes', weight)
-  local retention, bytes = read()
-  if memory.isFull or bytes > (retention.maxBytes or math.huge) then
+  local bytes = redis.call('HINCRBY', keys.history, 'bytes', weight)
+  if memory.isFull or bytes > (readRetention().maxBytes or math.huge) then
     history.trim(0, memory.excess())
   end
 end

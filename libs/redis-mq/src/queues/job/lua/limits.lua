@@ -24,7 +24,10 @@ local concurrency, rateLimit, isParkingNoted
 -- Takes { concurrency, rateLimit }, each optional.
 function limits.setPerKey(perKey)
   concurrency, rateLimit = perKey.concurrency, perKey.rateLimit
-  local old = rateLimit and redis.call('ZRANGE', keys.grantLog, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP) or {}
+  if not rateLimit then
+    return
+  end
+  local old = redis.call('ZRANGE', keys.grantLog, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, STEP)
   if #old > 0 then
     redis.call('ZREM', keys.grants, unpack(old))
     redis.call('ZREMRANGEBYRANK', keys.grantLog, 0, #old - 1)
@@ -61,7 +64,10 @@ end
 -- Counts up to `count` starts against a key. Gives how many, whether the key is now at a limit and, if
 -- only time can change that, when.
 function limits.admit(key, count)
-  local room, wakeAt = concurrency and concurrency - (redis.call('HGET', keys.running, key) or 0) or math.huge, nil
+  local room, wakeAt = math.huge, nil
+  if concurrency then
+    room = concurrency - (redis.call('HGET', keys.running, key) or 0)
+  end
   count = math.max(math.min(count, room), 0)
   if rateLimit and count > 0 then
     count, wakeAt = grant(key, count)
@@ -99,7 +105,10 @@ end
 function limits.wakeIfChanged(perKey)
   local name = nameOf(perKey.rateLimit)
   local throttledBy, left = unpack(redis.call('HMGET', keys.state, 'throttledBy', 'waking'))
-  left = throttledBy and throttledBy ~= name and redis.call('ZCARD', keys.throttled) or tonumber(left) or 0
+  left = tonumber(left) or 0
+  if throttledBy and throttledBy ~= name then
+    left = redis.call('ZCARD', keys.throttled)
+  end
   if left <= 0 then
     return false
   end

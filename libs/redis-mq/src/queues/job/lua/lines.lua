@@ -12,6 +12,7 @@ local turns = require('turns')
 
 -- In place of a priority, for the line of an id whose jobs wait for another of that id. It has no turn.
 local BLOCKED = '~~~~~~~~'
+local PLACE_LENGTH = #'1700000000000000>'
 local KEYLESS_LENGTH = #'800000000:'
 -- Lines that one script looks at, since any number of them may have to be parked.
 local MOST_VISITS = 1500
@@ -45,7 +46,8 @@ local function first(line, count)
 end
 
 local function tokenAfter(member, length)
-  return string.sub(member, length + (string.byte(member, length + 17) == 62 and 18 or 1))
+  local hasDueTime = string.sub(member, length + PLACE_LENGTH, length + PLACE_LENGTH) == '>'
+  return string.sub(member, length + 1 + (hasDueTime and PLACE_LENGTH or 0))
 end
 
 local function lengthOfLine(member)
@@ -192,7 +194,9 @@ function lines.since()
   some[#some + 1] = redis.call('ZRANGE', keys.turns, -1, -1)[1]
   for _, line in ipairs(some) do
     local micros = string.sub(first(line, 1)[1] or '', #line + 1, #line + 16)
-    since = tonumber(micros) and math.min(since or math.huge, micros / 1000) or since
+    if tonumber(micros) then
+      since = math.min(since or math.huge, micros / 1000)
+    end
   end
   return since
 end

@@ -85,10 +85,10 @@ end
 
 -- Far faster than they are fetched, so that the retries of one key do not hide those of another.
 local function readmitRetries()
-  local mayBeAny = redis.call('EXISTS', keys.due, keys.keys) == 2
-  for _, token in
-    ipairs(mayBeAny and redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250) or {})
-  do
+  if redis.call('EXISTS', keys.due, keys.keys) < 2 then
+    return
+  end
+  for _, token in ipairs(redis.call('ZRANGE', keys.due, '-inf', clock.now, 'BYSCORE', 'LIMIT', 0, 250)) do
     if states.readmit(token) then
       redis.call('ZREM', keys.due, token)
     end
@@ -99,7 +99,10 @@ local function take(wanted)
   local tokens, payloads = {}, {}
   budget.inSteps(wanted, function(step)
     local some = lines.take(step, limits.applyPerKey() and limits.admit)
-    for i, payload in ipairs(#some > 0 and redis.call('HMGET', keys.queue, unpack(some)) or {}) do
+    if #some == 0 then
+      return 0
+    end
+    for i, payload in ipairs(redis.call('HMGET', keys.queue, unpack(some))) do
       if payload then
         budget.spend(payload)
         tokens[#tokens + 1], payloads[#tokens + 1] = some[i], payload
@@ -141,8 +144,8 @@ function jobs.fetch(wanted)
   if #tokens == wanted then
     return { found, expired }, #tokens
   end
-  return { found, expired, redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn(), bell.last(keys.bell) },
-    #tokens
+  local nextIn = redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn()
+  return { found, expired, nextIn, bell.last(keys.bell) }, #tokens
 end
 
 function jobs.reclaim(token)
@@ -182,7 +185,9 @@ end
 function jobs.acknowledge(tokens, results, bytes)
   local ours = {}
   for _, token in ipairs(tokens) do
-    ours[#ours + 1] = redis.call('HDEL', keys.held, heldField(token)) == 1 and token or nil
+    if redis.call('HDEL', keys.held, heldField(token)) == 1 then
+      ours[#ours + 1] = token
+    end
   end
   if #ours > 0 then
     states.finishAll(ours, facts.readAll(ours), { state = 'completed', attempts = 1, results = results, bytes = bytes })
@@ -235,7 +240,9 @@ end
 function jobs.cancelled()
   local tokens = {}
   for token, worker in pairs(toMap(redis.call('HGETALL', keys.cancelling))) do
-    tokens[#tokens + 1] = worker == caller.worker and token or nil
+    if worker == caller.worker then
+      tokens[#tokens + 1] = token
+    end
   end
   return tokens
 end

@@ -9,12 +9,21 @@ local target = {}
 local size = redis.pcall('HLEN', keys.queue)
 local refusal = type(size) == 'table' and '!' .. size.err
 
--- The result for a job with the sender's own id is 1, since an id may hold a line feed.
 function target.write(head, values, results)
   local options, n = cjson.decode(head[2]), #results
-  local tokens = not (refusal or options.id) and add(options, values)
-  for i = 1, #values do
-    results[n + i] = refusal or tokens and tokens[i] or add(options, { values[i] })[1] and '1' or ''
+  if refusal then
+    for i = 1, #values do
+      results[n + i] = refusal
+    end
+  elseif options.id then
+    -- The result is 1 and not the token, since an id may hold a line feed.
+    for i = 1, #values do
+      results[n + i] = add(options, { values[i] })[1] and '1' or ''
+    end
+  else
+    for i, token in ipairs(add(options, values)) do
+      results[n + i] = token
+    end
   end
 end
 

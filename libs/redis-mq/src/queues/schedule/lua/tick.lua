@@ -54,7 +54,10 @@ end
 local function upSince(firstDueAt)
   local tickedAt, since = unpack(redis.call('HMGET', keys.state, 'tickedAt', 'upSince'))
   if tick.tolerance < 2 ^ 52 then
-    since = now - math.max(tonumber(tickedAt) or 0, firstDueAt) > tick.tolerance and now or since or 0
+    if now - math.max(tonumber(tickedAt) or 0, firstDueAt) > tick.tolerance then
+      since = now
+    end
+    since = since or 0
     redis.call('HSET', keys.state, 'tickedAt', now, 'upSince', since)
   end
   return tonumber(since) or 0
@@ -73,7 +76,9 @@ if first <= now then
 end
 local head = tonumber(redis.call('ZRANGE', keys.upcoming, 0, 0, 'WITHSCORES')[2]) or math.huge
 -- The declared schedule goes on, since it makes few jobs, and may be what frees memory.
-head = memory.isFull and math.max(head, now + POLL_INTERVAL) or head
+if memory.isFull then
+  head = math.max(head, now + POLL_INTERVAL)
+end
 first = math.min(first, head)
 local page = head <= now and redis.call('ZRANGE', keys.upcoming, '-inf', now, 'BYSCORE', 'LIMIT', 0, STEP, 'WITHSCORES')
   or {}

@@ -13,5 +13,8 @@ table.sort(names)
 
 local known = toMap(redis.call('HGETALL', keys.history))
 local retention = known.named or known.module
-local isTrimmed = retention and retention ~= 'false' or (not retention and known.ours and #names > 0)
+local isTrimmed = known.ours and #names > 0
+if retention then
+  isTrimmed = retention ~= 'false'
+end
 return { info and info.length or 0, names, (isTrimmed or (info and info['entries-added'] > info.length)) and 1 or 0 }

@@ -13,9 +13,11 @@ local group, verb, id, ago, earlier = unpack(ARGV)
 local info = stream.info() or { ['last-generated-id'] = '0-0', ['entries-added'] = 0, length = 0 }
 local last = info['last-generated-id']
 
-if id == '$' then
-  -- A group that is made again must not skip what came since its handler started.
-  id = not earlier and stream.lastIdAgo(last, ago) or (stream.isBefore(last, earlier) and '0-0' or earlier)
+-- A group that is made again must not skip what came since its handler started.
+if id == '$' and earlier then
+  id = stream.isBefore(last, earlier) and '0-0' or earlier
+elseif id == '$' then
+  id = stream.lastIdAgo(last, ago)
 end
 if verb == 'CREATE' and stream.groups()[group] then
   return { 0, id }

@@ -28,7 +28,9 @@ local function groupBounds()
     if info.pending > 0 then
       needed = earlier(needed, redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1])
     end
-    last = (last and isBefore(cursor, last)) and last or cursor
+    if not last or isBefore(last, cursor) then
+      last = cursor
+    end
   end
   return earlier(needed, unread), unread, last
 end
@@ -54,7 +56,10 @@ end
 
 local function trimBefore(id)
   local removed = redis.call('XTRIM', keys.queue, 'MINID', '~', id, 'LIMIT', TRIM_STEP)
-  return removed > TRIM_STEP / 2 and removed or removed + redis.call('XTRIM', keys.queue, 'MINID', id)
+  if removed > TRIM_STEP / 2 then
+    return removed
+  end
+  return removed + redis.call('XTRIM', keys.queue, 'MINID', id)
 end
 
 local function trimToLength(length, needed)
@@ -69,7 +74,10 @@ local function trimToLength(length, needed)
   end
   -- Less than a node is left, so it is cheap to read up to the exact entry.
   local rest = redis.call('XRANGE', keys.queue, '-', '(' .. (needed or last), 'COUNT', math.min(excess - removed, 1000))
-  return #rest == 0 and removed or removed + redis.call('XTRIM', keys.queue, 'MINID', successor(rest[#rest][1]))
+  if #rest == 0 then
+    return removed
+  end
+  return removed + redis.call('XTRIM', keys.queue, 'MINID', successor(rest[#rest][1]))
 end
 
 -- The first id to keep, or nil to keep all. Entries from `bound` on are no history. Also gives whether more is to be measured.
@@ -80,8 +88,17 @@ local function cutoffOf(retention, known, info, bound, lastRead, toFree)
   end
   local isMeasuring = sizes.watch(known, retention.maxBytes, lastRead or info['last-generated-id'])
   local last = sizes.cutoff(bound, retention.maxBytes, toFree)
-  local bySize = last and successor(last) or last == false and (bound or successor(info['last-generated-id']))
-  return (bySize and (not byAge or isBefore(byAge, bySize))) and bySize or byAge, isMeasuring, bySize
+  if last == nil then
+    return byAge, isMeasuring
+  end
+  local bySize = bound or successor(info['last-generated-id'])
+  if last then
+    bySize = successor(last)
+  end
+  if byAge and isBefore(bySize, byAge) then
+    return byAge, isMeasuring, bySize
+  end
+  return bySize, isMeasuring, bySize
 end
 
 local function applySet(retention, known, info)
@@ -100,7 +117,10 @@ local function applyDefault(partitions, known, info, isRefused, excess)
   end
   local unread = earlier(unreadByGroups, unreadByReaders)
   local isHeld = isBefore(unread, unreadByGroups or successor(info['last-generated-id']))
-  local toFree = info.length > 0 and isBefore(info['recorded-first-entry-id'], unread) and excess and excess() or 0
+  local toFree = 0
+  if excess and info.length > 0 and isBefore(info['recorded-first-entry-id'], unread) then
+    toFree = excess()
+  end
   if not needed then
     return toFree > 0 and trimBefore(unread) or 0, false, isHeld
   end

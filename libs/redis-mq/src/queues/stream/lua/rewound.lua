@@ -58,9 +58,12 @@ end
 -- Takes the ids of entries that were just read, and forgets what an earlier reading has left of them.
 -- Gives whether there was any.
 function rewound.forgetEarlierRuns(ids)
-  local sets, isAny = { keys.due, keys.dead, keys.rewound }, false
-  for _, set in ipairs(#ids > 0 and redis.call('EXISTS', unpack(sets)) > 0 and sets or {}) do
-    for i, score in ipairs(redis.call('ZCARD', set) > 0 and redis.call('ZMSCORE', set, unpack(ids)) or {}) do
+  local isAny = false
+  if #ids == 0 or redis.call('EXISTS', keys.due, keys.dead, keys.rewound) == 0 then
+    return false
+  end
+  for _, set in ipairs({ keys.due, keys.dead, keys.rewound }) do
+    for i, score in ipairs(redis.call('ZMSCORE', set, unpack(ids))) do
       if score then
         forget(set, ids[i])
         isAny = true

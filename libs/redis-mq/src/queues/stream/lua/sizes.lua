@@ -37,9 +37,14 @@ local function mark(id, total)
   redis.call('HSET', keys.history, 'marked', total)
 end
 
--- The index of the first of `ids` that comes after `measured`, if none is missing in between.
-local function indexAfter(measured, ids)
-  for i = 1, stream.isBefore(measured, ids[#ids]) and #ids or 0 do
+-- The index of the first of `ids`, which follow `after`, that comes after `measured`, if none is missing in between.
+local function indexAfter(measured, after, ids)
+  if measured == after then
+    return 1
+  elseif not measured or not stream.isBefore(measured, ids[#ids]) then
+    return nil
+  end
+  for i = 1, #ids do
     if ids[i] == measured then
       return i + 1
     end
@@ -53,9 +58,11 @@ end
 -- Takes the ids and sizes of the entries that follow `after`, and the tally if it is at hand.
 -- Does nothing until measuring has begun.
 function sizes.add(after, ids, bytes, tally)
-  local last = ids[#ids]
-  tally = last and (tally or readTally())
-  local first = tally and tally[1] and (tally[1] == after and 1 or indexAfter(tally[1], ids))
+  if #ids == 0 then
+    return
+  end
+  tally = tally or readTally()
+  local first = indexAfter(tally[1], after, ids)
   if not first then
     return
   end
@@ -63,17 +70,22 @@ function sizes.add(after, ids, bytes, tally)
   for i = first, #ids do
     local size = bytes[i]
     total = total + size + OVERHEAD
-    if size > MEDIUM then
-      medium, large = ids[i], size > LARGE and ids[i] or large
+    if size > LARGE then
+      medium, large = ids[i], ids[i]
+    elseif size > MEDIUM then
+      medium = ids[i]
     end
     if total - marked >= spacing then
       marked = total
       mark(ids[i], total)
     end
   end
-  redis.call('HSET', keys.history, 'measured', last, 'bytes', total)
+  redis.call('HSET', keys.history, 'measured', ids[#ids], 'bytes', total)
   if medium then
-    redis.call('HSET', keys.history, 'medium', medium, unpack(large and { 'large', large } or {}))
+    redis.call('HSET', keys.history, 'medium', medium)
+  end
+  if large then
+    redis.call('HSET', keys.history, 'large', large)
   end
 end
 

@@ -23,7 +23,10 @@ end
 
 -- Either may be nil.
 function stream.earlier(a, b)
-  return (a and (not b or stream.isBefore(a, b))) and a or b
+  if a and b and stream.isBefore(b, a) then
+    return b
+  end
+  return a or b
 end
 
 -- Gives nil if there is no such stream.
@@ -52,7 +55,9 @@ function stream.collect(wanted, read)
     local entries = read(step, ids[count])
     for i = 1, #entries do
       local own = entries[i][2]
-      own = not own[3] and own[1] == 'mq1:json' and own[2] or own
+      if not own[3] and own[1] == 'mq1:json' then
+        own = own[2]
+      end
       count = count + 1
       ids[count], fields[count], sizes[count] = entries[i][1], own, spend(own)
     end
@@ -63,16 +68,12 @@ end
 
 -- Collects from the bound `start` to the bound `last`.
 function stream.read(start, last, wanted, isReverse)
+  local command = isReverse and 'XREVRANGE' or 'XRANGE'
   return stream.collect(wanted, function(count, after)
-    return after == last and {}
-      or redis.call(
-        isReverse and 'XREVRANGE' or 'XRANGE',
-        keys.queue,
-        after and '(' .. after or start,
-        last,
-        'COUNT',
-        count
-      )
+    if after == last then
+      return {}
+    end
+    return redis.call(command, keys.queue, after and '(' .. after or start, last, 'COUNT', count)
   end)
 end
 
@@ -98,7 +99,10 @@ end
 -- What '$' meant `ago` milliseconds back, for a reader that could not reach Redis then.
 function stream.lastIdAgo(last, ago)
   local time, now = tonumber(string.match(last, '%d+')), clock.now
-  return (time > now - ago and time <= now) and clock.digits(now - ago) .. '-18446744073709551615' or last
+  if time > now - ago and time <= now then
+    return clock.digits(now - ago) .. '-18446744073709551615'
+  end
+  return last
 end
 
 return stream

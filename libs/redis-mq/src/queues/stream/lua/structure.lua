@@ -60,12 +60,19 @@ function structure.withdraw(owner, token, wantsMark)
   end
   rewound.noteInLedger(token)
   -- The mark says that the entry was pending in this generation, which one from the ledger need not be.
-  return wantsMark and (not isHeld or ownerOf(token) == LEDGER) and mark or true
+  if wantsMark and (not isHeld or ownerOf(token) == LEDGER) then
+    return mark
+  end
+  return true
 end
 
 function structure.acknowledge(tokens)
   local count = redis.call('XACK', keys.queue, group.name, unpack(tokens))
-  return count < #tokens and count + base.acknowledge(tokens) or count
+  if count < #tokens then
+    -- An entry that was deleted while it ran is in `held`.
+    count = count + base.acknowledge(tokens)
+  end
+  return count
 end
 
 function structure.complete(tokens)
@@ -112,17 +119,20 @@ end
 function structure.reclaim(token, record)
   local isRedriven = record and record.redriven
   local fields = stream.fieldsOf(token)
-  local message = fields or isRedriven and base.read(token) or nil
-  -- After a rewind, the group will read the entry anew.
-  if not message or (fields and stream.isBefore(group.lastDelivered(), token)) then
+  local copy = isRedriven and base.read(token)
+  if not fields and not copy then
     structure.finish(token)
-    return message and false
+    return nil
+  elseif fields and stream.isBefore(group.lastDelivered(), token) then
+    -- After a rewind, the group will read the entry anew.
+    structure.finish(token)
+    return false
   end
   if not isRedriven and (record or not lanes.exist()) and isClaimedByOther(token, record or {}) then
     lanes.leave({ token })
     return false
   end
-  return isRedriven and base.read(token) or message
+  return copy or fields
 end
 
 -- Our leases are heartbeats. This is for other programs in the group, which go by idle time.
