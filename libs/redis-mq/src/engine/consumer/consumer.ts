@@ -213,17 +213,12 @@ export class Consumer {
     }
     if (!this.mayPrefetch) this.deferFill();
     else if (this.mayFetch)
-      this.fill(
+      this.intake.fill(
         slots.free * this.batchSize,
         this.prefetch.countFor(slots.limit * this.batchSize, this.sources[0]!.mostHeld),
       );
     const isIdle = slots.size + this.intake.size === 0;
     if (this.state === 'draining' && isIdle && !this.intake.isFetching) this.onIdle?.();
-  }
-
-  private fill(free: number, ahead: number): void {
-    // With a free slot, any fetch is worth its round trip; otherwise only a large one.
-    this.intake.fill(free + ahead, this.intake.size < free ? 1 : Math.max(ahead >> 1, 1));
   }
 
   /** With no prefetch, the slots that come free in one tick share a fetch. */
@@ -242,7 +237,7 @@ export class Consumer {
     const room = slots.free * batchSize - intake.size;
     if (this.mayFetch && room > 0 && intake.canFetch) {
       const reserved = slots.reserve(Math.ceil(room / batchSize));
-      this.fill(intake.size + Math.min(reserved * batchSize, room), 0);
+      intake.fill(intake.size + Math.min(reserved * batchSize, room), 0);
     }
     const isAboutToStart = intake.size > 0 && this.mustYield;
     if (!intake.isFetching && !this.permits?.isAwaited && !isAboutToStart) slots.releaseUnused();

@@ -7,6 +7,9 @@ import type { Delivery, Source } from './source.js';
 /** Keeps one script call short, and within what Lua can unpack and what a token can number. */
 const MOST_PER_FETCH = 1_000;
 
+/** Feeds share out the room, so that they fetch side by side. A share is never so small that it wastes a round trip. */
+const LEAST_SHARE = { least: 8, most: 50 };
+
 /** With this much waiting to start, nothing more is fetched. */
 const MOST_BYTES = 8 * 1024 * 1024;
 
@@ -21,6 +24,17 @@ interface Feed {
   requested: number;
   /** How much of the free capacity that fetch keeps from the other feeds. */
   reserved: number;
+  /** Twice what its last fetch brought, within `LEAST_SHARE`. */
+  leastShare: number;
+}
+
+/** With a free slot, any fetch is worth its round trip. Otherwise only a large one is. */
+function isWorthFetching(held: number, free: number, ahead: number): boolean {
+  return held < free || free + ahead - held >= Math.max(ahead >> 1, 1);
+}
+
+function canFetch({ source, requested }: Feed): boolean {
+  return requested === 0 && source.ready;
 }
 
 function mayHaveMore({ source, requested, reserved }: Feed): boolean {
@@ -31,7 +45,12 @@ function mayHaveMore({ source, requested, reserved }: Feed): boolean {
 export class Intake {
   /** Waiting to run isolated, fewest isolated crashes first. They do not count against what is fetched. */
   suspects: InFlight[] = [];
+  /** How many messages wait to start, without the suspects. */
+  size = 0;
   private readonly feeds: Feed[];
+  /** The sums of those of the feeds, since there can be hundreds. */
+  private bytes = 0;
+  private reserved = 0;
   private nextToFill = 0;
   private nextToStart = 0;
 
@@ -48,17 +67,12 @@ export class Intake {
       bytes: 0,
       requested: 0,
       reserved: 0,
+      leastShare: LEAST_SHARE.most,
     }));
   }
 
-  get size(): number {
-    let size = 0;
-    for (const feed of this.feeds) size += feed.messages.length;
-    return size;
-  }
-
   get isFull(): boolean {
-    return this.feeds.reduce((bytes, feed) => bytes + feed.bytes, 0) >= MOST_BYTES;
+    return this.bytes >= MOST_BYTES;
   }
 
   get isFetching(): boolean {
@@ -66,7 +80,7 @@ export class Intake {
   }
 
   get canFetch(): boolean {
-    return !this.isFull && this.feeds.some((feed) => feed.requested === 0 && feed.source.ready);
+    return !this.isFull && this.feeds.some(canFetch);
   }
 
   /** Whether more messages are on their way, or can be fetched at once. */
@@ -79,28 +93,10 @@ export class Intake {
     return Math.min(...this.feeds.map((feed) => feed.messages.first?.fetchedAt ?? Infinity));
   }
 
-  /** Fetches from the sources until `target` messages are held, in steps of at least `step`. */
-  fill(target: number, step: number): void {
-    const { feeds, byPriority } = this;
-    // A source counts only messages of its priority or higher, so a prefetched backlog cannot starve it.
-    let held = 0;
-    let bytes = 0;
-    const count = (feed: Feed): void => {
-      held += feed.messages.length + feed.reserved;
-      bytes += feed.bytes;
-    };
-    if (!byPriority) feeds.forEach(count);
-    const first = byPriority ? 0 : this.nextToFill;
-    for (let i = 0; i < feeds.length; i++) {
-      const index = (first + i) % feeds.length;
-      const feed = feeds[index]!;
-      if (byPriority) count(feed);
-      if (target - held < step || bytes >= MOST_BYTES) return;
-      if (feed.requested > 0 || !feed.source.ready) continue;
-      this.nextToFill = index + 1;
-      void this.fetch(feed, Math.min(target - held, MOST_PER_FETCH));
-      held += feed.reserved;
-    }
+  /** Fetches a message for each of `free` places, and `ahead` more. */
+  fill(free: number, ahead: number): void {
+    if (this.byPriority || this.feeds.length === 1) this.fillByPriority(free, ahead);
+    else this.fillRoundRobin(free, ahead);
   }
 
   /** The message to start next. Unless `mustStartNow`, none while a more urgent one may be on its way. */
@@ -108,8 +104,7 @@ export class Intake {
     const { feeds, byPriority } = this;
     for (let i = 0; i < feeds.length; i++) {
       const feed = feeds[byPriority ? i : this.nextToStart++ % feeds.length]!;
-      const message = feed.messages.shift();
-      feed.bytes -= message?.size ?? 0;
+      const message = this.dequeue(feed);
       if (message) return message;
       if (byPriority && mayHaveMore(feed) && !mustStartNow) return undefined;
     }
@@ -126,8 +121,8 @@ export class Intake {
     const removed = this.suspects.filter(matches);
     this.suspects = this.suspects.filter((suspect) => !matches(suspect));
     for (const feed of this.feeds) {
-      feed.bytes = 0;
-      for (const message of feed.messages.take()) {
+      for (let left = feed.messages.length; left > 0; left--) {
+        const message = this.dequeue(feed)!;
         if (matches(message)) removed.push(message);
         else this.enqueue(feed, message);
       }
@@ -135,17 +130,50 @@ export class Intake {
     return removed;
   }
 
+  /** A source counts only messages of its priority or higher, so a prefetched backlog cannot starve it. */
+  private fillByPriority(free: number, ahead: number): void {
+    let [held, bytes] = [0, 0];
+    for (const feed of this.feeds) {
+      held += feed.messages.length;
+      bytes += feed.bytes;
+      if (bytes >= MOST_BYTES || !isWorthFetching(held, free, ahead)) return;
+      if (canFetch(feed)) void this.fetch(feed, Math.min(free + ahead - held, MOST_PER_FETCH));
+      held += feed.reserved;
+    }
+  }
+
+  private fillRoundRobin(free: number, ahead: number): void {
+    const { feeds, nextToFill } = this;
+    if (this.isFull || !isWorthFetching(this.size + this.reserved, free, ahead)) return;
+    let room = free + ahead - this.size - this.reserved;
+    const share = Math.ceil(room / feeds.filter(canFetch).length);
+    for (let i = 0; i < feeds.length && room > 0; i++) {
+      const index = (nextToFill + i) % feeds.length;
+      const feed = feeds[index]!;
+      if (!canFetch(feed)) continue;
+      this.nextToFill = index + 1;
+      void this.fetch(feed, Math.min(Math.max(share, feed.leastShare), room, MOST_PER_FETCH));
+      room -= feed.reserved;
+    }
+  }
+
   private async fetch(feed: Feed, count: number): Promise<void> {
-    feed.requested = feed.reserved = count;
+    feed.requested = count;
+    this.reserve(feed, count);
     const endReservation = (): void => {
-      feed.reserved = 0;
+      this.reserve(feed, 0);
       this.onChange();
     };
     const timer =
       this.feeds.length > 1 ? setTimeout(endReservation, RESERVATION).unref() : undefined;
     const deliveries = await feed.source.fetch(count);
     clearTimeout(timer);
-    feed.requested = feed.reserved = 0;
+    feed.requested = 0;
+    feed.leastShare = Math.min(
+      Math.max(2 * deliveries.length, LEAST_SHARE.least),
+      LEAST_SHARE.most,
+    );
+    this.reserve(feed, 0);
     this.add(feed, deliveries);
     this.onChange();
   }
@@ -164,7 +192,23 @@ export class Intake {
   }
 
   private enqueue(feed: Feed, message: InFlight): void {
+    this.size++;
+    this.bytes += message.size;
     feed.bytes += message.size;
     feed.messages.push(message);
+  }
+
+  private dequeue(feed: Feed): InFlight | undefined {
+    const message = feed.messages.shift();
+    if (!message) return undefined;
+    this.size--;
+    this.bytes -= message.size;
+    feed.bytes -= message.size;
+    return message;
+  }
+
+  private reserve(feed: Feed, count: number): void {
+    this.reserved += count - feed.reserved;
+    feed.reserved = count;
   }
 }
