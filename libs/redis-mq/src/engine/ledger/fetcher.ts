@@ -31,7 +31,7 @@ export interface FetchResult {
   notice?: string;
 }
 
-/** How the reply of a script that stores outcomes begins. lua/settle.lua says what these are. */
+/** How the reply of lua/fetch.lua begins, even where it only stores outcomes. */
 export type Settled = [codes: number[] | null, dueIn: number, ...rest: unknown[]];
 
 /** What a worker asks of one fetch. */

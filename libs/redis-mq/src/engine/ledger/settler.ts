@@ -150,7 +150,8 @@ export class Settler {
       const refusal = await shrink(item, ledger.queue.connection.limits);
       if (refusal) listener.failed(new Error(`A result cannot be stored: ${refusal}`));
     }
-    const settle: Call = (outcomes) => ledger.run(lua.settle, outcomes, registration.name);
+    const settle: Call = (outcomes) =>
+      ledger.run(lua.fetch, [0, '', ...outcomes], registration.name);
     await registration.act(() => this.store(batch, settle, (dueIn) => listener.due(dueIn)));
   }
 

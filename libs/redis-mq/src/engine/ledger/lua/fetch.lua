@@ -1,9 +1,9 @@
 #!lua
 -- Stores a worker's outcomes, and hands it up to `count` messages or a budget's worth: those that are ready, then new ones.
 -- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
--- ARGV: count, an argument for the structure, and any batch of outcomes, as outcomes.lua takes it
--- Gives what settle.lua does; its state, as a number; how many messages had been trimmed away; a flat list of
---   (token, record or nothing, message) or nothing; and what the structure fetched.
+-- ARGV: count or 0 to fetch nothing, an argument for the structure, and any batch of outcomes, as outcomes.lua takes it
+-- Gives what outcomes.lua does or nothing; the ms until the next message is due again or -1; its state, as a number; how
+--   many had been trimmed away; a flat list of (token, record or nothing, message) or nothing; and what the structure fetched.
 
 local keys = require('keys')
 local budget = require('redis/budget')
@@ -21,6 +21,9 @@ caller.assertRegistered()
 local codes = ARGV[5] and storeOutcomes(5) or false
 
 local wanted, argument = tonumber(ARGV[3]), ARGV[4]
+if wanted == 0 then
+  return { codes, clock.dueIn(keys.due) }
+end
 local isPaused, excessFailures = unpack(redis.call('HMGET', keys.state, 'paused', 'overdraft'))
 if isPaused then
   return { codes, -1, PAUSED, 0 }
