@@ -69,8 +69,11 @@ it('cancels 10,000 running jobs at once', async () => {
   await app.workers.start({ job: 'work' }, handle, { concurrency: 10_000 });
   const added = await app.jobs.addMany('work', range(10_000));
   await until(() => running === 10_000);
+  await redis.client.script('FLUSH');
+  await redis.client.config('RESETSTAT');
   const answers = await Promise.all(added.map(({ id }) => app.jobs.cancel('work', id)));
   expect(answers).toEqual(Array(10_000).fill(true));
+  expect(await callsOf(redis, 'eval')).toBeLessThan(20);
   await untilStats(app, { job: 'work' });
   expect(await redis.client.zcard('work:mq{work}:cancelled')).toBe(10_000);
 });

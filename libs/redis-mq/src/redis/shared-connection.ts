@@ -46,6 +46,8 @@ export class SharedConnection {
   private pinger: NodeJS.Timeout | undefined;
   private readonly watchers = new Set<(state: 'up' | 'down') => void>();
 
+  /** How often the text of each script has been sent. */
+  private readonly loads = new Map<Script, number>();
   private wasCalled = false;
   private connects = 0;
   /** Set once a script has shown that the address is meant for a primary. */
@@ -121,13 +123,14 @@ export class SharedConnection {
 
   /** Runs a script, and sends its text if this server has not seen it. */
   async run<Reply>(script: Script, keys: readonly string[], args: Argument[] = []): Promise<Reply> {
-    const { limits, connects } = this;
+    const { limits, connects, loads } = this;
     let variant = limits.reply ? script.within(limits.reply, withhold) : script;
-    for (let command = 'evalsha'; ;) {
+    for (let mustLoad = false, misses = 0; ;) {
+      const loadsBefore = loads.get(variant) ?? 0;
+      if (mustLoad) loads.set(variant, loadsBefore + 1);
       try {
-        const code = command === 'eval' ? variant.source : variant.sha;
-        const head: Argument[] = [code, keys.length];
-        const reply = await this.call<Reply>(command, head.concat(keys, args));
+        const [command, code] = mustLoad ? ['eval', variant.source] : ['evalsha', variant.sha];
+        const reply = await this.call<Reply>(command, [code, keys.length, ...keys, ...args]);
         this.hasWritten ||= variant.mayWrite;
         if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
         if (limits.reply) noteWithheld(reply);
@@ -135,8 +138,10 @@ export class SharedConnection {
       } catch (error) {
         if (error instanceof ConnectionError && error.sent)
           limits.noteLoss(script.sha + keys[0], connects);
-        command = isReplyError(error, 'NOSCRIPT') ? 'eval' : 'evalsha';
-        if (command === 'evalsha') variant = this.variantAfter(variant, error);
+        const isMissing = isReplyError(error, 'NOSCRIPT');
+        // Thousands of calls can miss together. Unless they go to different nodes, only the first need send the text.
+        mustLoad = isMissing && (misses++ > 0 || (loads.get(variant) ?? 0) === loadsBefore);
+        if (!isMissing) variant = this.variantAfter(variant, error);
       }
     }
   }
