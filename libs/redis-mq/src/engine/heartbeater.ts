@@ -17,7 +17,7 @@ export interface Beat {
   /** Milliseconds until the next. */
   readonly nextIn: number;
   /** Set if nothing is under way in the queue, so that these checks can take the place of heartbeats. */
-  readonly rest?: { readonly checks: Check[]; readonly lastBellEntry: Buffer };
+  readonly rest?: { readonly checks: Check[]; readonly lastSignal: Buffer };
 }
 
 /** A reader of one key. */
@@ -137,7 +137,7 @@ export class Heartbeater {
       planReview(schedule, Math.min(2 * schedule.reviewDelay, REVIEW_DELAY.longest));
     const wake = (): void => this.wake(reader);
     schedule.endRest = this.monitor.add({ checks: rest.checks, reviewAt: schedule.reviewAt, wake });
-    schedule.signal.wait(waitForEntry(reader.queue.keyOf('bell'), rest.lastBellEntry));
+    schedule.signal.wait(waitForEntry(reader.queue.keyOf('bell'), rest.lastSignal));
   }
 
   private wake(reader: Reader): void {

@@ -19,7 +19,7 @@ export async function endOfTick(): Promise<void> {
 }
 
 /** Resolves once the promises and immediates that are pending now have run. */
-export function nextTurn(): Promise<void> {
+export function nextImmediate(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }
 

@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../../message/errors.js';
 import { hasEnded, type JobObserver, type JobStore, type StoredJob } from '../../queues/job/job.js';
-import { nextTurn } from '../../support/real-time.js';
+import { nextImmediate } from '../../support/real-time.js';
 import type { MemoryJob } from './memory-jobs.js';
 import type { MemoryStore } from './memory-store.js';
 
@@ -65,7 +65,7 @@ export class MemoryJobStore implements JobStore {
 
   async endWatches(): Promise<void> {
     this.isClosing = true;
-    if (this.observers.size > 0) await nextTurn();
+    if (this.observers.size > 0) await nextImmediate();
     for (const observer of this.observers) observer.closed();
   }
 }

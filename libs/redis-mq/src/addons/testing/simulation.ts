@@ -2,7 +2,7 @@ import type { Runtime } from '../../broker/runtime.js';
 import { ConfigurationError } from '../../message/errors.js';
 import type { RedisMqEvent } from '../../message/events.js';
 import { KINDS } from '../../message/kinds.js';
-import { clearTimeout, nextTurn, setTimeout, sleep } from '../../support/real-time.js';
+import { clearTimeout, nextImmediate, setTimeout, sleep } from '../../support/real-time.js';
 import type { StoredSend } from './memory-kinds.js';
 import type { MessageOutcome } from './messages.js';
 import type { MovableClock } from './movable-clock.js';
@@ -51,7 +51,7 @@ export class Simulation {
       while (!isLate) {
         const { eventCount } = this;
         this.clock.skip(0);
-        await nextTurn();
+        await nextImmediate();
         if (waitsForHandlers && this.running().length > 0) await sleep(1);
         else if (eventCount === this.eventCount && this.clock.nextIn > 0) return;
       }

@@ -4,7 +4,7 @@ import type { Observable } from 'rxjs';
 import { RedisBroker } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import { within } from '../../support/clock.js';
-import { nextTurn } from '../../support/real-time.js';
+import { nextImmediate } from '../../support/real-time.js';
 import { SILENCE_LIMIT } from '../../redis/client-factory.js';
 import { StreamProducer } from '../../queues/stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
@@ -134,7 +134,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
   private async disconnect(): Promise<void> {
     // An `emit` just before this call is still on its way to the producer.
     await this.connected?.checked.catch(() => {});
-    await nextTurn();
+    await nextImmediate();
     const { connected } = this;
     if (!connected) return;
     this.connected = undefined;

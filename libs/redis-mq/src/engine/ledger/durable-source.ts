@@ -239,7 +239,7 @@ export class DurableSource extends RedisSource implements Source {
     const { fetcher, registration, exclusion } = this;
     const checks = checksAtRest(fetcher.ledger, registration, beat, (at) => exclusion?.renew(at));
     if (!this.paused) checks.push(...(fetcher.checks?.() ?? []));
-    return { checks, lastBellEntry: beat.quiet[1] };
+    return { checks, lastSignal: beat.quiet[1] };
   }
 
   /** Never rejects. */

@@ -16,7 +16,7 @@ export interface Heartbeat extends Sighting {
   /** The tokens that the worker is to abort. Unset where no message can be cancelled. */
   readonly cancelled: string[] | undefined;
   /** Set if the worker may rest: its heartbeat as Redis stores it, and the last entry of the wake-up signal. */
-  readonly quiet: [stored: Buffer, lastBellEntry: Buffer] | undefined;
+  readonly quiet: [stored: Buffer, lastSignal: Buffer] | undefined;
 }
 
 type Reply = [

@@ -145,7 +145,10 @@ export class Settler {
     const { fetch, ledger, registration, listener } = this;
     this.fetch = undefined;
     // A fetch already holds the registration's lock, and tells its source what is due.
-    if (fetch) return void (await this.store(batch, fetch));
+    if (fetch) {
+      await this.store(batch, fetch);
+      return;
+    }
     for (const item of batch.filter(isLarge)) {
       const refusal = await shrink(item, ledger.queue.connection.limits);
       if (refusal) listener.failed(new Error(`A result cannot be stored: ${refusal}`));

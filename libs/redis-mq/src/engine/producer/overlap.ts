@@ -2,7 +2,7 @@
 const PAUSE = 8;
 
 /** What followed one batch. Times are in milliseconds. */
-export interface Turn {
+export interface BatchCycle {
   readonly roundTrip: number;
   /** The sends that it answered, how long their callers then ran, and the sends that they made. */
   readonly answered: number;
@@ -14,7 +14,7 @@ export interface Turn {
 
 /**
  * Callers that send in a loop leave Redis idle while they make their next messages, and are idle while
- * Redis stores those. In two halves that take turns, both work at once, but each caller waits for two
+ * Redis stores those. In two alternating halves, both work at once, but each caller waits for two
  * round trips. That pays only where Redis is near, and the callers do not wait for each other.
  */
 export class Overlap {
@@ -26,7 +26,7 @@ export class Overlap {
     return this.share < Infinity;
   }
 
-  record({ roundTrip, answered, callersTime, sentAgain, unsettled }: Turn): void {
+  record({ roundTrip, answered, callersTime, sentAgain, unsettled }: BatchCycle): void {
     this.pause = this.isOn && sentAgain === 0 ? PAUSE : Math.max(this.pause - 1, 0);
     const isLoop = this.pause === 0 && answered > 1 && sentAgain > 0;
     const pays = isLoop && (callersTime / sentAgain) * unsettled > roundTrip / 2;

@@ -17,7 +17,7 @@ import { cancel } from './lua.generated.js';
 const POLL_INTERVAL = CHECK_INTERVAL.short;
 const IN_MILLISECONDS = [1e11, '+inf', 'BYSCORE', 'LIMIT', 0, 1];
 
-type Fetched = [pairs: Buffer[], nextIn: number, lastBellEntry: Buffer, firstScores: Buffer[]];
+type Fetched = [pairs: Buffer[], nextIn: number, lastSignal: Buffer, firstScores: Buffer[]];
 
 const delayedSet: Structure = {
   redisType: 'zset',
@@ -48,14 +48,14 @@ export class DelayedDriver extends DurableDriver {
     async function fetch(request: FetchRequest): Promise<FetchResult> {
       const [result, fresh] = await fetchFromLedger<Fetched>(ledger, request);
       if (!fresh) return result;
-      const [pairs, nextIn, lastBellEntry] = fresh;
+      const [pairs, nextIn, lastSignal] = fresh;
       firstScores = fresh[3];
       for (let i = 0; i < pairs.length; i += 2) {
         result.deliveries.push(firstDelivery(ledger, pairs[i]!.toString(), pairs[i + 1]!));
       }
       // The sleep is a timer of ours: Redis ends a blocked command only ten times a second.
       const dueIn = Math.min(nextIn, result.dueIn < 0 ? Infinity : result.dueIn);
-      return { ...result, dueIn, wait: waitForEntry(ledger.keyOf('bell'), lastBellEntry) };
+      return { ...result, dueIn, wait: waitForEntry(ledger.keyOf('bell'), lastSignal) };
     }
 
     function checks(): Check[] {

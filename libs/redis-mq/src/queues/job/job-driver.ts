@@ -23,7 +23,7 @@ import type { JobHandlerOptions } from './job-options.js';
 import { endStranded, expireHistory, makeRoom, trim } from './lua.generated.js';
 import { RedisJobStore } from './redis-job-store.js';
 
-type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, lastBellEntry?: Buffer];
+type Fetched = [jobs: (Content | null)[], expired: number, nextIn?: number, lastSignal?: Buffer];
 
 /** Workers of release 0.2.0 can strand jobs for as long as they run beside these. */
 const SEARCH_INTERVAL = 60_000;
@@ -92,11 +92,11 @@ export class JobDriver extends DurableDriver {
     async function fetch(request: FetchRequest): Promise<FetchResult> {
       const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, request, limits);
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
-      const [jobs, expired, nextIn = -1, lastBellEntry] = fresh;
+      const [jobs, expired, nextIn = -1, lastSignal] = fresh;
       result.deliveries.push(...deliveriesIn(ledger, jobs, 'new'));
       result.deliveries.forEach(unpackExtras);
       if (result.dueIn < 0 || (nextIn >= 0 && nextIn < result.dueIn)) result.dueIn = nextIn;
-      if (!hasMore) result.wait = waitForEntry(ledger.keyOf('bell'), lastBellEntry!);
+      if (!hasMore) result.wait = waitForEntry(ledger.keyOf('bell'), lastSignal!);
       result.expired = expired;
       return result;
     }

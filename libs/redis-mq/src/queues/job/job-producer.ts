@@ -253,7 +253,7 @@ export class JobProducer {
     );
   }
 
-  /** Starts a watch in its turn, and returns the function that stops it. */
+  /** Starts a watch after the earlier calls on its id, and returns the function that stops it. */
   private follow(name: string, id: string, observer: Omit<JobObserver, 'started'>): () => void {
     const { jobs, order } = this.broker;
     let isStopped = false;

@@ -28,7 +28,7 @@ type Reply = [
   changed: Change[],
   cursor: Buffer,
   askAgainIn: number,
-  lastNews: Buffer,
+  lastSignal: Buffer,
 ];
 
 /**
@@ -84,12 +84,12 @@ export class JobWatcher extends Watcher<JobWatch> {
     if (replies.some(([wasKnown]) => !wasKnown)) this.resendAll();
     const tokens = replies.flatMap(([, followed]) => followed);
     groups.forEach((group, at) => this.onFollowed(group, tokens[at]?.toString()));
-    const [, , changed, cursor, askAgainIn, lastNews] = replies.at(-1)!;
+    const [, , changed, cursor, askAgainIn, lastSignal] = replies.at(-1)!;
     this.cursor = cursor.toString();
     for (const change of changed) this.onChanged(change);
 
     if (leave && askAgainIn !== 0 && this.isEmpty) return this.dispose();
-    return { after: lastNews.toString(), delay: delayFor(askAgainIn) };
+    return { after: lastSignal.toString(), delay: delayFor(askAgainIn) };
   }
 
   protected read([, [, , , token, , result]]: Entry): void {
@@ -102,7 +102,7 @@ export class JobWatcher extends Watcher<JobWatch> {
     for (const watch of this.all) if (this.remove(watch)) watch.observer.error(explained);
   }
 
-  /** The calls leave together, so that no job can end and leave the history while its watch waits for a turn. */
+  /** The calls leave together, so that no job can end and leave the history while its watch waits to be sent. */
   private call(groups: JobWatch[][], drop: string[], leave: boolean): Promise<Reply>[] {
     const length = Math.max(Math.ceil(Math.max(groups.length, drop.length) / STEP), 1);
     return Array.from({ length }, (_, at) => {

@@ -1,6 +1,6 @@
 import type { InFlight } from '../../engine/consumer/in-flight.js';
 import { Timer, within } from '../../support/clock.js';
-import { monotonicTime, nextTurn } from '../../support/real-time.js';
+import { monotonicTime, nextImmediate } from '../../support/real-time.js';
 
 /** A run may write this many values at once, and then one in each interval. */
 const BURST = 10;
@@ -23,7 +23,7 @@ export class ProgressWriter {
     message.beforeSettling = () => void this.write();
   }
 
-  /** With no value, it only gives the event loop its turn. */
+  /** With no value, it only yields to the event loop. */
   report(value: string | undefined): Promise<void> {
     this.unwritten = value ?? this.unwritten;
     const now = monotonicTime();
@@ -31,7 +31,7 @@ export class ProgressWriter {
     if (!writing && now - this.yieldedAt < INTERVAL) return DONE;
     // A loop that awaits nothing else must let replies and heartbeats through.
     this.yieldedAt = now;
-    return writing ? within(LONGEST_WAIT, writing) : nextTurn();
+    return writing ? within(LONGEST_WAIT, writing) : nextImmediate();
   }
 
   private writeIfAllowed(now: number = monotonicTime()): Promise<void> | undefined {

@@ -4,7 +4,7 @@ import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import { toContract } from '../../message/contract.js';
 import { Chain } from '../../message/middleware.js';
 import { Mutex } from '../../support/mutex.js';
-import { monotonicTime, nextTurn } from '../../support/real-time.js';
+import { monotonicTime, nextImmediate } from '../../support/real-time.js';
 import * as rule from '../../support/rules.js';
 import { JOB, labelRule, priorityRule } from '../job/job-format.js';
 import type { JobRef } from '../job/job-options.js';
@@ -36,7 +36,7 @@ interface Request {
   readonly options: ScheduleDefinition;
 }
 
-const TURN_LENGTH = 10;
+const LONGEST_TICK = 10;
 
 const definitionRules: rule.Rules<ScheduleDefinition> = {
   ...scheduleRules,
@@ -132,7 +132,7 @@ export class JobScheduler {
     const { owner, id, options } = (message as Outgoing & { request: Request }).request;
     const { missed, overlap, priority } = options;
     const [writing] = await this.mutex.run(async () => {
-      if (this.busyFor > TURN_LENGTH) await nextTurn().then(() => (this.busyFor = 0));
+      if (this.busyFor > LONGEST_TICK) await nextImmediate().then(() => (this.busyFor = 0));
       const startedAt = monotonicTime();
       const calendar = Calendar.of(`${owner}: `, options);
       const schedule = { id, timing: calendar.text, missed, overlap, priority };

@@ -65,10 +65,10 @@ export class RedisScheduleStore implements ScheduleStore {
     const waiter = new Waiter(connections, ledger.queue.key, wake);
     return {
       async tick(tick) {
-        const [json, due, results, lastBellEntry] = await ledger.run<
+        const [json, due, results, lastSignal] = await ledger.run<
           [Buffer, Buffer[], Buffer[], Buffer]
         >(lua.tick, [JSON.stringify(tick)]);
-        waiter.wait(waitForEntry(ledger.keyOf('replanned'), lastBellEntry));
+        waiter.wait(waitForEntry(ledger.keyOf('replanned'), lastSignal));
         const reply = JSON.parse(json.toString()) as TickReply;
         return {
           ...reply,

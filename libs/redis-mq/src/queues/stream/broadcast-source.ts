@@ -19,13 +19,7 @@ import * as lua from './lua.generated.js';
 import { type History, historyIsGone } from './history.js';
 import { type BroadcastHandlerOptions, broadcastMode } from './stream-options.js';
 
-type Followed = [
-  dueIn: number,
-  now: number,
-  isNoted: number,
-  length: number,
-  lastBellEntry: Buffer,
-];
+type Followed = [dueIn: number, now: number, isNoted: number, length: number, lastSignal: Buffer];
 
 const UPKEEP_INTERVAL = 1_000;
 /** As in lua/readers.lua. */
@@ -111,8 +105,8 @@ export class BroadcastSource extends RedisSource implements Source {
       const place = this.cursor.id === '$' ? '' : this.cursor.id;
       const sentAt = monotonicTime();
       const reply = await stream.run<Followed>(lua.follow, [...this.reader, place]);
-      const [dueIn, , , , lastBellEntry] = reply;
-      if (mayRest && dueIn !== 0) rest = { checks: this.checksAfter(reply, sentAt), lastBellEntry };
+      const [dueIn, , , , lastSignal] = reply;
+      if (mayRest && dueIn !== 0) rest = { checks: this.checksAfter(reply, sentAt), lastSignal };
       if (dueIn >= 0) services.scheduler.expect(stream, dueIn);
       const mayGiveWay = this.hasReadLately && this.reader[1] === 1;
       this.hasReadLately = false;

@@ -2,8 +2,8 @@
 -- Ends the XREAD of one process.
 
 local keys = require('keys')
-local bell = require('bell')
+local signal = require('signal')
 
 -- The script asks for leave to write, so that a reader on a replica keeps its connection when this fails.
 assert(not require('read-only'), 'Redis takes no writes')
-bell.ring(keys.queue, 2000)
+signal.send(keys.queue, 2000)

@@ -4,7 +4,7 @@
 -- Gives how many it cleared.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local updateExpiry = require('expiry')
 local ledger = require('ledger')
 
@@ -17,7 +17,7 @@ for at = 5, #ARGV do
   end
 end
 if cleared > 0 and ARGV[3] == 'redrive' then
-  bell.ring(keys.bell)
+  signal.send(keys.bell)
 end
 updateExpiry()
 return cleared

@@ -6,7 +6,7 @@
 --   nothing is under way in the queue, its heartbeat as it is stored and the last entry of `bell`.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local caller = require('caller')
 local failures = require('failures')
@@ -49,6 +49,6 @@ local reply = { now, paused and 1 or 0, isPresent and 1 or 0, dueIn, scheduledIn
 
 local isAnyDue = scheduledIn == 0 or (dueIn == 0 and not paused)
 if ARGV[4] == '1' and #missing == 0 and not isAnyDue and not structure.isAnyHeld() then
-  reply[#reply + 1] = { cjson.encode(own), bell.last(keys.bell) }
+  reply[#reply + 1] = { cjson.encode(own), signal.last(keys.bell) }
 end
 return reply

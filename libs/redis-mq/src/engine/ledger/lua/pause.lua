@@ -4,7 +4,7 @@
 -- Gives 1 if it was paused before.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local updateExpiry = require('expiry')
 
@@ -15,7 +15,7 @@ else
   redis.call('HDEL', keys.state, 'paused')
 end
 if redis.call('EXISTS', keys.workers) == 1 then
-  bell.ring(keys.bell)
+  signal.send(keys.bell)
 end
 updateExpiry()
 return wasPaused

@@ -1,7 +1,7 @@
 -- Stores messages in a schedule. `firstBefore` is the first time in it before this script, once that has stored one.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local target = require('$target')
 
@@ -33,7 +33,7 @@ end
 -- Workers sleep until the time that was first.
 function later.wakeIfEarlier()
   if firstTime() ~= later.firstBefore then
-    bell.ring(keys.bell)
+    signal.send(keys.bell)
   end
 end
 

@@ -2,7 +2,7 @@
 -- the id of a message of ours; any other is its own payload. `taken` is the index of the unfinished.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local base = require('engine/ledger/base-structure')
@@ -104,7 +104,7 @@ function set.fetch(wanted)
     redis.call('UNLINK', keys.payloads)
   end
   local first, heads = scores.first()
-  return { found, math.ceil(math.max(first - clock.micros / 1000, 0)), bell.last(keys.bell), heads }, #members
+  return { found, math.ceil(math.max(first - clock.micros / 1000, 0)), signal.last(keys.bell), heads }, #members
 end
 
 return set

@@ -1,7 +1,7 @@
 -- Stores new jobs.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local facts = require('facts')
 local lines = require('lines')
@@ -108,7 +108,7 @@ return function(options, payloads)
   end
   if (job.dueAt or 0) > clock.now then
     scoreAll(keys.schedule, tokens, job.dueAt)
-    bell.ring(keys.bell)
+    signal.send(keys.bell)
   elseif id then
     states.admit(tokens[1], job)
   else

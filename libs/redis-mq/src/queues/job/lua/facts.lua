@@ -2,7 +2,7 @@
 -- A job that only waits, with no option set, has no facts. docs/format.md lists them.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 
 local SERIAL_LENGTH = 21
 local SHORT_RESULT = 4096
@@ -75,12 +75,12 @@ function facts.shortResultOf(token, job)
 end
 
 -- The signal brings a short result with it, which spares a lone caller the read.
-local function ringFor(token, job)
-  local result = not bell.isRung(keys.news) and facts.shortResultOf(token, job)
+local function signalChange(token, job)
+  local result = not signal.isSent(keys.news) and facts.shortResultOf(token, job)
   if result then
-    bell.ring(keys.news, nil, 'completed', token, 'result', result)
+    signal.send(keys.news, nil, 'completed', token, 'result', result)
   else
-    bell.ring(keys.news)
+    signal.send(keys.news)
   end
 end
 
@@ -92,7 +92,7 @@ function facts.announce(token, job, isDeleted)
       job.watchers[watcher] = nil
     elseif interest ~= 'end' or isDeleted or facts.hasEnded(job) then
       redis.call('ZADD', keys.changed, '0', watcher .. token)
-      ringFor(token, job)
+      signalChange(token, job)
     end
   end
   job.watchers = next(job.watchers) and job.watchers

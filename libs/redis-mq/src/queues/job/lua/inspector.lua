@@ -1,7 +1,7 @@
 -- The jobs of one name as the admin sees them.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local budget = require('redis/budget')
 local page = require('engine/ledger/page')
 local facts = require('facts')
@@ -89,7 +89,7 @@ function inspector.remove()
   )
   -- Those who wait on its jobs find that Redis no longer knows them.
   if redis.call('UNLINK', keys.watchers) == 1 then
-    bell.ring(keys.news)
+    signal.send(keys.news)
   end
 end
 

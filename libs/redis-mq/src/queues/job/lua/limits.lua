@@ -4,7 +4,7 @@
 -- in the window of a key's rate limit, and `grantLog` has the same members by when they leave it.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local toMap = require('redis/to-map')
 local facts = require('facts')
@@ -128,7 +128,7 @@ function limits.counts()
   return concurrency and true
 end
 
--- How many more may be active under a limit for the whole queue. With none, the next to end rings the bell.
+-- How many more may be active under a limit for the whole queue. With none, the next to end wakes the workers.
 function limits.roomBelow(globalConcurrency)
   local room = math.max(globalConcurrency - redis.call('HLEN', keys.held), 0)
   if room == 0 then
@@ -149,7 +149,7 @@ function limits.release(tokens, jobs)
     end
   end
   if redis.call('HDEL', keys.state, 'saturated') == 1 then
-    bell.ring(keys.bell)
+    signal.send(keys.bell)
   end
 end
 

@@ -5,7 +5,7 @@
 -- `turns` or, while its key is at a limit, in `parked`; the key is then in `throttled` if it waits for a time.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local facts = require('facts')
 local turns = require('turns')
@@ -74,7 +74,7 @@ function lines.join(tokens, job, key)
   -- A line that has a turn has woken the workers already.
   if not redis.call('ZSCORE', keys.turns, line) and not redis.call('ZSCORE', keys.parked, parkedName(line)) then
     turns.add(line)
-    bell.ring(keys.bell)
+    signal.send(keys.bell)
   end
 end
 
@@ -99,7 +99,7 @@ function lines.unpark(key)
   if member then
     redis.call('ZREM', keys.parked, member)
     turns.add(string.sub(member, -8) .. name)
-    bell.ring(keys.bell)
+    signal.send(keys.bell)
   end
 end
 

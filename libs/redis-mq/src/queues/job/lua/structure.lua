@@ -2,7 +2,7 @@
 -- chose the id. A payload stays in the queue's hash, under its token, for as long as the job is known.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
@@ -57,7 +57,7 @@ function jobs.limit(wanted, argument)
     room, retryIn = rate.room(rateLimit.max, rateLimit.per)
     wanted = math.min(wanted, room)
   end
-  return wanted, retryIn, wanted == 0 and retryIn < 0 and { {}, 0, -1, bell.last(keys.bell) }
+  return wanted, retryIn, wanted == 0 and retryIn < 0 and { {}, 0, -1, signal.last(keys.bell) }
 end
 
 function jobs.fetched(count)
@@ -145,7 +145,7 @@ function jobs.fetch(wanted)
     return { found, expired }, #tokens
   end
   local nextIn = redis.call('EXISTS', keys.turns) == 1 and 0 or timers.dueIn()
-  return { found, expired, nextIn, bell.last(keys.bell) }, #tokens
+  return { found, expired, nextIn, signal.last(keys.bell) }, #tokens
 end
 
 function jobs.reclaim(token)

@@ -8,7 +8,7 @@
 --   or -1; and the last entry of `news`.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local budget = require('redis/budget')
 local caller = require('engine/ledger/caller')
 local facts = require('facts')
@@ -98,4 +98,4 @@ end
 local wasKnown = watchers.renew(name) and hasJobs
 follow(asked.follow)
 local cursor = asked.readAfter and readChanges(asked.readAfter)
-return { wasKnown and 1 or 0, followed, changed, cursor or '', cursor and 0 or timers.dueIn(), bell.last(keys.news) }
+return { wasKnown and 1 or 0, followed, changed, cursor or '', cursor and 0 or timers.dueIn(), signal.last(keys.news) }

@@ -5,7 +5,7 @@
 -- those read that declare it. `through` in a record is the last occurrence that was made or skipped.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 
 local schedules = {}
@@ -40,7 +40,7 @@ function schedules.plan(id, record, from)
   local first = tonumber(redis.call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]) or math.huge
   redis.call('ZADD', set, from, id)
   if record.declared or from < first then
-    bell.ring(keys.replanned)
+    signal.send(keys.replanned)
   end
 end
 
@@ -65,7 +65,7 @@ function schedules.define(id, older, definition, from)
   if isNew and not record.paused then
     schedules.plan(id, record, from or clock.now + 1)
   elseif record.declared then
-    bell.ring(keys.replanned)
+    signal.send(keys.replanned)
   end
   return record
 end

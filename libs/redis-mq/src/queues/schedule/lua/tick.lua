@@ -5,7 +5,7 @@
 --   last entry of `replanned`.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
@@ -100,4 +100,4 @@ local reply = {
   isDeclaredPaused = own and ownRecord.paused,
   wasDeclaredDisabled = own and own.wasDisabled,
 }
-return { cjson.encode(reply), due, results, bell.last(keys.replanned) }
+return { cjson.encode(reply), due, results, signal.last(keys.replanned) }

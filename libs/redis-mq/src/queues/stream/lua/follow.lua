@@ -5,7 +5,7 @@
 --   and the last entry of `bell`.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local clock = require('redis/clock')
 local readers = require('readers')
 
@@ -16,4 +16,4 @@ if mayWrite and ARGV[3] == '' then
 end
 local isNoted = mayWrite and ARGV[3] ~= '' and readers.note(ARGV[1], ARGV[3], ARGV[2])
 local dueIn = mayWrite and clock.dueIn(keys.schedule) or -1
-return { dueIn, clock.now, isNoted and 1 or 0, redis.call('XLEN', keys.queue), bell.last(keys.bell) }
+return { dueIn, clock.now, isNoted and 1 or 0, redis.call('XLEN', keys.queue), signal.last(keys.bell) }

@@ -6,7 +6,7 @@
 --   after that id have been trimmed.
 
 local keys = require('keys')
-local bell = require('redis/bell')
+local signal = require('redis/signal')
 local stream = require('stream')
 
 local group, verb, id, ago, earlier = unpack(ARGV)
@@ -30,6 +30,6 @@ if id == last then
 end
 redis.call(unpack(command))
 if verb == 'SETID' then
-  bell.ring(keys.bell)
+  signal.send(keys.bell)
 end
 return { 1, id, stream.hasLostAfter(info, id) }
