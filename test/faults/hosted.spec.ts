@@ -279,6 +279,18 @@ describe('a message that is too large for the server', () => {
     await until(() => seen[0] === large);
   });
 
+  it.each(['proto-max-bulk-len', 'client-query-buffer-limit'])(
+    'fails with an error that names %s, where the server does not tell its limits',
+    async (setting) => {
+      await configure(setting, '1mb');
+      await redis.client.acl('SETUSER', 'narrow', 'on', '>secret', '~*', '&*', '+@all', '-config');
+      const connection = { url: redis.url, username: 'narrow', password: 'secret' };
+      const app = await start({ options: { connection, sendTimeout: 1_000 } });
+      await expect(app.lists.push('work', large)).rejects.toThrow(setting);
+      expect(await redis.client.exists('work')).toBe(0);
+    },
+  );
+
   it('completes its job without it if it is a result', async () => {
     await configure('client-query-buffer-limit', '1mb');
     const app = await start(working((isLarge) => (isLarge ? large : 'small'), { concurrency: 2 }));

@@ -41,6 +41,8 @@ export function toRedisError(error: unknown): RedisReplyError | ConnectionError 
   // A failed connect to a name with two addresses is an AggregateError, with no message.
   const message = reasonOf(error);
   if (message.startsWith('ERR max number of clients')) return new ConnectionError(message, false);
+  if (message === 'ERR Protocol error: invalid bulk length')
+    return new RedisReplyError("ERR A value is larger than the server's proto-max-bulk-len");
   if (name === 'ReplyError') {
     // Redis names the script's SHA and then the line. Valkey 9.1 names only the line.
     const [reply, place] = message.split(/ script: (?=\w{40}|on @)/);

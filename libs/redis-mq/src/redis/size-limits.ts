@@ -45,6 +45,12 @@ export class SizeLimits {
     return `${size} bytes are more than Redis takes. Raise its ${REQUEST_SETTINGS.join(' and ')}`;
   }
 
+  /** Names the settings that may have stopped an argument of this size, where the server does not tell them. */
+  suspectsFor(size: number): string | undefined {
+    if (this.isConfigRefused && size > SAFE_ARGUMENT_SIZE) return REQUEST_SETTINGS.join(' and ');
+    return undefined;
+  }
+
   noteReply(call: string): void {
     this.losses.delete(call);
   }

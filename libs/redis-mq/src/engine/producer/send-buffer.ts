@@ -214,9 +214,12 @@ export class SendBuffer {
     const { connection, name, sendTimeout } = this;
     const failure = this.batcher.loop.failure as Error | undefined;
     const cause = connection.isUp ? (connection.lastError ?? failure) : connection.unreachable();
+    const largest = sends.reduce((most, { message }) => Math.max(most, message.size), 0);
+    const settings = connection.limits.suspectsFor(largest + HEAD_SIZE);
+    const advice = settings ? ` If Redis is up, the message may be above its ${settings}.` : '';
     this.reject(
       sends,
-      `Sending to "${name}" timed out after ${sendTimeout} ms: ${cause?.message ?? 'Redis did not answer'}.`,
+      `Sending to "${name}" timed out after ${sendTimeout} ms: ${cause?.message ?? 'Redis did not answer'}.${advice}`,
     );
   }
 }
