@@ -58,6 +58,21 @@ describe.each([
   });
 });
 
+it('does not let each of many workers keep walking the jobs that all of them hold', async () => {
+  const app = await start();
+  const { open, opened } = gate();
+  let running = 0;
+  const handle = () => (running++, opened);
+  const options = { concurrency: 400, lease: 6_000 };
+  await Promise.all(range(30).map(() => app.workers.start({ job: 'work' }, handle, options)));
+  await app.jobs.addMany('work', range(12_000));
+  await until(() => running === 12_000);
+  await redis.client.config('RESETSTAT');
+  await until(async () => (await callsOf(redis, 'evalsha')) > 900);
+  expect(await callsOf(redis, 'hkeys')).toBeLessThanOrEqual(60);
+  open();
+});
+
 it('cancels 10,000 running jobs at once', async () => {
   const app = await start();
   let running = 0;

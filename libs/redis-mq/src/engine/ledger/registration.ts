@@ -8,6 +8,9 @@ import * as lua from './lua.generated.js';
 import type { Presence } from '../../redis/presence.js';
 import type { LedgerDelivery, Fetcher } from './fetcher.js';
 
+/** An audit walks what all workers hold. A pause of this many ms for each keeps their total cost linear in their number. */
+const AUDIT_PAUSE_PER_HELD = 5;
+
 /** A worker's name is new for every run, so nothing depends on what the next process is called. */
 export function workerName(): string {
   return `${hostname().replace(/\s/g, '-')}-${process.pid}-${randomBytes(4).toString('hex')}`;
@@ -22,7 +25,7 @@ export class Registration {
   readonly deliveries = new Bag<LedgerDelivery>();
   private state: 'unregistered' | 'unsure' | 'registered' = 'unregistered';
   private epoch: string | undefined;
-  private auditedAt = -Infinity;
+  private nextAuditAt = -Infinity;
   /** Fetches and reconciliations exclude each other: a fetch in flight would look stranded. */
   private readonly mutex = new Mutex();
 
@@ -78,8 +81,8 @@ export class Registration {
 
   /** Reconciles now and then even with no error, to find a fetch that reached Redis after its connection was given up. */
   async audit(): Promise<void> {
-    if (monotonicTime() - this.auditedAt < this.lease / 3) return;
-    this.auditedAt = monotonicTime();
+    if (monotonicTime() < this.nextAuditAt) return;
+    this.nextAuditAt = monotonicTime() + this.lease / 3;
     await this.fetch(() => this.reconcile());
   }
 
@@ -107,13 +110,14 @@ export class Registration {
 
   private async reconcile(): Promise<void> {
     const isJoining = this.state === 'unregistered';
+    const isRoutine = this.state === 'registered';
     const heartbeat = isJoining ? await this.prepareToJoin() : '';
     const deliveries = this.deliveries.toArray();
-    const [epoch, lostTokens] = await this.fetcher.ledger.run<[Buffer | null, Buffer[]]>(
-      lua.reconcile,
-      [heartbeat, ...deliveries.map((delivery) => delivery.token)],
-      this.name,
-    );
+    const [epoch, lostTokens, walked] = await this.fetcher.ledger.run<
+      [Buffer | null, Buffer[], number]
+    >(lua.reconcile, [heartbeat, ...deliveries.map((delivery) => delivery.token)], this.name);
+    const pause = Math.max(this.lease / 3, isRoutine ? walked * AUDIT_PAUSE_PER_HELD : 0);
+    this.nextAuditAt = monotonicTime() + pause;
     const wasWiped = this.epoch !== String(epoch);
     this.epoch = String(epoch);
     this.state = 'registered';

@@ -2,7 +2,8 @@
 -- Makes Redis and a worker agree on what the worker holds. What Redis shows and the worker never
 -- got, because a reply was lost, is released.
 -- ARGV: a heartbeat to register with or '', then the tokens that the worker holds
--- Gives the queue's epoch, which changes when Redis loses its data, and the tokens it has lost.
+-- Gives the queue's epoch, which changes when Redis loses its data; the tokens that the worker has lost; and how many held
+--   messages this call had to walk, or 0 if it renews entries and so may not be put off.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -45,4 +46,4 @@ local lost = {}
 for token in pairs(claimed) do
   lost[#lost + 1] = token
 end
-return { redis.call('HGET', keys.state, 'epoch'), lost }
+return { redis.call('HGET', keys.state, 'epoch'), lost, structure.renew and 0 or redis.call('HLEN', keys.held) }
