@@ -35,16 +35,17 @@ export function traceHandlers(
       kind: SpanKind.CONSUMER,
       links: messages.flatMap((message, index) => linkTo(origins[index]!, message)),
       attributes: {
-        ...operationAttributes('process', kind),
-        ...serverAttributes(broker, keys),
         'messaging.consumer.group.name': group,
         'messaging.destination.name': source,
         'messaging.destination.template':
           label === queue && first.pattern === undefined ? undefined : label,
         'messaging.redis.handler': handler,
+        ...operationAttributes('process', kind),
+        ...serverAttributes(broker, keys),
         ...(isBatch
           ? { 'messaging.batch.message_count': messages.length }
-          : { ...messageAttributes(first), ...destinationAttributes(first, kind, source) }),
+          : messageAttributes(first)),
+        ...(isBatch ? {} : destinationAttributes(first, kind, source)),
       },
     };
     const parent = isBatch ? ROOT_CONTEXT : origins[0]!;

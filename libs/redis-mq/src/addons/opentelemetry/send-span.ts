@@ -23,12 +23,12 @@ export function traceSends(
       // The conventions keep PRODUCER for a span whose context travels with the message.
       kind: carriesContext ? SpanKind.PRODUCER : SpanKind.CLIENT,
       attributes: {
-        ...operationAttributes('send', kind),
-        // A stream's key depends on its partition, and a channel has none.
-        ...serverAttributes(broker, redisType && !hasGroups ? [name] : []),
         'messaging.destination.name': name,
         'messaging.destination.template': label === name ? undefined : label,
         'messaging.batch.message_count': isBatch ? count : undefined,
+        ...operationAttributes('send', kind),
+        // A stream's key depends on its partition, and a channel has none.
+        ...serverAttributes(broker, redisType && !hasGroups ? [name] : []),
       },
     };
     return tracer.startActiveSpan(spanName('send', label), options, (span) =>
@@ -56,8 +56,8 @@ function storedAttributes(
   const partitions = [...new Set(stored.map((id) => (hasOnePartition ? 0 : splitId(id)[0])))];
   const keys = partitions.map((at) => (at === undefined ? stream : `${stream}:${at}`));
   return {
-    ...serverAttributes(broker, keys),
     'messaging.destination.partition.id':
       partitions.length === 1 ? partitions[0]?.toString() : undefined,
+    ...serverAttributes(broker, keys),
   };
 }

@@ -85,7 +85,7 @@ export function addHandlerMetrics(registry: Registry, runtime: Runtime): void {
       case 'lease-lost':
         return leasesLost.inc(labels, event.count);
       default:
-        messages.inc({ ...labels, outcome: event.type });
+        messages.inc({ outcome: event.type, ...labels });
         duration.observe(labels, event.duration / 1_000);
     }
   });

@@ -121,6 +121,6 @@ export class Outcomes {
   }
 
   private facts({ delivery }: InFlight, duration: number): RunFacts {
-    return { ...this.subscription.identity, id: delivery.id, attempt: delivery.attempt, duration };
+    return { id: delivery.id, attempt: delivery.attempt, duration, ...this.subscription.identity };
   }
 }

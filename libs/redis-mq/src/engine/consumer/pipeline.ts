@@ -179,9 +179,9 @@ export class Pipeline {
     const { aroundHandlers } = this.dependencies;
     if (aroundHandlers.isEmpty) return inCleanContext(invoke);
     const call = {
-      ...this.subscription.identity,
       messages: contexts,
       isBatch: failures !== undefined,
+      ...this.subscription.identity,
     };
     return inCleanContext(() => aroundHandlers.run(call, async () => await invoke()));
   }

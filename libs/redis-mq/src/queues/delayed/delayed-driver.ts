@@ -54,8 +54,9 @@ export class DelayedDriver extends DurableDriver {
         result.deliveries.push(firstDelivery(ledger, pairs[i]!.toString(), pairs[i + 1]!));
       }
       // The sleep is a timer of ours: Redis ends a blocked command only ten times a second.
-      const dueIn = Math.min(nextIn, result.dueIn < 0 ? Infinity : result.dueIn);
-      return { ...result, dueIn, wait: waitForEntry(ledger.keyOf('bell'), lastSignal) };
+      result.dueIn = Math.min(nextIn, result.dueIn < 0 ? Infinity : result.dueIn);
+      result.wait = waitForEntry(ledger.keyOf('bell'), lastSignal);
+      return result;
     }
 
     function checks(): Check[] {

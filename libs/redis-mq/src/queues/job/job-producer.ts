@@ -260,7 +260,7 @@ export class JobProducer {
     let stop: (() => void) | undefined;
     const start = (started: () => void): void => {
       if (isStopped) return started();
-      const stopWatch = jobs.watch(name, id, { ...observer, started });
+      const stopWatch = jobs.watch(name, id, { started, ...observer });
       stop = () => (stopWatch(), started());
     };
     order
