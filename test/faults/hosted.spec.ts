@@ -291,6 +291,18 @@ describe('a message that is too large for the server', () => {
     },
   );
 
+  it('is found out once the server allows CONFIG GET', async () => {
+    await configure('client-query-buffer-limit', '1mb');
+    await redis.client.acl('SETUSER', 'narrow', 'on', '>secret', '~*', '&*', '+@all', '-config');
+    const connection = { url: redis.url, username: 'narrow', password: 'secret' };
+    const api = await start();
+    const app = await start({ ...working(() => large), options: { connection } });
+    const { id } = await api.jobs.add('work', 1);
+    await until(() => app.logs.some((line) => line.includes('allow CONFIG GET')));
+    await redis.client.acl('SETUSER', 'narrow', '+config|get');
+    expect((await untilState(api, id, 'completed')).error).toContain('client-query-buffer-limit');
+  });
+
   it('completes its job without it if it is a result', async () => {
     await configure('client-query-buffer-limit', '1mb');
     const app = await start(working((isLarge) => (isLarge ? large : 'small'), { concurrency: 2 }));

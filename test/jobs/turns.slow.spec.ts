@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
-import { range, useApps } from '../support/app.js';
+import { gate, range, useApps } from '../support/app.js';
+import { callsOf } from '../support/commands.js';
 import { working } from '../support/jobs.js';
 import { useRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
@@ -33,4 +34,29 @@ it('starts the job of a quiet key next, behind 50,000 of a noisy one', async () 
   await start(working((payload) => void seen.push(payload)));
   await until(() => seen.length > 2);
   expect(seen.slice(0, 3)).toEqual([0, 'quiet', 1]);
+});
+
+it('starts the retry of a key that is due behind 250 retries of a key at its limit', async () => {
+  const app = await start();
+  const due = 'work:mq{work}:due';
+  const fail = () => Promise.reject(new Error('No'));
+  const failing = await app.workers.start({ job: 'work' }, fail, { backoff: () => 600_000 });
+  await app.jobs.addMany('work', Array(250).fill('a'), { key: 'a' });
+  await app.jobs.add('work', 'b', { key: 'b' });
+  await until(async () => (await redis.client.zcard(due)) === 251);
+  await failing.stop();
+  const tokens = (await redis.client.zrange(due, 0, -1)).toSorted();
+  await redis.client.zadd(due, ...tokens.flatMap((token, at) => [at + 1, token]));
+
+  const { open, opened } = gate();
+  let scripts = 0;
+  await redis.client.config('RESETSTAT');
+  const handle = async (key: string) => {
+    if (key === 'b') scripts = await callsOf(redis, 'evalsha');
+    await opened;
+  };
+  await app.workers.start({ job: 'work' }, handle, { concurrency: 10, perKey: { concurrency: 1 } });
+  // A worker that slept until its next poll would have sent many more scripts by then.
+  expect(await until(() => scripts)).toBeLessThan(16);
+  open();
 });

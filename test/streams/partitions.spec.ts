@@ -40,6 +40,22 @@ it('does not let a full partition starve the others', async () => {
   expect(seen.indexOf(-1)).toBeLessThan(1_500);
 });
 
+it('does not fetch large messages from all partitions at once', async () => {
+  const batches: number[] = [];
+  const stream = defineStream<string>('orders', { partitions: 32 });
+  const app = await start();
+  await app.streams.addMany(stream, Array(320).fill('x'.repeat(100 * 1024)));
+  // The answer to a question comes after those to the fetches that are under way.
+  const handle = (batch: any) => (
+    batches.push(batch.length),
+    app.admin.stats({ stream, group: 'g' })
+  );
+  await app.workers.start({ stream, group: 'g' }, handle, { batch: { size: 1_000 } });
+  await untilStats(app, { stream: 'orders', group: 'g' });
+  expect(Math.max(...batches)).toBeLessThan(100);
+  expect(batches.reduce((sum, length) => sum + length)).toBe(320);
+});
+
 it('lets the admin mend one dead letter, given only the name', async () => {
   const seen: number[] = [];
   const app = await startHandler(4, { group: 'g' }, (n) => {

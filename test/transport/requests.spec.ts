@@ -75,6 +75,27 @@ it('answers with an error for a reply too large or a request it cannot read', as
   expect(logs.join()).toContain('maxMessageSize is 1000');
 });
 
+it.each(['proto-max-bulk-len', 'client-query-buffer-limit'])(
+  'fails only the reply that is above the %s of Redis',
+  async (setting) => {
+    const [, before] = (await redis.client.config('GET', setting)) as string[];
+    await redis.client.config('SET', setting, '1mb');
+    try {
+      const { logs } = await serve([controller(quote, (size) => 'x'.repeat(size))]);
+      const client = connect();
+      const replies = [1, 1_500_000, 2].map((size) => all(client.send('quote', size)));
+      expect(await Promise.allSettled(replies)).toMatchObject([
+        { value: ['x'] },
+        { reason: { status: 'error' } },
+        { value: ['xx'] },
+      ]);
+      expect(logs.join()).toContain(setting);
+    } finally {
+      await redis.client.config('SET', setting, before!);
+    }
+  },
+);
+
 it('tells the caller of a request that is dead-lettered', async () => {
   await serve(echoing(), { maxMessageSize: 1_000 });
   const seen = watch(connect({ timeout: Infinity }).send('quote', 'x'.repeat(1_000)));

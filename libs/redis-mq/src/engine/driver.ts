@@ -55,7 +55,7 @@ export abstract class DurableDriver implements Driver {
       const address = { kind, name, group: subscription.identity.group };
       const membership: Membership = {
         joined: () => services.catalog.recordHandler(address, !subscription.isRunTime),
-        left: () => this.expireHistory && services.janitor.expect(kind, name),
+        left: () => this.expireHistory && services.janitor.planVisit(kind, name),
       };
       return this.fetchers(subscription, name).map(
         (fetcher) => new DurableSource(fetcher, subscription, services, worker, membership),

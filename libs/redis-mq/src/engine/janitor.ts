@@ -27,7 +27,7 @@ type Chore = () => Promise<void>;
 export class Janitor {
   private readonly timer = new Timer(() => void this.visitDue().catch(() => {}));
   /** The visits that this process has planned since its last round. */
-  private readonly expected = new Map<string, Promise<void>>();
+  private readonly requested = new Map<string, Promise<void>>();
   private readonly chores = { waiting: new Set<Chore>(), running: new Set<Chore>() };
   private visitedEarlyAt = -Infinity;
   private isClosed = false;
@@ -49,21 +49,21 @@ export class Janitor {
   }
 
   /** Call when a queue may have history and no worker. Never rejects. */
-  async expect(kind: DurableKind, name: string): Promise<void> {
+  async planVisit(kind: DurableKind, name: string): Promise<void> {
     const member = JSON.stringify([kind, name]);
-    if (!this.expected.has(member))
-      this.expected.set(
+    if (!this.requested.has(member))
+      this.requested.set(
         member,
         this.plan(member, 0).catch(() => {}),
       );
-    await this.expected.get(member);
+    await this.requested.get(member);
     this.runWithin(SHORTEST_INTERVAL);
   }
 
   /** Call when nothing is left of a queue. Never rejects. */
   async forget(kind: DurableKind, name: string): Promise<void> {
     const member = JSON.stringify([kind, name]);
-    this.expected.delete(member);
+    this.requested.delete(member);
     await this.connections.main.call('zrem', [this.key, member]).catch(() => {});
   }
 
@@ -108,7 +108,7 @@ export class Janitor {
     const { connections } = this;
     const range = [this.key, 0, VISITS_A_ROUND - 1, 'WITHSCORES'];
     this.runWithin(POLL_INTERVAL);
-    this.expected.clear();
+    this.requested.clear();
     const planned = await connections.main.call<Buffer[]>('zrange', range);
     for (let at = 0; at < planned.length; at += 2) {
       const dueIn = Number(planned[at + 1]) - connections.clock.earliest();
@@ -125,6 +125,6 @@ export class Janitor {
     );
     if (delay < Infinity) await this.plan(member, delay);
     // A visit that was planned during this one still stands.
-    else if (!this.expected.has(member)) await this.forget(kind, name);
+    else if (!this.requested.has(member)) await this.forget(kind, name);
   }
 }

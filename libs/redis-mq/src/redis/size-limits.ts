@@ -6,7 +6,7 @@ import { isReplyError, toRedisError } from './errors.js';
 export const SAFE_ARGUMENT_SIZE = 1_000_000;
 /** No reply of the library's comes near a limit above this. */
 const LARGEST_REPLY = 32 * 1024 * 1024;
-/** An operator may raise a limit at any time, so the server is asked again after this long. */
+/** An operator may raise a limit or allow CONFIG GET at any time, so the server is asked again after this long. */
 const ANSWER_LIFETIME = 5_000;
 /** Where the server does not tell its limits, they are suspected once a call is lost on this many connections in a row. */
 const SUSPICIOUS_LOSSES = 3;
@@ -40,7 +40,7 @@ export class SizeLimits {
   /** Says why the server would refuse an argument of this size, if that is known. */
   async refusalOf(size: number): Promise<string | undefined> {
     if (size <= SAFE_ARGUMENT_SIZE) return undefined;
-    if (monotonicTime() - this.answeredAt > ANSWER_LIFETIME) await this.ask();
+    if (this.isAnswerOld) await this.ask();
     if (size <= this.request) return undefined;
     return `${size} bytes are more than Redis takes. Raise its ${REQUEST_SETTINGS.join(' and ')}`;
   }
@@ -69,7 +69,7 @@ export class SizeLimits {
 
   /** Never rejects. */
   async ask(): Promise<void> {
-    if (this.isConfigRefused) return;
+    if (this.isConfigRefused && !this.isAnswerOld) return;
     try {
       const servers = await Promise.all(this.servers().map(readLimits));
       const reply = Math.min(...servers.map((each) => each.reply));
@@ -78,10 +78,16 @@ export class SizeLimits {
       this.reply =
         this.isReplyInDoubt && reply <= LARGEST_REPLY ? Math.floor(reply * (7 / 8)) : undefined;
       this.answeredAt = monotonicTime();
+      this.isConfigRefused = false;
       this.losses.clear();
     } catch (error) {
       this.isConfigRefused = isReplyError(toRedisError(error), 'NOPERM', 'ERR');
+      if (this.isConfigRefused) this.answeredAt = monotonicTime();
     }
+  }
+
+  private get isAnswerOld(): boolean {
+    return monotonicTime() - this.answeredAt > ANSWER_LIFETIME;
   }
 }
 

@@ -31,7 +31,8 @@ type Exchanged = [since: Buffer, isPresent: number, replies: Entry[]];
 
 /**
  * Where one client's replies arrive, and where services see which requests it still waits for.
- * A request runs only if it is registered here, so after a loss of data it is skipped, not repeated.
+ * A request runs only if it is registered here, so after a loss of data it is skipped, not repeated. Calls are registered in
+ * numbered batches, each of which is a registration.
  */
 export class Inbox extends Watcher<Call> {
   private readonly presence: Presence;
@@ -132,12 +133,12 @@ export class Inbox extends Watcher<Call> {
   }
 
   /** The keys are new. Requests that were sent before they were made can get no reply. */
-  private reset(since: string, sentSince: Set<Call>): void {
+  private reset(since: string, sentBeside: Set<Call>): void {
     this.since = since;
     this.cursor = '0-0';
     const cause = `it lost its data, or heard nothing from this client for ${KEY_TTL} ms`;
     const error = new RequestInterruptedError(`Redis forgot the request: ${cause}.`);
-    for (const call of this.all) if (call.isSent && !sentSince.has(call)) call.failed(error);
+    for (const call of this.all) if (call.isSent && !sentBeside.has(call)) call.failed(error);
   }
 }
 

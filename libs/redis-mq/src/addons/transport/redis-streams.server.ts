@@ -217,10 +217,15 @@ export class RedisStreamsServer
     const json = JSON.stringify(await this.serializer.serialize({ ...packet, id }));
     const size = Buffer.byteLength(json);
     const { maxMessageSize } = this.settings;
-    if (size <= maxMessageSize) return json;
-    throw new InvalidPayloadError(
-      `The reply has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
-    );
+    if (size > maxMessageSize) {
+      throw new InvalidPayloadError(
+        `The reply has ${size} bytes, and maxMessageSize is ${maxMessageSize}`,
+      );
+    }
+    // Redis would close the connection on it, and fail the other replies of its batch.
+    const refusal = await this.runtime?.broker.connections.main.limits.refusalOf(size);
+    if (refusal) throw new InvalidPayloadError(`The reply cannot be stored: ${refusal}`);
+    return json;
   }
 
   /** Instrumentation sets these hooks, which the first releases of Nest 11 lack. */

@@ -7,8 +7,14 @@ import type { Delivery, Source } from './source.js';
 /** Keeps one script call short, and within what Lua can unpack and what a token can number. */
 const MOST_PER_FETCH = 1_000;
 
-/** Feeds share out the room, so that they fetch side by side. A share is never so small that it wastes a round trip. */
-const LEAST_SHARE = { least: 8, most: 50 };
+/**
+ * Feeds share out the room, so that they fetch side by side. A share too small would waste a round trip, so a feed may ask for
+ * twice what its last fetch brought, within this range.
+ */
+const WORTHWHILE_FETCH = { min: 8, max: 50 };
+
+/** Each fetch has a byte budget of its own, so none starts beside others that are likely to bring this much. */
+const MOST_BYTES_ON_THE_WAY = 512 * 1024;
 
 /** With this much waiting to start, nothing more is fetched. */
 const MOST_BYTES = 8 * 1024 * 1024;
@@ -24,8 +30,8 @@ interface Feed {
   requested: number;
   /** How much of the free capacity that fetch keeps from the other feeds. */
   reserved: number;
-  /** Twice what its last fetch brought, within `LEAST_SHARE`. */
-  leastShare: number;
+  /** The size of a fetch that is worth its round trip. */
+  worthwhile: number;
 }
 
 /** With a free slot, any fetch is worth its round trip. Otherwise only a large one is. */
@@ -51,6 +57,8 @@ export class Intake {
   /** The sums of those of the feeds, since there can be hundreds. */
   private bytes = 0;
   private reserved = 0;
+  /** The size that a message is expected to have. It rises at once, and falls by halves. */
+  private likelySize = MOST_BYTES_ON_THE_WAY;
   private nextToFill = 0;
   private nextToStart = 0;
 
@@ -67,7 +75,7 @@ export class Intake {
       bytes: 0,
       requested: 0,
       reserved: 0,
-      leastShare: LEAST_SHARE.most,
+      worthwhile: WORTHWHILE_FETCH.max,
     }));
   }
 
@@ -148,11 +156,12 @@ export class Intake {
     let room = free + ahead - this.size - this.reserved;
     const share = Math.ceil(room / feeds.filter(canFetch).length);
     for (let i = 0; i < feeds.length && room > 0; i++) {
+      if (this.reserved * this.likelySize >= MOST_BYTES_ON_THE_WAY) return;
       const index = (nextToFill + i) % feeds.length;
       const feed = feeds[index]!;
       if (!canFetch(feed)) continue;
       this.nextToFill = index + 1;
-      void this.fetch(feed, Math.min(Math.max(share, feed.leastShare), room, MOST_PER_FETCH));
+      void this.fetch(feed, Math.min(Math.max(share, feed.worthwhile), room, MOST_PER_FETCH));
       room -= feed.reserved;
     }
   }
@@ -169,12 +178,17 @@ export class Intake {
     const deliveries = await feed.source.fetch(count);
     clearTimeout(timer);
     feed.requested = 0;
-    feed.leastShare = Math.min(
-      Math.max(2 * deliveries.length, LEAST_SHARE.least),
-      LEAST_SHARE.most,
+    feed.worthwhile = Math.min(
+      Math.max(2 * deliveries.length, WORTHWHILE_FETCH.min),
+      WORTHWHILE_FETCH.max,
     );
     this.reserve(feed, 0);
+    const { bytes } = this;
     this.add(feed, deliveries);
+    // Redis may have closed the connection because the replies were too large together.
+    if (feed.source.fault) this.likelySize = MOST_BYTES_ON_THE_WAY;
+    else if (deliveries.length > 0)
+      this.likelySize = Math.max((this.bytes - bytes) / deliveries.length, this.likelySize / 2);
     this.onChange();
   }
 

@@ -173,13 +173,13 @@ export class DurableSource extends RedisSource implements Source {
 
   protected async read(wanted: number): Promise<LedgerDelivery[]> {
     // The consumer keeps to `mostHeld`, but does not count the successes that are yet to be stored.
-    // Sent now, they and the fetch keep Redis busy while the prefetched messages run.
+    // A success that is on its way no longer takes room, and Redis stores it while the prefetched messages run.
     if (this.room < wanted / 2) this.settler.sendNow();
     const { room } = this;
-    const isShort = room < wanted / 2;
-    await this.settler.makeWay(isShort);
+    const isShortOfRoom = room < wanted / 2;
+    await this.settler.makeWay(isShortOfRoom);
     return await this.registration.fetch(() =>
-      this.fetchRegistered(isShort ? wanted : Math.min(wanted, room)),
+      this.fetchRegistered(isShortOfRoom ? wanted : Math.min(wanted, room)),
     );
   }
 
@@ -195,7 +195,7 @@ export class DurableSource extends RedisSource implements Source {
   private async fetchRegistered(count: number): Promise<LedgerDelivery[]> {
     if (this.isClosed || (this.lease && this.lease.check() !== 'held')) return [];
     const { registration, settler } = this;
-    const mustAskLedger = this.isAnyDue || settler.isOwing;
+    const mustAskLedger = this.isAnyDue || settler.blocksFetch;
     this.isAnyDue = false;
     const request = { worker: registration.name, count, mustAskLedger, carry: settler.carry };
     const result = await this.fetcher.fetch(request);

@@ -33,7 +33,7 @@ export class Settler {
   private given = 0;
   private stored = 0;
   /** The outcomes up to this count change what a fetch finds, so none may overtake them. */
-  private owed = 0;
+  private neededForFetch = 0;
   private givenAtLastFetch = 0;
   /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
   private mayBeStored = false;
@@ -71,8 +71,8 @@ export class Settler {
   }
 
   /** Whether an outcome that the next fetch must not overtake is yet to be stored. */
-  get isOwing(): boolean {
-    return this.stored < this.owed;
+  get blocksFetch(): boolean {
+    return this.stored < this.neededForFetch;
   }
 
   ack(delivery: LedgerDelivery, mustPrecedeFetch: boolean): void {
@@ -90,22 +90,24 @@ export class Settler {
   /**
    * Call before a fetch. It waits for the outcomes that the fetch may not overtake and cannot carry. Those include any that
    * the last fetch left behind, so that they cannot pile up. Throws while outcomes cannot be stored.
+   * @param needsAllStored Whether the fetch may not overtake a success either.
    */
-  async makeWay(withSuccesses: boolean): Promise<void> {
+  async makeWay(needsAllStored: boolean): Promise<void> {
     const isBehind = this.stored + this.sending < this.givenAtLastFetch;
-    if (withSuccesses || isBehind) this.owed = this.given;
+    if (needsAllStored || isBehind) this.neededForFetch = this.given;
     this.givenAtLastFetch = this.given;
-    const upTo = this.owed;
+    const upTo = this.neededForFetch;
     // Handlers that end in this tick then share the call.
-    if (this.isOwing) await endOfTick();
+    if (this.blocksFetch) await endOfTick();
     if (this.stored < upTo && !this.failure && !this.canCarry) await this.waitFor(upTo, true);
     if (this.failure) throw this.failure;
   }
 
   readonly carry: FetchRequest['carry'] = (call) => {
     const { waiting } = this.batcher;
-    if ((waiting.length > MOST_CARRIED && !this.isOwing) || !this.canCarry) return call([]);
+    if ((waiting.length > MOST_CARRIED && !this.blocksFetch) || !this.canCarry) return call([]);
     let reply!: ReturnType<typeof call>;
+    // `sendNow` reaches `send` before it returns, and `send` makes the call.
     this.fetch = (outcomes) => (reply = call(outcomes));
     this.sendNow();
     return reply;
@@ -137,7 +139,7 @@ export class Settler {
 
   private add(item: BatchItem, mustPrecedeFetch: boolean): void {
     this.given++;
-    if (mustPrecedeFetch) this.owed = this.given;
+    if (mustPrecedeFetch) this.neededForFetch = this.given;
     this.batcher.add(item);
   }
 

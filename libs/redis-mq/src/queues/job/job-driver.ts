@@ -58,7 +58,7 @@ export class JobDriver extends DurableDriver {
     this.store = new RedisJobStore(
       services.settings.sendTimeout,
       (name) => this.ledger(name),
-      (name) => void services.janitor.expect('job', name),
+      (name) => void services.janitor.planVisit('job', name),
     );
   }
 

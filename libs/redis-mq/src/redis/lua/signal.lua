@@ -1,4 +1,5 @@
--- A signal is a stream of one entry. A process can block on it with no right to any channel.
+-- A signal is a stream of one entry. A process can block on it with no right to any channel. The key `bell` is the signal
+-- of a queue's workers, and `news` that of its watchers. The field `rung` is there only because an entry needs one.
 
 local LIFETIME = '60000'
 

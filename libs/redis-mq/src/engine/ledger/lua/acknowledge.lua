@@ -37,8 +37,12 @@ return function(successes)
     handled = handled + finishFromLedger(again, results)
   end
   records.count('handled', handled)
-  if memory.isFull and handled > 0 then
-    -- What is kept can be of any size, so it uses up all the allowance.
-    pressure.add(structure.keepsSuccesses() and math.huge or -handled)
+  if not memory.isFull or handled == 0 then
+    return
+  elseif structure.keepsSuccesses() then
+    -- What is kept can be of any size.
+    pressure.useUpAllowance()
+  else
+    pressure.add(-handled)
   end
 end

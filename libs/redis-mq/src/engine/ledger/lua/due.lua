@@ -1,5 +1,5 @@
 -- Fetches the messages that are to run again. `taken` is a flat list of (token, record or nothing, message), and `trimmed`
--- counts those that had been deleted from their queue.
+-- counts those that had been deleted from their queue. `isAnyPutBack` says that the structure took one back to hand out itself.
 
 local keys = require('keys')
 local budget = require('redis/budget')
@@ -9,7 +9,7 @@ local caller = require('caller')
 local records = require('records')
 local structure = require('$structure')
 
-local due = { taken = {}, trimmed = 0 }
+local due = { taken = {}, trimmed = 0, isAnyPutBack = false }
 
 function due.shareOfRetries(wanted)
   local count = redis.call('ZCOUNT', keys.due, '(0', clock.now)
@@ -31,12 +31,14 @@ function due.take(min, max, count)
     fetched = fetched + 1
     local token, record = tokens[fetched], known[fetched]
     local message = structure.reclaim(token, record and cjson.decode(record))
-    if message and message ~= true then
+    if message == true then
+      due.isAnyPutBack = true
+    elseif message then
       budget.spend(message)
       local n = #taken
       taken[n + 1], taken[n + 2], taken[n + 3] = token, record, message
       held[#held + 1], held[#held + 2] = caller.worker .. ' ' .. token, ''
-    elseif not message then
+    else
       due.trimmed = due.trimmed + (message == nil and 1 or 0)
       records.delete(token)
     end

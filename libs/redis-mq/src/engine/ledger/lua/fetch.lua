@@ -2,7 +2,7 @@
 -- Stores a worker's outcomes, and hands it up to `count` messages or a budget's worth: those that are ready, then new ones.
 -- Retries that are due get half of the count, so that neither they nor the others starve. Never blocks.
 -- ARGV: count or 0 to fetch nothing, an argument for the structure, and any batch of outcomes, as outcomes.lua takes it
--- Gives what outcomes.lua does or nothing; the ms until the next message is due again or -1; its state, as a number; how
+-- Gives what outcomes.lua does or nothing; the ms until the next message is due again or -1; one of the states below; how
 --   many had been trimmed away; a flat list of (token, record or nothing, message) or nothing; and what the structure fetched.
 
 local keys = require('keys')
@@ -15,6 +15,7 @@ local pressure = require('memory-pressure')
 local storeOutcomes = require('outcomes')
 local structure = require('$structure')
 
+-- Nothing more is ready; another fetch may find more; the queue is paused; it is held back since Redis is full.
 local DRAINED, MORE, PAUSED, FULL = 0, 1, 2, 3
 
 caller.assertRegistered()
@@ -36,10 +37,10 @@ if memory.isFull or excessFailures then
 end
 local hasLimits = argument ~= '' and structure.limit
 if hasLimits then
-  local retryIn, own
-  wanted, retryIn, own = structure.limit(wanted, argument)
+  local retryIn, emptyFetch
+  wanted, retryIn, emptyFetch = structure.limit(wanted, argument)
   if wanted == 0 then
-    return { codes, retryIn, DRAINED, 0, false, own }
+    return { codes, retryIn, DRAINED, 0, false, emptyFetch }
   end
 end
 
@@ -57,6 +58,7 @@ if isAnyDue then
   -- Reset the byte budget, so that large new messages cannot starve retries.
   budget.renew()
   due.take('(0', clock.now, wanted - ready - count)
+  hasMore = hasMore or due.isAnyPutBack
   dueIn, count = clock.dueIn(keys.due), count + #due.taken / 3
 end
 if hasLimits and structure.fetched then

@@ -18,8 +18,12 @@ local pressure = {}
 
 -- Call while Redis is full, with a count of failures or, below zero, of successes.
 function pressure.add(count)
-  local excess = (redis.call('HGET', keys.state, 'overdraft') or 0) + count
-  redis.call('HSET', keys.state, 'overdraft', math.min(math.max(excess, 0), ALLOWANCE))
+  local excessFailures = (redis.call('HGET', keys.state, 'overdraft') or 0) + count
+  redis.call('HSET', keys.state, 'overdraft', math.min(math.max(excessFailures, 0), ALLOWANCE))
+end
+
+function pressure.useUpAllowance()
+  pressure.add(ALLOWANCE)
 end
 
 -- For how many more failures there is room beyond maxmemory, whichever queue has them.
@@ -30,13 +34,13 @@ function pressure.sharedRoom()
   return math.floor(math.max(memory.roomBelow(SHARED_LIMIT) or 0, 0) / FAILURE_WEIGHT)
 end
 
--- How many of the messages wanted may be fetched. `excess` is the `overdraft` field of the state.
-function pressure.limit(wanted, excess)
+-- How many of the messages wanted may be fetched. `excessFailures` is the `overdraft` field of the state.
+function pressure.limit(wanted, excessFailures)
   if not memory.isFull then
     redis.call('HDEL', keys.state, 'overdraft', 'probedAt')
     return wanted
   end
-  local room = math.max(ALLOWANCE - (excess or 0), pressure.sharedRoom())
+  local room = math.max(ALLOWANCE - (excessFailures or 0), pressure.sharedRoom())
   if room > 0 then
     return math.min(wanted, room)
   elseif clock.now - (redis.call('HGET', keys.state, 'probedAt') or 0) < PROBE_INTERVAL then

@@ -23,7 +23,7 @@ return function(observerIsPresent)
   if not crowd.exists() then
     return search(observerIsPresent)
   end
-  -- An observer with no presence goes by leases alone, and so finds fewer.
+  -- An observer with no presence goes by leases alone, and so finds fewer. The two findings are kept apart.
   local field = observerIsPresent and 'missing' or 'lapsed'
   if crowd.claim(field .. 'At', SEARCH_INTERVAL) then
     redis.call('HSET', keys.state, field, cjson.encode(search(observerIsPresent)))
