@@ -56,6 +56,9 @@ export function useSentinel(): TestSentinel {
     }
     for (const { client } of set.sentinels) {
       await until(async () => /slaves=1,sentinels=3/.test(await client.info('sentinel')));
+      // A Sentinel counts the others before it has connected to them, and until then clients pass them over.
+      const others = () => client.call('SENTINEL', 'SENTINELS', NAME);
+      await until(async () => !String(await others()).includes('disconnected'));
     }
     const sentinels = set.sentinels.map(({ server }) => ({ host: HOST, port: server.port }));
     set.connection = { name: NAME, sentinels };
