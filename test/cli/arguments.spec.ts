@@ -53,7 +53,7 @@ describe('options', () => {
   it('are global before, within and after a command', () => {
     expect(parsed('--json', 'dead', '--prefix', 'a:', 'purge', 'q', '1', '--sharded', '2')).toEqual(
       {
-        command: expect.objectContaining({ name: 'purge' }),
+        command: expect.objectContaining({ usage: 'purge <queue> [id...]' }),
         options: { json: true, prefix: 'a:', sharded: true },
         operands: ['q', '1', '2'],
       },

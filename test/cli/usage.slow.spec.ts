@@ -11,11 +11,13 @@ const redis = useRedis(['--requirepass', 'right,secret']);
 const cli = useCli(redis);
 const login = (password: string) => `redis://:${password}@127.0.0.1:${redis.port}`;
 
+const nameOf = ({ usage }: { usage: string }) => usage.split(' ')[0]!;
+
 const COMMANDS = PROGRAM.commands.flatMap((each) =>
   'commands' in each
-    ? each.commands.map((command) => ({ ...command, name: `${each.name} ${command.name}` }))
-    : each,
-) as Command[];
+    ? each.commands.map((command) => ({ ...command, name: `${nameOf(each)} ${nameOf(command)}` }))
+    : { ...each, name: nameOf(each) },
+) as (Command & { name: string })[];
 
 describe('help', () => {
   it('needs no Redis, and is there for each command', async () => {
@@ -50,7 +52,7 @@ describe('help', () => {
     });
 
     it('names only options that exist', () => {
-      const known = [connectionOptions, ...COMMANDS.map(({ options }) => options)]
+      const known = [connectionOptions, ...COMMANDS.map(({ options = {} }) => options)]
         .flatMap(flagsOf)
         .concat('--help', '--json');
       expect(manual.match(/--[a-z][a-z-]*/g)!.filter((flag) => !known.includes(flag))).toEqual([]);

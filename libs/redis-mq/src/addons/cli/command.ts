@@ -8,23 +8,22 @@ export interface Context {
   readonly client: Client;
   readonly terminal: Terminal;
   readonly isJson: boolean;
-  /** Prints `json` on one line under `--json`, and otherwise the lines. */
-  report(this: void, json: unknown, lines: () => string[]): Promise<void>;
+  /** Prints `json` on one line under `--json`, and otherwise the line or the lines. */
+  report(this: void, json: unknown, text: string | (() => string[])): Promise<void>;
 }
 
 export interface Command<Of extends Options = Options> {
-  readonly name: string;
-  /** In commander's syntax: `<required>`, `[optional]` and `[many...]`. */
-  readonly operands?: string;
+  /** Its name and operands, in commander's syntax: `name <required> [optional] [many...]`. */
+  readonly usage: string;
   readonly summary: string;
   /** Follows the summary in its own help. */
   readonly description?: string;
   readonly examples: readonly string[];
-  readonly options: Of;
+  readonly options?: Of;
   run(context: Context, options: Values<Of>, ...operands: string[]): Promise<ExitCode | void>;
 }
 
-export interface CommandGroup extends Pick<Command, 'name' | 'summary'> {
+export interface CommandGroup extends Pick<Command, 'usage' | 'summary'> {
   readonly commands: readonly (Command | CommandGroup)[];
 }
 

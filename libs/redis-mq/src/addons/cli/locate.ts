@@ -17,6 +17,13 @@ export const queueOptions = {
 
 type QueueValues = Values<typeof queueOptions>;
 
+/** A queue, as `--json`, the admin and a sentence each name it. */
+interface Located {
+  address: QueueAddress;
+  target: Target;
+  label: string;
+}
+
 /** Works out what a name is. With `kind`, the queue need not exist yet. */
 export async function locate(
   client: Client,
@@ -65,9 +72,9 @@ export async function locateOne(
   client: Client,
   name: string,
   options: QueueValues,
-): Promise<QueueAddress> {
+): Promise<Located> {
   const all = await locateAll(client, name, options);
-  if (all.length === 1) return all[0]!;
+  if (all.length === 1) return located(all[0]!);
   const choices = all.map(({ group }) => `--group ${group}`);
   throw new UsageError(`The stream "${name}" has ${all.length} groups. Choose one:`, choices);
 }
@@ -77,11 +84,13 @@ export async function locateTarget(
   client: Client,
   name: string,
   options: QueueValues,
-): Promise<{ address: QueueAddress; target: Target; label: string }> {
-  const address = await locateOne(client, name, options);
-  if (isGroupless(address)) {
-    throw new Failure(`The stream "${name}" has no group.`);
-  }
+): Promise<Located> {
+  const queue = await locateOne(client, name, options);
+  if (isGroupless(queue.address)) throw new Failure(`The stream "${name}" has no group.`);
+  return queue;
+}
+
+export function located(address: QueueAddress): Located {
   return { address, target: targetOf(address), label: labelOf(address) };
 }
 

@@ -1,18 +1,15 @@
 import { toError } from '../../message/errors.js';
 import { Client } from './client.js';
 import type { CommandGroup, Context } from './command.js';
-import { deadPurge, deadRedrive } from './commands/clear-dead.js';
-import { clear } from './commands/clear.js';
+import { find, peek } from './commands/browse.js';
 import { dashboard } from './commands/dashboard.js';
-import { deadCauses, deadList, deadShow } from './commands/dead.js';
+import { dead } from './commands/dead.js';
+import { clear, remove } from './commands/delete.js';
 import { doctor } from './commands/doctor.js';
-import { find } from './commands/find.js';
 import { job } from './commands/job.js';
 import { pause, resume } from './commands/pause.js';
-import { peek } from './commands/peek.js';
-import { remove } from './commands/remove.js';
 import { rewind } from './commands/rewind.js';
-import { schedule } from './commands/schedule.js';
+import { schedules } from './commands/schedule.js';
 import { send } from './commands/send.js';
 import { stats } from './commands/stats.js';
 import { tail } from './commands/tail.js';
@@ -20,14 +17,8 @@ import { EXIT, type ExitCode, Failure } from './failure.js';
 import { type Invocation, parse } from './parse.js';
 import { Terminal } from './terminal.js';
 
-const dead: CommandGroup = {
-  name: 'dead',
-  summary: 'List, show, redrive or purge dead letters',
-  commands: [deadList, deadCauses, deadShow, deadRedrive, deadPurge],
-};
-
 export const PROGRAM: CommandGroup = {
-  name: 'redis-mq',
+  usage: 'redis-mq',
   summary: 'Inspect and repair the queues of nestjs-redis-mq',
   commands: [
     stats,
@@ -37,7 +28,7 @@ export const PROGRAM: CommandGroup = {
     send,
     dead,
     job,
-    schedule,
+    schedules,
     pause,
     resume,
     rewind,
@@ -74,7 +65,10 @@ async function run(
     client,
     terminal,
     isJson: options.json ?? false,
-    report: (json, lines) => terminal.print(options.json ? [JSON.stringify(json)] : lines()),
+    report(json, text) {
+      if (options.json) return terminal.print([JSON.stringify(json)]);
+      return terminal.print(typeof text === 'string' ? [text] : text());
+    },
   };
   try {
     await client.connect();

@@ -1,4 +1,3 @@
-import type { Command as Commander, Option as CommanderOption } from 'commander';
 import * as rule from '../../support/rules.js';
 import { UsageError } from './failure.js';
 
@@ -50,13 +49,11 @@ export const text: Parser<string> = (given, name) => {
   return given;
 };
 
-export const yesOption: Option<boolean> = flag('Do not ask', 'y');
+export const yesOption = flag('Do not ask', 'y');
 
-export const cursorOption: Option<string> = value(
-  'cursor',
-  'Go on where the last page ended',
-  text,
-);
+export const cursorOption = value('cursor', 'Go on where the last page ended', text);
+
+export const limitOption = value('count', 'Default: 20', integer(1, 1_000), 'n');
 
 export function integer(min: number, max?: number): Parser<number> {
   return parserOf(rule.integer(min, max));
@@ -72,29 +69,6 @@ function parserOf<Value>(check: rule.Rule): Parser<Value> {
   };
 }
 
-export function addOptions(command: Commander, options: Options): void {
-  for (const [key, { help, short, placeholder, parse }] of Object.entries(options)) {
-    const name = longFlag(key);
-    const flags = short ? `-${short}, ${name}` : name;
-    if (!parse) command.option(flags, help);
-    else
-      command.option(`${flags} <${placeholder}>`, help, (given, last) => parse(given, name, last));
-  }
-}
-
-/** Commander takes any next word for the value, so `--key $UNSET --lines` would lose `--lines`. */
-export function requireValues(args: string[], options: readonly CommanderOption[]): void {
-  for (const [at, arg] of args.entries()) {
-    if (arg === '--') return;
-    const option = options.find(({ long, short }) => arg === long || arg === short);
-    if (option?.required && /^-./s.test(args[at + 1] ?? '')) {
-      throw new UsageError(
-        `${arg} has no value. If it starts with a dash, write ${option.long}=-x.`,
-      );
-    }
-  }
-}
-
 /** Refuses the options that were given although they mean nothing here. */
 export function refuse(options: Record<string, unknown>, reason: string): void {
   for (const [name, given] of Object.entries(options)) {
@@ -103,6 +77,6 @@ export function refuse(options: Record<string, unknown>, reason: string): void {
   }
 }
 
-function longFlag(key: string): string {
+export function longFlag(key: string): string {
   return `--${key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`)}`;
 }

@@ -1,8 +1,8 @@
-import { Command as Commander, CommanderError } from 'commander';
+import { Command as Commander, CommanderError, type Option } from 'commander';
 import type { Command, CommandGroup } from './command.js';
 import { connectionOptions } from './connection.js';
 import { UsageError } from './failure.js';
-import { addOptions, flag, requireValues, type Values } from './options.js';
+import { flag, longFlag, type Options, type Values } from './options.js';
 
 const globalOptions = { json: flag('Print JSON, one value a line'), ...connectionOptions };
 
@@ -24,7 +24,7 @@ export function parse(args: string[], root: CommandGroup, version: string): Invo
   // Commander's output is collected, because only the Terminal escapes and redacts what is printed.
   let output = '';
   const write = (text: string): void => void (output += text);
-  const program = new Commander(root.name)
+  const program = new Commander(root.usage)
     .version(version, '--version')
     .addHelpText('after', EXIT_CODES)
     .configureHelp({ showGlobalOptions: true })
@@ -56,17 +56,39 @@ function define(
 ): void {
   target.summary(command.summary).description(`${command.summary}.`);
   if ('commands' in command) {
-    for (const each of command.commands) define(target.command(each.name), each, onChosen);
+    for (const each of command.commands) define(target.command(each.usage), each, onChosen);
     return;
   }
-  const { operands, description, options, examples } = command;
-  if (operands) target.arguments(operands);
+  const { description, options = {}, examples } = command;
   if (description) target.description(`${command.summary}. ${description}`);
   addOptions(target, options);
   target
     .addHelpText('after', ['\nExamples:', ...examples].join('\n  '))
     .showHelpAfterError(`It takes ${target.usage()}. Add --help for more.`)
     .action(() => onChosen(command, target));
+}
+
+function addOptions(command: Commander, options: Options): void {
+  for (const [key, { help, short, placeholder, parse }] of Object.entries(options)) {
+    const name = longFlag(key);
+    const flags = short ? `-${short}, ${name}` : name;
+    if (!parse) command.option(flags, help);
+    else
+      command.option(`${flags} <${placeholder}>`, help, (given, last) => parse(given, name, last));
+  }
+}
+
+/** Commander takes any next word for the value, so `--key $UNSET --lines` would lose `--lines`. */
+function requireValues(args: string[], options: readonly Option[]): void {
+  for (const [at, arg] of args.entries()) {
+    if (arg === '--') return;
+    const option = options.find(({ long, short }) => arg === long || arg === short);
+    if (option?.required && /^-./s.test(args[at + 1] ?? '')) {
+      throw new UsageError(
+        `${arg} has no value. If it starts with a dash, write ${option.long}=-x.`,
+      );
+    }
+  }
 }
 
 function messageOf({ code, message }: CommanderError): string {

@@ -1,4 +1,5 @@
 import { toError } from '../../message/errors.js';
+import { formatNumber } from '../../support/format.js';
 import type { Context } from './command.js';
 import { EXIT, Failure } from './failure.js';
 
@@ -8,22 +9,24 @@ import { EXIT, Failure } from './failure.js';
  */
 export async function withProgress(
   { client, terminal }: Context,
+  verb: string,
   total: number,
-  describe: (count: number) => string,
   work: (onProgress: (count: number) => void) => Promise<unknown>,
 ): Promise<number> {
+  if (total === 0) return 0;
   const signal = terminal.interruption();
   let count = 0;
+  const soFar = (): string => `${verb} ${formatNumber(count)} of ${formatNumber(total)}`;
   try {
     await work((done) => {
       count = done;
       if (count >= total) return;
       if (signal.aborted) throw new Failure('Interrupted.', EXIT.interrupted);
-      terminal.progress(describe(count));
+      terminal.progress(soFar());
     });
     return count;
   } catch (error) {
     const { message, exitCode } = client.explain(toError(error));
-    throw new Failure(message, exitCode, count > 0 ? [`${describe(count)} before that.`] : []);
+    throw new Failure(message, exitCode, count > 0 ? [`${soFar()} before that.`] : []);
   }
 }

@@ -17,13 +17,9 @@ const NARROWEST = 16;
 /** Even in a file, one large payload must not pad every other line to its size. */
 const WIDEST_PADDED = 100;
 
-export function table<Row>(
-  rows: readonly Row[],
-  all: Column<Row>[],
-  width: number,
-  ifEmpty: string = '',
-): string[] {
-  if (rows.length === 0) return [ifEmpty];
+/** Fits the rows to a terminal's width. A pipe or file gets whole lines. */
+export function table<Row>(rows: readonly Row[], all: Column<Row>[], ifEmpty?: string): string[] {
+  if (rows.length === 0) return ifEmpty ? [ifEmpty] : [];
   const columns = all.flatMap(({ title, flexible, ...column }) => {
     const cells = rows.map((row) => column.cell(row));
     if (cells.every((cell) => cell === undefined)) return [];
@@ -33,19 +29,14 @@ export function table<Row>(
     return { texts, alignRight, flexible, width: longest };
   });
 
-  const flexible = columns.filter((column) => column.flexible);
-  const fixed = columns.reduce(
-    (sum, each) => sum + GAP.length + (each.flexible ? 0 : each.width),
-    0,
-  );
-  let room = width - fixed;
-  for (const [index, column] of flexible.sort((a, b) => a.width - b.width).entries()) {
+  let room = (process.stdout.columns || Infinity) - GAP.length * columns.length;
+  for (const column of columns) if (!column.flexible) room -= column.width;
+  // The narrowest come first, so that the room that they do not need goes to the wider ones.
+  const flexible = columns.filter((column) => column.flexible).sort((a, b) => a.width - b.width);
+  for (const [index, column] of flexible.entries()) {
     const share = Math.max(Math.floor(room / (flexible.length - index)), NARROWEST);
-    column.width = Math.min(
-      column.width,
-      share,
-      column === columns.at(-1) ? Infinity : WIDEST_PADDED,
-    );
+    const widest = column === columns.at(-1) ? Infinity : WIDEST_PADDED;
+    column.width = Math.min(column.width, share, widest);
     room -= column.width;
   }
 
@@ -65,6 +56,11 @@ export function pairs(entries: [label: string, value: Cell][]): string[] {
   const shown = entries.filter(([, value]) => value !== undefined);
   const width = Math.max(...shown.map(([label]) => label.length));
   return shown.map(([label, value]) => label.padEnd(width) + GAP + textOf(value));
+}
+
+/** Joins blocks of lines with a blank line between them, and leaves out the empty ones. */
+export function paragraphs(...blocks: string[][]): string[] {
+  return blocks.flatMap((lines) => (lines.length > 0 ? ['', ...lines] : [])).slice(1);
 }
 
 /** A cell is escaped before it is measured, since an escape takes six columns. */

@@ -23,11 +23,6 @@ export class Terminal {
     process.stderr.on('error', () => {});
   }
 
-  /** Columns to fit a table in. A pipe or file gets whole lines. */
-  get width(): number {
-    return process.stdout.columns || Infinity;
-  }
-
   /** Resolves once the lines are written, so that a slow reader slows the command. */
   print(lines: readonly string[]): Promise<void> {
     this.eraseProgress();

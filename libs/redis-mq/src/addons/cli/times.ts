@@ -15,13 +15,11 @@ export const duration: Parser<number> = (text, name) => {
       `${name} is a duration such as 500ms, 30s, 15m, 1h30m or 2d, not "${text}".${adviceOnDigits(text)}`,
     );
   }
-  const parts = [...text.matchAll(/([\d.]+)([a-z]+)/g)];
-  return Math.round(
-    parts.reduce(
-      (sum, [, count, unit]) => sum + Number(count) * UNITS[unit as keyof typeof UNITS],
-      0,
-    ),
-  );
+  let total = 0;
+  for (const [, count, unit] of text.matchAll(/([\d.]+)([a-z]+)/g)) {
+    total += Number(count) * UNITS[unit as keyof typeof UNITS];
+  }
+  return Math.round(total);
 };
 
 /** Reads an ISO time with its zone, a day in UTC, or epoch milliseconds. */

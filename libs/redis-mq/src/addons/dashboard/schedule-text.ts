@@ -17,10 +17,3 @@ export function scheduleState(schedule: {
   if (schedule.paused) return 'paused';
   return schedule.overdueBy > OVERDUE_AFTER ? 'overdue' : 'on time';
 }
-
-export function lastRunText<Time>(
-  { lastRun }: { lastRun?: { state: string; endedAt: Time } },
-  formatTime: (time: Time) => string,
-): string {
-  return lastRun ? `${lastRun.state} ${formatTime(lastRun.endedAt)}` : '-';
-}

@@ -4,7 +4,7 @@ import { command } from '../command.js';
 import { flag, integer, value } from '../options.js';
 
 export const dashboard = command({
-  name: 'dashboard',
+  usage: 'dashboard',
   summary: 'Serve the dashboard on loopback until Ctrl-C',
   description: 'Its address holds a random token. From another machine, forward the port over SSH.',
   examples: ['redis-mq dashboard', 'redis-mq dashboard --port 8080 --read-only'],
@@ -15,9 +15,8 @@ export const dashboard = command({
   async run({ client, terminal, report }, { port = 0, readOnly = false }) {
     const interrupted = once(terminal.interruption(), 'abort');
     const server = await serveDashboard(client.admin, { port, readOnly });
-    await report({ url: server.url, readOnly }, () => [
-      `The dashboard for ${client.address} is at ${server.url}`,
-    ]);
+    const { url } = server;
+    await report({ url, readOnly }, `The dashboard for ${client.address} is at ${url}`);
     await interrupted;
     await server.close();
   },

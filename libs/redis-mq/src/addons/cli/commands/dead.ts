@@ -1,14 +1,21 @@
 import type { DeadLetterCause } from '../../../admin/causes.js';
+import type { DeadLetterCount } from '../../../admin/dead-letter-operations.js';
 import type { FoundMessage } from '../../../admin/message-browser.js';
+import type { Target } from '../../../admin/target.js';
 import { plural } from '../../../support/format.js';
-import { command } from '../command.js';
-import { deadLetters, errorOption } from '../dead-letters.js';
-import { Failure } from '../failure.js';
+import type { Client } from '../client.js';
+import { type Command, command, type CommandGroup, type Context } from '../command.js';
+import { EXIT, Failure, UsageError } from '../failure.js';
 import { locateTarget, queueOptions } from '../locate.js';
 import { headersText, messageJson, payloadText } from '../messages.js';
-import { flag, integer, value } from '../options.js';
-import { type Column, pairs, table } from '../table.js';
+import { flag, integer, text, value, yesOption } from '../options.js';
+import { withProgress } from '../progress.js';
+import { type Column, pairs, paragraphs, table } from '../table.js';
 import { formatTime } from '../times.js';
+
+const PAGE = 1_000;
+
+const errorOption = value('text', 'Only those whose error contains this, in any case', text);
 
 const COLUMNS: Column<FoundMessage>[] = [
   { title: 'ID', cell: ({ id }) => id },
@@ -18,9 +25,8 @@ const COLUMNS: Column<FoundMessage>[] = [
   { title: 'PAYLOAD', cell: payloadText, flexible: true },
 ];
 
-export const deadList = command({
-  name: 'list',
-  operands: '<queue>',
+const list = command({
+  usage: 'list <queue>',
   summary: 'List dead letters, oldest first',
   examples: ['redis-mq dead list orders', 'redis-mq dead list orders --error timeout --json'],
   options: {
@@ -31,7 +37,7 @@ export const deadList = command({
     ...queueOptions,
   },
   async run(context, { limit = 20, offset = 0, error, newest, ...options }, name) {
-    const { client, terminal, report } = context;
+    const { client, report } = context;
     const { target, label } = await locateTarget(client, name, options);
     const letters: FoundMessage[] = [];
     const walk = { error, newestFirst: newest, limit: error ? undefined : offset + limit };
@@ -41,13 +47,12 @@ export const deadList = command({
       if (letters.length === limit && !error) break;
     }
     if (!error) total = (await client.admin.countDeadLetters(target)).count;
-    await report(letters.map(messageJson), () => {
-      const count = `${plural(total, 'dead letter')} in ${label}${error ? ` with "${error}"` : ''}.`;
-      if (letters.length === 0) return [count];
-      const next = offset + letters.length;
-      const more = next < total ? ` Next page: --offset ${next}` : '';
-      return [...table(letters, COLUMNS, terminal.width), '', count + more];
-    });
+    const count = `${plural(total, 'dead letter')} in ${label}${error ? ` with "${error}"` : ''}.`;
+    const next = offset + letters.length;
+    const more = letters.length > 0 && next < total ? ` Next page: --offset ${next}` : '';
+    await report(letters.map(messageJson), () =>
+      paragraphs(table(letters, COLUMNS), [count + more]),
+    );
   },
 });
 
@@ -57,9 +62,8 @@ const CAUSE_COLUMNS: Column<DeadLetterCause>[] = [
   { title: 'CAUSE', cell: ({ cause }) => cause },
 ];
 
-export const deadCauses = command({
-  name: 'causes',
-  operands: '<queue>',
+const causes = command({
+  usage: 'causes <queue>',
   summary: 'Count dead letters by cause',
   description:
     'A # stands for an id or a number. Give a cause to redrive or purge with --cause, in single quotes.',
@@ -69,17 +73,14 @@ export const deadCauses = command({
     const { target, label } = await locateTarget(client, name, options);
     const onProgress = (count: number): void =>
       terminal.progress(`Counted ${plural(count, 'dead letter')}`);
-    const { causes, count } = await client.admin.deadLetterCauses(target, { onProgress });
-    await report(causes, () => [
-      ...(count > 0 ? [...table(causes, CAUSE_COLUMNS, terminal.width), ''] : []),
-      `${plural(count, 'dead letter')} in ${label}.`,
-    ]);
+    const found = await client.admin.deadLetterCauses(target, { onProgress });
+    const summary = `${plural(found.count, 'dead letter')} in ${label}.`;
+    await report(found.causes, () => paragraphs(table(found.causes, CAUSE_COLUMNS), [summary]));
   },
 });
 
-export const deadShow = command({
-  name: 'show',
-  operands: '<queue> <id>',
+const show = command({
+  usage: 'show <queue> <id>',
   summary: 'Show a dead letter in full, with its stack',
   examples: ['redis-mq dead show orders 1772375400000-0'],
   options: queueOptions,
@@ -104,3 +105,110 @@ export const deadShow = command({
     ]);
   },
 });
+
+const redrive = clearCommand('redrive', {
+  summary: 'Run dead letters again, from their first attempt',
+  past: 'Redrove',
+  question: (letters) => `Run ${letters} again?`,
+});
+
+const purge = clearCommand('purge', {
+  summary: 'Delete dead letters for good',
+  past: 'Purged',
+  question: (letters) => `Delete ${letters} for good?`,
+});
+
+export const dead: CommandGroup = {
+  usage: 'dead',
+  summary: 'List, show, redrive or purge dead letters',
+  commands: [list, causes, show, redrive, purge],
+};
+
+function clearCommand(
+  action: 'redrive' | 'purge',
+  words: { summary: string; past: string; question: (letters: string) => string },
+): Command {
+  return command({
+    usage: `${action} <queue> [id...]`,
+    summary: words.summary,
+    description:
+      'Name them by id, with --error or --cause, or with --all. Any that die while it asks are spared. ' +
+      'An id that is not found makes it exit with 1, after the others are done. Ctrl-C stops it between steps.',
+    examples: [
+      `redis-mq dead ${action} orders 1772375400000-0`,
+      `redis-mq dead ${action} orders --error timeout`,
+      `redis-mq dead ${action} orders --all --yes`,
+    ],
+    options: {
+      all: flag('Every dead letter of the queue'),
+      error: errorOption,
+      cause: value('text', 'Only those of one cause, as dead causes gives it', text),
+      yes: yesOption,
+      ...queueOptions,
+    },
+    async run(context, { all, error, cause, yes, ...options }, name, ...named) {
+      const { client, terminal, report } = context;
+      if ([named.length > 0, all, error, cause].filter(Boolean).length !== 1) {
+        throw new UsageError(
+          'Say which dead letters with one of: their ids, --error, --cause, --all.',
+        );
+      }
+      const { address, target, label } = await locateTarget(client, name, options);
+      // `upTo` spares the messages that are dead-lettered during the search or the prompt.
+      const { count: counted, upTo } = cause
+        ? await countCause(client, target, cause)
+        : await client.admin.countDeadLetters(target);
+      const given = error ? await idsWith(context, target, error) : named;
+      const ids = all || cause ? undefined : [...new Set(given)];
+      const total = ids?.length ?? counted;
+      const isHarmless = total === 0 || (action === 'redrive' && named.length > 0);
+      if (!yes && !isHarmless) {
+        const which = cause ? ` with the cause "${cause}"` : '';
+        const letters = `${plural(total, 'dead letter')}${which} of ${label} at ${client.address}`;
+        await terminal.confirm(words.question(letters));
+      }
+
+      const count = await withProgress(context, words.past, total, (onProgress) =>
+        client.admin[action](target, ids, { onProgress, upTo, cause }),
+      );
+      const outcome = `${words.past} ${plural(count, 'dead letter')} of ${label}.`;
+      await report({ ...address, action, count }, outcome);
+      if (named.length > 0 && count < total) {
+        throw new Failure(`No dead letter was found for ${plural(total - count, 'id')}.`);
+      }
+    },
+  });
+}
+
+async function countCause(client: Client, target: Target, cause: string): Promise<DeadLetterCount> {
+  const { causes: known, upTo } = await client.admin.deadLetterCauses(target);
+  const found = known.find((each) => each.cause === cause);
+  if (found) return { count: found.count, upTo };
+  const choices = known.slice(0, 10).map((each) => each.cause);
+  throw new Failure(`No dead letter has the cause "${cause}".`, EXIT.failed, choices);
+}
+
+/** Walks the dead letters of a queue, or those with `error` in theirs. */
+async function* deadLetters(
+  { client, terminal }: Context,
+  target: Target,
+  { error, newestFirst, limit = PAGE }: { error?: string; newestFirst?: boolean; limit?: number },
+): AsyncGenerator<FoundMessage> {
+  const wanted = error?.toLowerCase() ?? '';
+  const options = { state: 'dead', newestFirst, limit: Math.min(limit, PAGE) } as const;
+  let cursor: string | undefined;
+  let searched = 0;
+  do {
+    const page = await client.admin.browse(target, { ...options, cursor });
+    yield* page.messages.filter((letter) => (letter.error ?? '').toLowerCase().includes(wanted));
+    cursor = page.cursor;
+    searched += page.messages.length;
+    if (cursor) terminal.progress(`Searched ${plural(searched, 'dead letter')}`);
+  } while (cursor);
+}
+
+async function idsWith(context: Context, target: Target, error: string): Promise<string[]> {
+  const ids: string[] = [];
+  for await (const { id } of deadLetters(context, target, { error })) ids.push(id);
+  return ids;
+}

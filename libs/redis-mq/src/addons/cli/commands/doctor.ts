@@ -9,8 +9,7 @@ import { duration } from '../times.js';
 import { reportReader } from './stats.js';
 
 export const doctor = command({
-  name: 'doctor',
-  operands: '[queue]',
+  usage: 'doctor [queue]',
   summary: 'Check Redis and the queues for what loses or holds up messages',
   description:
     'It checks the version, eviction, memory and persistence of each primary, and looks for stuck ' +

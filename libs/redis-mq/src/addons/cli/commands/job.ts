@@ -16,7 +16,7 @@ import { command, type CommandGroup } from '../command.js';
 import { Failure } from '../failure.js';
 import { locate } from '../locate.js';
 import { valueText } from '../messages.js';
-import { choice, cursorOption, integer, text, value } from '../options.js';
+import { choice, cursorOption, limitOption, text, value } from '../options.js';
 import { type Column, pairs, table } from '../table.js';
 import { formatTime } from '../times.js';
 
@@ -40,11 +40,8 @@ const COLUMNS: Column<ShownJob>[] = [
   { title: 'PAYLOAD', cell: ({ payload }) => valueText(payload), flexible: true },
 ];
 
-const limitOption = value('count', 'Default: 20', integer(1, 1_000), 'n');
-
 const list = command({
-  name: 'list',
-  operands: '<job>',
+  usage: 'list <job>',
   summary: 'List the jobs in one state, with their progress and results',
   examples: ['redis-mq job list export-csv --state active'],
   options: {
@@ -55,19 +52,15 @@ const list = command({
   async run({ client, terminal, report }, { state = 'waiting', limit = 20, cursor }, name) {
     const page = await (await jobsOf(client, name)).list(name, { state, limit, cursor });
     const jobs = page.jobs.map(present);
-    await report(jobs, () =>
-      table(jobs, COLUMNS, terminal.width, `No job of ${name} is ${state}.`),
-    );
+    await report(jobs, () => table(jobs, COLUMNS, `No job of ${name} is ${state}.`));
     if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
   },
 });
 
 const show = command({
-  name: 'show',
-  operands: '<job> <id>',
+  usage: 'show <job> <id>',
   summary: 'Show one job in full',
   examples: ['redis-mq job show export-csv report-7'],
-  options: {},
   async run({ client, report }, _, name, id) {
     const job = await find(client, name, id);
     const timeOf = (time: Date | undefined): string | undefined => time && formatTime(time);
@@ -94,8 +87,7 @@ const show = command({
 });
 
 const cancel = command({
-  name: 'cancel',
-  operands: '<job> <id>',
+  usage: 'cancel <job> <id>',
   summary: 'Cancel a job. One that runs has its signal aborted',
   examples: ['redis-mq job cancel export-csv report-7'],
   options: { serial: value('serial', 'Only the job that was shown with this serial', text) },
@@ -109,30 +101,27 @@ const cancel = command({
           : `with the serial ${serial} has ended or gone`;
       throw new Failure(`The job "${id}" ${state}.`);
     }
-    await report({ job: name, id, cancelled: true }, () => [`Cancelled ${id}.`]);
+    await report({ job: name, id, cancelled: true }, `Cancelled ${id}.`);
   },
 });
 
 const retry = command({
-  name: 'retry',
-  operands: '<job> <id>',
+  usage: 'retry <job> <id>',
   summary: 'Run a dead job again, from its first attempt',
   examples: ['redis-mq job retry export-csv report-7'],
-  options: {},
   async run({ client, report }, _, name, id) {
     if ((await client.admin.redrive({ job: name }, [id])) === 0)
       throw new Failure(`The job "${id}" is ${(await find(client, name, id)).state}, not dead.`);
-    await report({ job: name, id, retried: true }, () => [`${id} will run again.`]);
+    await report({ job: name, id, retried: true }, `${id} will run again.`);
   },
 });
 
 const keys = command({
-  name: 'keys',
-  operands: '<job>',
+  usage: 'keys <job>',
   summary: 'Show the keys with the most jobs waiting',
   examples: ['redis-mq job keys export-csv'],
   options: { limit: limitOption },
-  async run({ client, terminal, report }, { limit = 20 }, name) {
+  async run({ client, report }, { limit = 20 }, name) {
     await jobsOf(client, name);
     const found = await client.admin.busiestKeys({ job: name }, { limit });
     const columns: Column<(typeof found)[0]>[] = [
@@ -140,12 +129,12 @@ const keys = command({
       { title: 'KEY', cell: ({ key }) => key },
     ];
     const none = `No job of ${name} waits under a key.`;
-    await report(found, () => table(found, columns, terminal.width, none));
+    await report(found, () => table(found, columns, none));
   },
 });
 
 export const job: CommandGroup = {
-  name: 'job',
+  usage: 'job',
   summary: 'List, show, cancel or retry jobs',
   commands: [list, show, cancel, retry, keys],
 };

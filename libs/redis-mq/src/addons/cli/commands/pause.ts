@@ -20,8 +20,7 @@ function pauseCommand(
   const past = paused ? 'Paused' : 'Resumed';
   return command({
     ...help,
-    name: action,
-    operands: '[queue]',
+    usage: `${action} [queue]`,
     examples: [`redis-mq ${action} orders`, `redis-mq ${action} --handler Billing.charge`],
     options: {
       handler: value('name', 'Every queue of this handler, in place of a queue', text),
@@ -32,12 +31,12 @@ function pauseCommand(
         refuse({ handler }, "takes the place of a queue's name. Give one of the two");
         const { address, target, label } = await locateTarget(client, name, { group, kind });
         await client.admin[action](target);
-        return report({ ...address, paused }, () => [`${past} ${label}.`]);
+        return report({ ...address, paused }, `${past} ${label}.`);
       }
       if (handler === undefined) throw new UsageError('Name a queue, or a handler with --handler.');
       refuse({ group, kind }, "needs a queue's name");
       await client.admin[action]({ handler });
-      return report({ handler, paused }, () => [`${past} the queues of ${handler}.`]);
+      return report({ handler, paused }, `${past} the queues of ${handler}.`);
     },
   });
 }

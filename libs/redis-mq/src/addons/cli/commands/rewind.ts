@@ -11,8 +11,7 @@ import { yesOption } from '../options.js';
 import { formatTime, place } from '../times.js';
 
 export const rewind = command({
-  name: 'rewind',
-  operands: '<stream> <to>',
+  usage: 'rewind <stream> <to>',
   summary: 'Move a group back to replay entries, or on to skip them',
   description:
     '<to> is 15m (ago), an ISO time with its zone, an entry id to go on after, beginning or latest. ' +
@@ -47,9 +46,10 @@ export const rewind = command({
     }
     await client.admin.rewindGroup(target as GroupTarget, position);
     const { waiting } = await client.admin.stats(target);
-    await report({ ...address, to: position, backlog: waiting }, () => [
+    await report(
+      { ...address, to: position, backlog: waiting },
       `Moved ${label} to ${where}. Its backlog was ${formatNumber(before.waiting)} and is ${formatNumber(waiting)}.`,
-    ]);
+    );
   },
 });
 

@@ -1,8 +1,7 @@
-import type { ScheduleTarget } from '../../../admin/target.js';
 import type { Schedule } from '../../../queues/schedule/schedule.js';
 import { formatDuration } from '../../../support/format.js';
-import { lastRunText, scheduleState, timingText } from '../../dashboard/schedule-text.js';
-import { type Command, command, type CommandGroup, type Context } from '../command.js';
+import { scheduleState, timingText } from '../../dashboard/schedule-text.js';
+import { type Command, command, type CommandGroup } from '../command.js';
 import { Failure } from '../failure.js';
 import { prefixHint } from '../locate.js';
 import { cursorOption, integer, value, yesOption } from '../options.js';
@@ -14,7 +13,10 @@ const COLUMNS: Column<Schedule>[] = [
   { title: 'ID', cell: ({ id, declared }) => (declared ? undefined : id), flexible: true },
   { title: 'WHEN', cell: timingText },
   { title: 'NEXT', cell: ({ nextAt }) => (nextAt ? formatTime(nextAt) : '-') },
-  { title: 'LAST', cell: (each) => lastRunText(each, formatTime) },
+  {
+    title: 'LAST',
+    cell: ({ lastRun: run }) => (run ? `${run.state} ${formatTime(run.endedAt)}` : '-'),
+  },
   { title: 'SKIPPED', cell: ({ skipped }) => skipped },
   {
     title: 'STATE',
@@ -26,8 +28,7 @@ const COLUMNS: Column<Schedule>[] = [
 ];
 
 const list = command({
-  name: 'list',
-  operands: '[job]',
+  usage: 'list [job]',
   summary: 'List schedules, with their next run and last outcome',
   examples: ['redis-mq schedule list', 'redis-mq schedule list sync-tenant --limit 500'],
   options: {
@@ -37,65 +38,60 @@ const list = command({
   async run({ client, terminal, report }, { limit, cursor }, job?: string) {
     const page = await client.admin.schedules({ job, limit, cursor });
     const none = `No schedules. ${prefixHint(client)}`;
-    await report(page.schedules, () => table(page.schedules, COLUMNS, terminal.width, none));
+    await report(page.schedules, () => table(page.schedules, COLUMNS, none));
     if (page.cursor) terminal.note(`There are more: add --cursor ${page.cursor}`);
   },
 });
 
-/** A command on one schedule. A declared one has no id. */
-function onSchedule(
-  name: string,
-  summary: string,
-  act: (context: Context, target: ScheduleTarget, yes: boolean) => Promise<[object, string]>,
-  options: Command['options'] = {},
-): Command {
-  return command({
-    name,
-    summary,
-    operands: '<job> [id]',
-    examples: [
-      `redis-mq schedule ${name} nightly-report`,
-      `redis-mq schedule ${name} sync-tenant tenant-7`,
-    ],
-    options,
-    async run(context, { yes }, job: string, id: string = job) {
-      const [facts, line] = await act(context, { job, schedule: id }, yes === true);
-      await context.report({ job, schedule: id, ...facts }, () => [line]);
-    },
-  });
-}
+const run = command({
+  ...helpOf('run', 'Run a schedule now'),
+  async run({ client, report }, _, job, schedule = job) {
+    const { id, added } = await client.admin.trigger({ job, schedule });
+    if (!added) throw new Failure(`Nothing was added: its last job, ${id}, is unfinished.`);
+    await report({ job, schedule, id }, `Added the job ${id}.`);
+  },
+});
 
-export const schedule: CommandGroup = {
-  name: 'schedule',
+const pause = command({
+  ...helpOf('pause', 'Make no jobs for a schedule until resume'),
+  async run({ client, report }, _, job, schedule = job) {
+    await client.admin.pause({ job, schedule });
+    await report({ job, schedule, paused: true }, `Paused the schedule ${schedule}.`);
+  },
+});
+
+const resume = command({
+  ...helpOf('resume', 'End the pause of a schedule'),
+  async run({ client, terminal, report }, _, job, schedule = job) {
+    await client.admin.resume({ job, schedule });
+    if ((await client.admin.inspect({ job })).paused)
+      terminal.note(`Its jobs wait while ${job} is paused. redis-mq resume ends that pause.`);
+    await report({ job, schedule, paused: false }, `Resumed the schedule ${schedule}.`);
+  },
+});
+
+const remove = command({
+  ...helpOf('remove', 'Delete a schedule; a process that declares it brings it back'),
+  options: { yes: yesOption },
+  async run({ client, terminal, report }, { yes }, job, schedule = job) {
+    if (!yes) await terminal.confirm(`Remove the schedule ${schedule}?`);
+    const removed = await client.redis.schedules.remove(job, schedule);
+    if (!removed) throw new Failure(`There is no schedule "${schedule}".`);
+    await report({ job, schedule, removed }, `Removed the schedule ${schedule}.`);
+  },
+});
+
+export const schedules: CommandGroup = {
+  usage: 'schedule',
   summary: 'List, run, pause, resume or remove schedules',
-  commands: [
-    list,
-    onSchedule('run', 'Run a schedule now', async ({ client }, target) => {
-      const { id, added } = await client.admin.trigger(target);
-      if (added) return [{ id }, `Added the job ${id}.`];
-      throw new Failure(`Nothing was added: its last job, ${id}, is unfinished.`);
-    }),
-    onSchedule('pause', 'Make no jobs for a schedule until resume', async ({ client }, target) => {
-      await client.admin.pause(target);
-      return [{ paused: true }, `Paused the schedule ${target.schedule}.`];
-    }),
-    onSchedule('resume', 'End the pause of a schedule', async ({ client, terminal }, target) => {
-      await client.admin.resume(target);
-      const job = target.job as string;
-      if ((await client.admin.inspect({ job })).paused)
-        terminal.note(`Its jobs wait while ${job} is paused. redis-mq resume ends that pause.`);
-      return [{ paused: false }, `Resumed the schedule ${target.schedule}.`];
-    }),
-    onSchedule(
-      'remove',
-      'Delete a schedule; a process that declares it brings it back',
-      async ({ client, terminal }, { job, schedule: id }, yes) => {
-        if (!yes) await terminal.confirm(`Remove the schedule ${id}?`);
-        if (await client.redis.schedules.remove(job as string, id as string))
-          return [{ removed: true }, `Removed the schedule ${id}.`];
-        throw new Failure(`There is no schedule "${id}".`);
-      },
-      { yes: yesOption },
-    ),
-  ],
+  commands: [list, run, pause, resume, remove],
 };
+
+/** For a command on one schedule. A declared one needs no id, since that is the name of its job. */
+function helpOf(name: string, summary: string): Pick<Command, 'usage' | 'summary' | 'examples'> {
+  const examples = [
+    `redis-mq schedule ${name} nightly-report`,
+    `redis-mq schedule ${name} sync-tenant tenant-7`,
+  ];
+  return { usage: `${name} <job> [id]`, summary, examples };
+}

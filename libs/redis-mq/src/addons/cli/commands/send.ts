@@ -7,7 +7,7 @@ import type { Runtime } from '../../../broker/runtime.js';
 import { ChannelProducer } from '../../../queues/pubsub/channel-producer.js';
 import { defineStream } from '../../../queues/stream/stream-options.js';
 import { StreamProducer } from '../../../queues/stream/stream-producer.js';
-import { formatList, formatNumber, plural } from '../../../support/format.js';
+import { formatList, plural } from '../../../support/format.js';
 import { command, type Context } from '../command.js';
 import { EXIT, Failure, UsageError } from '../failure.js';
 import { KIND_HELP, locate } from '../locate.js';
@@ -109,8 +109,7 @@ const SENDING: Record<QueueKind, Sending> = {
 };
 
 export const send = command({
-  name: 'send',
-  operands: '<queue> [payload]',
+  usage: 'send <queue> [payload]',
   summary: 'Send a message, or one for each line',
   description:
     'The payload is the argument, a file or standard input. JSON is stored exactly as written. ' +
@@ -135,47 +134,58 @@ export const send = command({
       terminal.note(`${name} has partitions. With no --key, messages go to each in turn.`);
     }
 
-    if (values.wait) return addAndWait(context, to, payloads, values);
-    const total = payloads.length;
-    const results: (string | number)[] = [];
-    const soFar = (done: number): string =>
-      `Sent ${formatNumber(done)} of ${plural(total, 'message')}`;
-    const sent = await withProgress(context, total, soFar, async (onProgress) => {
-      for (let at = 0; at < total; at += STEP) {
-        results.push(...(await sendTo(client.runtime, to, payloads.slice(at, at + STEP), values)));
-        onProgress(Math.min(at + STEP, total));
-      }
-    });
+    const results = await sendAll(context, to, payloads, values);
+    if (values.wait) return reportResult(context, name, results[0] as string, values.timeout);
+    const sent = payloads.length;
     const { noun, redisType, isBare } = KINDS[to.kind];
     const outcome = redisType ? !isBare && { ids: results } : { receivers: results };
-    await report({ kind: to.kind, name, sent, ...outcome }, () => {
-      const [first] = results;
-      const receipt =
-        typeof first === 'number' ? `, heard by ${plural(first, 'subscriber')}` : ` as ${first}`;
-      const end = results.length === 1 ? receipt : '';
-      return [`Sent ${plural(sent, 'message')} to the ${noun} ${name}${end}.`];
-    });
+    const line = `Sent ${plural(sent, 'message')} to the ${noun} ${name}${receiptOf(results)}.`;
+    await report({ kind: to.kind, name, sent, ...outcome }, line);
   },
 });
 
-/** The result alone goes to standard output. Giving up does not cancel the job. */
-async function addAndWait(
-  { client, terminal, report }: Context,
+async function sendAll(
+  context: Context,
   to: Destination,
   payloads: unknown[],
   values: Values<typeof options>,
+): Promise<(string | number)[]> {
+  const { codec = 'json', header: headers = {}, ttl, delay, at, key, id, pushTo } = values;
+  const plan = { codec, headers, ttl, delay, at, key, id, pushTo } as Plan;
+  const results: (string | number)[] = [];
+  await withProgress(context, 'Sent', payloads.length, async (onProgress) => {
+    for (let done = 0; done < payloads.length; done += STEP) {
+      const step = payloads.slice(done, done + STEP);
+      const sent = await SENDING[to.kind].send(context.client.runtime, to, step, plan);
+      if (sent) results.push(...sent);
+      onProgress(done + step.length);
+    }
+  });
+  return results;
+}
+
+/** What came of a lone message. */
+function receiptOf([first, second]: (string | number)[]): string {
+  if (first === undefined || second !== undefined) return '';
+  return typeof first === 'number' ? `, heard by ${plural(first, 'subscriber')}` : ` as ${first}`;
+}
+
+/** The result alone goes to standard output. Giving up does not cancel the job. */
+async function reportResult(
+  { client, terminal, report }: Context,
+  name: string,
+  id: string,
+  timeout: number | undefined,
 ): Promise<void> {
   const { sender, broker } = client.runtime;
-  const { kind, name } = to;
-  const [id] = (await sendTo(client.runtime, to, payloads, values)) as [string];
   terminal.note(`Waiting for the job ${id}.`);
   const signal = terminal.interruption();
   const result = await new JobProducer(sender, broker)
-    .result(name, id, { timeout: values.timeout, signal })
+    .result(name, id, { timeout, signal })
     .catch((error: unknown) => {
       throw signal.aborted ? new Failure('Interrupted. The job goes on.', EXIT.interrupted) : error;
     });
-  await report({ kind, name, id, result }, () => [valueText(result) ?? []].flat());
+  await report({ kind: 'job', name, id, result }, () => [valueText(result) ?? []].flat());
 }
 
 function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
@@ -196,15 +206,4 @@ function checkOptions(kind: QueueKind, values: Values<typeof options>): void {
   if (SENDING[kind].needsTime && (delay ?? at) === undefined) {
     throw new UsageError(`A ${noun} needs --delay or --at. For now, use --delay 0s.`);
   }
-}
-
-async function sendTo(
-  runtime: Runtime,
-  to: Destination,
-  payloads: unknown[],
-  values: Values<typeof options>,
-): Promise<(string | number)[]> {
-  const { codec = 'json', header: headers = {}, ttl, delay, at, key, id, pushTo } = values;
-  const plan = { codec, headers, ttl, delay, at, key, id, pushTo } as Plan;
-  return (await SENDING[to.kind].send(runtime, to, payloads, plan)) ?? [];
 }

@@ -9,7 +9,7 @@ import { command, type Context } from '../command.js';
 import { UsageError } from '../failure.js';
 import { labelOf, locateAll, prefixHint, queueOptions } from '../locate.js';
 import { flag, refuse, value, type Values } from '../options.js';
-import { type Column, pairs, table } from '../table.js';
+import { type Column, pairs, paragraphs, table } from '../table.js';
 import { duration, formatTime } from '../times.js';
 
 const SHORTEST_INTERVAL = 100;
@@ -35,8 +35,7 @@ const COLUMNS: Column<QueueReport>[] = [
 ];
 
 export const stats = command({
-  name: 'stats',
-  operands: '[queue]',
+  usage: 'stats [queue]',
   summary: 'Show how every queue is doing, or one with its workers',
   description: 'A queue that only other programs use is not listed, but can be named.',
   examples: ['redis-mq stats', 'redis-mq stats orders --watch'],
@@ -46,22 +45,14 @@ export const stats = command({
     ...queueOptions,
   },
   async run(context, { watch, interval, ...options }, name?: string) {
-    const { client, terminal, report } = context;
+    const { client, report } = context;
     const read = await reportReader(client, name, options);
-    const lines = (queues: QueueReport[]): string[] => {
-      if (queues.length === 0) return [`No queues. ${prefixHint(client)}`];
-      const details = name === undefined ? [] : queues.flatMap(detailsOf);
-      const concerns = queues.flatMap((queue) =>
-        queue.verdict.concerns.map(
-          ({ level, message }) => `${level.padEnd(9)}${labelOf(queue)}: ${message}`,
-        ),
+    const lines = (queues: QueueReport[]): string[] =>
+      paragraphs(
+        table(queues, COLUMNS, `No queues. ${prefixHint(client)}`),
+        queues.flatMap(concernsOf),
+        ...(name === undefined ? [] : queues.map(detailsOf)),
       );
-      return [
-        ...table(queues, COLUMNS, terminal.width),
-        ...(concerns.length > 0 ? ['', ...concerns] : []),
-        ...details,
-      ];
-    };
     if (watch) return keepWatching(context, interval ?? 2_000, read, lines);
     refuse({ interval }, 'needs --watch');
     const queues = await read();
@@ -105,6 +96,11 @@ async function keepWatching(
   }
 }
 
+function concernsOf(queue: QueueReport): string[] {
+  const { concerns } = queue.verdict;
+  return concerns.map(({ level, message }) => `${level.padEnd(9)}${labelOf(queue)}: ${message}`);
+}
+
 function detailsOf(queue: QueueReport): string[] {
   const { stream, totals, workers } = queue;
   const { handled, deadLettered, expired, recovered, discarded } = totals;
@@ -125,5 +121,5 @@ function detailsOf(queue: QueueReport): string[] {
       `${name} runs ${handler}, seen ${formatDuration(silentFor)} ago`,
     ]),
   ]);
-  return ['', labelOf(queue), ...facts.map((line) => `  ${line}`)];
+  return [labelOf(queue), ...facts.map((line) => `  ${line}`)];
 }

@@ -28,8 +28,7 @@ const options = {
 };
 
 export const tail = command({
-  name: 'tail',
-  operands: '<name>',
+  usage: 'tail <name>',
   summary: 'Follow a stream, channel or pattern until Ctrl-C',
   description:
     'It joins no group and takes nothing. On a stream it starts at the latest entry, and misses nothing ' +
@@ -77,14 +76,11 @@ async function streamDeclarations(
   const hint = 'Add --kind channel, --kind pattern, or --kind stream to wait for a new stream.';
   const queue = await locate(client, name, kind && 'stream', hint);
   if (!KINDS[queue.kind].hasGroups) {
-    throw new Failure(
-      `"${name}" is a ${KINDS[queue.kind].noun}, which cannot be tailed.`,
-      EXIT.failed,
-      [
-        'Redis shows an arrival there only to the one reader that takes it, and a worker would lose it.',
-        'Use peek to see what is waiting, or stats --watch to see it move.',
-      ],
-    );
+    const { noun } = KINDS[queue.kind];
+    throw new Failure(`"${name}" is a ${noun}, which cannot be tailed.`, EXIT.failed, [
+      'Redis shows an arrival there only to the one reader that takes it, and a worker would lose it.',
+      'Use peek to see what is waiting, or stats --watch to see it move.',
+    ]);
   }
   const start = from?.(await client.now()) ?? 'latest';
   return Promise.all(
@@ -102,12 +98,8 @@ function channelDeclaration(
   { from, last, kind }: Values<typeof options>,
 ): HandlerDeclaration {
   refuse({ from, last }, 'is for streams: a channel keeps no history');
-  return {
-    name: 'tail',
-    mode: kind === 'pattern' ? patternMode : channelMode,
-    source,
-    options: {},
-  };
+  const mode = kind === 'pattern' ? patternMode : channelMode;
+  return { name: 'tail', mode, source, options: {} };
 }
 
 /** Fetches the next page only once the caller has printed the last. */

@@ -18,24 +18,19 @@ export async function checkQueues(
   const add = (check: string, subject: string, found: CheckResult | undefined): void => {
     if (found) findings.push({ check, subject, ...found });
   };
-  const streams = new Set<string>();
-  for (const queue of queues) {
+  for (const [index, queue] of queues.entries()) {
     for (const { check, ...found } of verdictOf(queue, stuckAfter).concerns)
       add(check, labelOf(queue), found);
     add('progress', labelOf(queue), await abandoned(client, queue, stuckAfter));
-    if (!streams.has(queue.name)) add('growth', queue.name, growth(queue));
-    streams.add(queue.name);
+    // The groups of a stream come together, and share its growth.
+    if (queue.name !== queues[index - 1]?.name) add('growth', queue.name, growth(queue));
   }
-  if (queues.length === 0)
-    add('queues', client.address, result('unknown', 'None found.', prefixHint(client)));
-  else if (findings.length === 0) {
-    add(
-      'queues',
-      client.address,
-      result('ok', `${formatNumber(queues.length)} checked. None is stuck or only grows.`),
-    );
-  }
-  return findings;
+  if (findings.length > 0) return findings;
+  const summary =
+    queues.length === 0
+      ? result('unknown', 'None found.', prefixHint(client))
+      : result('ok', `${formatNumber(queues.length)} checked. None is stuck or only grows.`);
+  return [{ check: 'queues', subject: client.address, ...summary }];
 }
 
 /** Another program's consumer sends no heartbeat, so only its pending entries show that it has stopped. */

@@ -88,11 +88,8 @@ async function readInfo(connection: SharedConnection, node: Redis): Promise<Info
 function version({ redis_version = '', valkey_version }: Info): CheckResult {
   if (valkey_version) return result('ok', `Valkey ${valkey_version}.`);
   if (parseInt(redis_version) >= 7) return result('ok', `Redis ${redis_version}.`);
-  return result(
-    'problem',
-    `Redis ${redis_version} is too old.`,
-    'Use Redis 7.0 or later, or Valkey.',
-  );
+  const advice = 'Use Redis 7.0 or later, or Valkey.';
+  return result('problem', `Redis ${redis_version} is too old.`, advice);
 }
 
 function role(info: Info): CheckResult | undefined {
@@ -138,11 +135,8 @@ function persistence(info: Info): CheckResult {
     return result('unknown', 'The server does not tell what it saves.');
   if (aof_enabled === '1') return result('ok', 'The append-only file is on.');
   const advice = 'Set appendonly to yes.';
-  return save === ''
-    ? result('problem', 'Nothing is saved, so a restart loses every queue.', advice)
-    : result(
-        'warning',
-        'No append-only file, so a crash loses all since the last snapshot.',
-        advice,
-      );
+  if (save === '')
+    return result('problem', 'Nothing is saved, so a restart loses every queue.', advice);
+  const message = 'No append-only file, so a crash loses all since the last snapshot.';
+  return result('warning', message, advice);
 }
