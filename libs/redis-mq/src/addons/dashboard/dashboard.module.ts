@@ -28,15 +28,10 @@ export class RedisMqDashboardModule {
   /** Mounts it with options known in advance. */
   static register(options: RedisMqDashboardOptions): DynamicModule {
     const rules = { ...routeRules, ...optionRules };
-    const { auth, readOnly, allowedHosts, ...route } = rule.readOptions<RedisMqDashboardOptions>(
-      OWNER,
-      options ?? {},
-      rules,
-    );
-    return RedisMqDashboardModule.registerAsync({
-      ...route,
-      useFactory: () => ({ auth, readOnly, allowedHosts }),
-    });
+    const checked = rule.readOptions<RedisMqDashboardOptions>(OWNER, options ?? {}, rules);
+    const { auth, readOnly, allowedHosts, ...route } = checked;
+    const useFactory = (): DashboardOptions => ({ auth, readOnly, allowedHosts });
+    return RedisMqDashboardModule.registerAsync({ ...route, useFactory });
   }
 
   /** Mounts it with `auth`, `readOnly` and `allowedHosts` from other providers. */

@@ -33,10 +33,8 @@ export function viewOf(message: ListedMessage): MessageView {
   };
 }
 
-function jobViewOf(
-  { progress, result, key, priority, schedule, ...times }: Job,
-  serial: string,
-): JobView {
+function jobViewOf(job: Job, serial: string): JobView {
+  const { progress, result, key, priority, schedule } = job;
   const textOf = (value: unknown): string | undefined =>
     value === undefined
       ? undefined
@@ -49,9 +47,9 @@ function jobViewOf(
     key,
     priority,
     schedule,
-    addedAt: times.addedAt.getTime(),
-    startedAt: times.startedAt?.getTime(),
-    endedAt: times.endedAt?.getTime(),
+    addedAt: job.addedAt.getTime(),
+    startedAt: job.startedAt?.getTime(),
+    endedAt: job.endedAt?.getTime(),
   };
 }
 

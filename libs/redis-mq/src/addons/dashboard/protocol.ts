@@ -123,17 +123,15 @@ export interface PayloadView {
  * What `POST ?action=` does. `redrive` and `purge` take `id`s, a `cause` or `all=true`, and `upTo`. `cancel` takes a job's
  * `id`. Those of a schedule take its id as `schedule`.
  */
-export const ACTIONS = [
-  'pause',
-  'resume',
-  'redrive',
-  'purge',
-  'cancel',
-  'run-schedule',
-  'pause-schedule',
-  'resume-schedule',
-] as const;
-export type Action = (typeof ACTIONS)[number];
+export type Action =
+  | 'pause'
+  | 'resume'
+  | 'redrive'
+  | 'purge'
+  | 'cancel'
+  | 'run-schedule'
+  | 'pause-schedule'
+  | 'resume-schedule';
 
 /** The answer to an action: how many dead letters it cleared, jobs it cancelled or jobs it added. */
 export interface ActionResult {

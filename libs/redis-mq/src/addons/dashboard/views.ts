@@ -1,0 +1,147 @@
+import { MESSAGE_STATES, type SearchStep } from '../../admin/message-browser.js';
+import type { RangeOptions } from '../../admin/stream-operations.js';
+import { isGroupless } from '../../message/kinds.js';
+import { monotonicTime } from '../../support/real-time.js';
+import * as rule from '../../support/rules.js';
+import type { Call } from './call.js';
+import { HttpError } from './http.js';
+import { bytesOf, digestOf, type ListedMessage, viewOf } from './message-view.js';
+import type { Listing, Views } from './protocol.js';
+
+const PAGE = 25;
+const MOST_CAUSES = 50;
+/** One request searches for about this long, so that the page can show progress and stop. */
+const SEARCH_TIME = 250;
+/** Only `raw` is shown, so nothing needs decoding. */
+const codec = 'buffer';
+
+const listingRule = rule.oneOf(...MESSAGE_STATES, 'history');
+
+type Answers = Views & { payload: Buffer };
+
+/** What each `GET ?view=` reads. */
+export const VIEWS: { [Name in keyof Answers]: (call: Call) => Promise<Answers[Name]> } = {
+  overview: async ({ overview }) => overview,
+  'dead-count': ({ admin, target }) => admin.countDeadLetters(target),
+  keys: ({ admin, job }) => admin.busiestKeys({ job }),
+  payload: async (call) => bytesOf(await findMessage(call)),
+
+  async causes({ admin, target }) {
+    const { causes, ...count } = await admin.deadLetterCauses(target);
+    const shown = causes
+      .slice(0, MOST_CAUSES)
+      .map((each) => ({ ...each, lastFailedAt: each.lastFailedAt.getTime() }));
+    return { ...count, causes: shown };
+  },
+
+  async schedules(call) {
+    const job = call.query.has('job') ? call.job : undefined;
+    const page = await call.admin.schedules({ job, cursor: call.cursor, limit: PAGE });
+    const schedules = page.schedules.map(({ payload: _, nextAt, lastRun: run, ...rest }) => ({
+      ...rest,
+      nextAt: nextAt?.getTime(),
+      lastRun: run && { id: run.id, state: run.state, endedAt: run.endedAt.getTime() },
+    }));
+    return { schedules, next: page.cursor };
+  },
+
+  async messages(call) {
+    const upTo = listingOf(call) === 'dead' ? await markDead(call) : undefined;
+    const { messages, next } = await read(call, PAGE, call.param('order') === 'newest');
+    return { messages: messages.map(viewOf), next, upTo };
+  },
+
+  // It reads backwards, so that a page that was opened by its address has one before it too.
+  async 'page-before'(call) {
+    const newestFirst = call.param('order') !== 'newest';
+    const { next: before } = await read(call, 1, newestFirst);
+    if (!before) return { cursor: undefined };
+    const { messages, next } = await read(call, PAGE, newestFirst, before);
+    const first = messages.at(-1);
+    return { cursor: next && (first?.cursor ?? first?.id) };
+  },
+
+  async search(call) {
+    const upTo = await markDead(call);
+    const page: Views['search'] = { messages: [], searched: 0, next: undefined, upTo };
+    for await (const step of searchBriefly(call, call.param('text') ?? '', call.cursor)) {
+      page.messages.push(...step.messages.map(viewOf));
+      page.searched += step.searched;
+      page.next = step.cursor;
+      if (page.messages.length >= PAGE) break;
+    }
+    return page;
+  },
+
+  async message(call) {
+    const upTo = await markDead(call);
+    return { message: viewOf(await findMessage(call)), upTo };
+  },
+};
+
+function listingOf({ query }: Call): Listing {
+  return rule.readValue<Listing>('Dashboard', 'listing', query.get('listing'), listingRule);
+}
+
+/** Call this before the dead letters are read, so that the mark cannot cover a later one with a listed id. */
+async function markDead({ admin, queue, target }: Call): Promise<string | undefined> {
+  return isGroupless(queue) ? undefined : (await admin.countDeadLetters(target)).upTo;
+}
+
+async function read(
+  call: Call,
+  limit: number,
+  newestFirst: boolean,
+  cursor: string | undefined = call.cursor,
+): Promise<{ messages: ListedMessage[]; next: string | undefined }> {
+  const state = listingOf(call);
+  if (state === 'history') {
+    const bound = { [newestFirst ? 'end' : 'start']: cursor };
+    const found = await history(call, { ...bound, limit: limit + 1, newestFirst });
+    return { messages: found.slice(0, limit), next: found[limit]?.id };
+  }
+  const page = await call.admin.browse(call.target, { state, cursor, limit, newestFirst, codec });
+  return { messages: page.messages, next: page.cursor };
+}
+
+function history({ admin, queue }: Call, options: RangeOptions): Promise<ListedMessage[]> {
+  if (!queue.stream) throw new HttpError(400, 'Only a stream has a history.');
+  return admin.range(queue.name, { ...options, codec });
+}
+
+/** Gives up after `SEARCH_TIME`. */
+async function* searchBriefly(
+  call: Call,
+  text: string,
+  cursor?: string,
+): AsyncGenerator<SearchStep> {
+  const deadline = monotonicTime() + SEARCH_TIME;
+  for await (const step of call.admin.find(call.target, text, { cursor, limit: PAGE, codec })) {
+    yield step;
+    if (monotonicTime() > deadline) return;
+  }
+}
+
+/** The message that a `MessageView` names by its `listing`, `cursor` and `id`, and the `digest` of its payload. */
+async function findMessage(call: Call): Promise<ListedMessage> {
+  const id = call.param('id') ?? '';
+  const digest = call.param('digest');
+  const isIt = (message: ListedMessage): boolean =>
+    message.id === id && (!digest || digestOf(bytesOf(message)) === digest);
+  for await (const messages of candidates(call, id)) {
+    const found = messages.find(isIt);
+    if (found) return found;
+  }
+  throw new HttpError(404, 'That message is no longer there.');
+}
+
+/** Looks where a message was, and then wherever its id may have gone since. */
+async function* candidates(call: Call, id: string): AsyncGenerator<ListedMessage[]> {
+  const isInState = listingOf(call) !== 'history';
+  if (isInState && call.cursor) yield (await read(call, 1, false)).messages;
+  if (call.queue.stream && /^(\d+\/)?\d+-\d+$/.test(id)) {
+    yield await history(call, { start: id, end: id, limit: 1 });
+  } else if (isInState && id !== '') {
+    for await (const step of searchBriefly(call, id)) yield step.messages;
+  }
+}
