@@ -1,4 +1,6 @@
 import { type Attributes, type Span, SpanStatusCode } from '@opentelemetry/api';
+import type { Broker } from '../../broker/broker.js';
+import { RedisBroker } from '../../broker/redis-broker.js';
 import type { QueueKind } from '../../message/contract.js';
 import { errorForLog } from '../../message/error-text.js';
 import { PostponeError, toError } from '../../message/errors.js';
@@ -15,6 +17,18 @@ export function operationAttributes(operation: 'send' | 'process', kind: QueueKi
     'messaging.operation.type': operation,
     'messaging.redis.destination.kind': kind,
   };
+}
+
+/** Names the one server that holds all of `queues`. On a Cluster there may be none. */
+export function serverAttributes(broker: Broker, queues: readonly string[]): Attributes {
+  if (!(broker instanceof RedisBroker)) return {};
+  const { connections } = broker;
+  const { main } = connections;
+  const isOnlyServer = main.addressOf('') === '';
+  const keys = isOnlyServer ? [''] : [...new Set(queues)].map((name) => connections.key(name));
+  if (new Set(keys.map((key) => main.addressOf(key))).size !== 1) return {};
+  const endpoint = main.endpointOf(keys[0]!);
+  return { 'server.address': endpoint?.address, 'server.port': endpoint?.port };
 }
 
 /** Runs an operation and ends its span. An abort ends it too, since the operation may never return. */

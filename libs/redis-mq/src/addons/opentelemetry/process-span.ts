@@ -10,10 +10,9 @@ import {
 } from '@opentelemetry/api';
 import type { Runtime } from '../../broker/runtime.js';
 import type { MessageContext } from '../../message/context.js';
-import { KINDS, type QueueKind } from '../../message/kinds.js';
+import { KINDS } from '../../message/kinds.js';
 import type { HandlerCall, Middleware } from '../../message/middleware.js';
-import { operationAttributes, runInSpan } from './conventions.js';
-import { serverAttributes } from './server.js';
+import { operationAttributes, runInSpan, serverAttributes } from './conventions.js';
 import { spanName, SpanNames } from './span-names.js';
 
 /** One message continues its sender's trace. A batch starts a trace, linked to each sender. */
@@ -27,8 +26,11 @@ export function traceHandlers(
     // From the root: whatever context is active here belongs to some earlier message or request.
     const origins = messages.map(({ headers }) => propagation.extract(ROOT_CONTEXT, headers));
     const { hasGroups, redisType } = KINDS[kind];
-    // A handler of several queues names the one that its message came from.
-    const queue = !isBatch && redisType && !hasGroups ? first.source : source;
+    // A handler of several queues names the one that its message came from. As in the sender's
+    // span, a stream goes by its own name and not its partition's.
+    const destination = isBatch || hasGroups ? source : first.source;
+    const partition = hasGroups ? first.source.slice(source.length + 1) : '';
+    const queue = redisType ? destination : source;
     const label = declaredHandlers.has(handler) ? queue : names.labelOf(queue);
     const keys = redisType ? messages.map((message) => message.source) : [];
     const options = {
@@ -36,7 +38,7 @@ export function traceHandlers(
       links: messages.flatMap((message, index) => linkTo(origins[index]!, message)),
       attributes: {
         'messaging.consumer.group.name': group,
-        'messaging.destination.name': source,
+        'messaging.destination.name': destination,
         'messaging.destination.template':
           label === queue && first.pattern === undefined ? undefined : label,
         'messaging.redis.handler': handler,
@@ -44,8 +46,10 @@ export function traceHandlers(
         ...serverAttributes(broker, keys),
         ...(isBatch
           ? { 'messaging.batch.message_count': messages.length }
-          : messageAttributes(first)),
-        ...(isBatch ? {} : destinationAttributes(first, kind, source)),
+          : {
+              'messaging.destination.partition.id': partition || undefined,
+              ...messageAttributes(first),
+            }),
       },
     };
     const parent = isBatch ? ROOT_CONTEXT : origins[0]!;
@@ -62,18 +66,4 @@ function linkTo(origin: Context, message: MessageContext): Link[] {
 
 function messageAttributes({ id, attempt }: MessageContext): Attributes {
   return { 'messaging.message.id': id, 'messaging.redis.message.attempt': attempt };
-}
-
-/** As in the sender's span, a stream's destination is its own name and not its partition's. */
-function destinationAttributes(
-  message: MessageContext,
-  kind: QueueKind,
-  source: string,
-): Attributes {
-  if (KINDS[kind].hasGroups) {
-    return {
-      'messaging.destination.partition.id': message.source.slice(source.length + 1) || undefined,
-    };
-  }
-  return { 'messaging.destination.name': message.source };
 }

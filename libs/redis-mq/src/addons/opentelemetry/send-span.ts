@@ -3,8 +3,7 @@ import type { Broker } from '../../broker/broker.js';
 import { KINDS, type QueueKind } from '../../message/kinds.js';
 import type { Middleware, SendCall } from '../../message/middleware.js';
 import { splitId } from '../../queues/stream/partitioning.js';
-import { operationAttributes, runInSpan } from './conventions.js';
-import { serverAttributes } from './server.js';
+import { operationAttributes, runInSpan, serverAttributes } from './conventions.js';
 import { spanName, SpanNames } from './span-names.js';
 
 /** @param mayWrap Whether a message that other programs could read as it is may carry context. */
