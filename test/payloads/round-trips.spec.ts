@@ -102,3 +102,10 @@ it("another program's integer keeps every digit, whatever stands beside it", asy
   });
   await fc.assert(property, RUNS);
 });
+
+it('an integer keeps every digit in JSON that nests deeper than the stack', () => {
+  const depth = 50_000;
+  let value = jsonCodec.decode(Buffer.from(`${'['.repeat(depth)}${2n ** 63n}${']'.repeat(depth)}`));
+  while (Array.isArray(value)) value = value[0];
+  expect(value).toBe('9223372036854775808');
+});

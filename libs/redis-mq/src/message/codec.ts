@@ -1,10 +1,10 @@
 import { isUtf8 } from 'node:buffer';
 import { types } from 'node:util';
 import * as rule from '../support/rules.js';
-import { callSync } from '../support/clean-context.js';
+import { inCleanContext } from '../support/clean-context.js';
 import { InvalidPayloadError } from './errors.js';
 import { readJson, writeJson } from './json.js';
-import { type Body, type Bytes, fieldsOf, type StoredBody } from './message.js';
+import type { Body, Bytes, StoredBody } from './message.js';
 import { reasonOf } from '../support/reason.js';
 import { isThenable } from './schema.js';
 import { RESERVED_PREFIX } from './wire.js';
@@ -136,16 +136,16 @@ function decodeFields(entry: Buffer[], codec: CodecOption | undefined): unknown 
 }
 
 function named(entry: Buffer[]): [string, Buffer][] {
-  return fieldsOf(entry).map(([name, value]) => [
-    readText(name, 'The name of a field is not UTF-8'),
-    value,
-  ]);
+  const fields: [string, Buffer][] = [];
+  for (let i = 0; i < entry.length; i += 2)
+    fields.push([readText(entry[i]!, 'The name of a field is not UTF-8'), entry[i + 1]!]);
+  return fields;
 }
 
 function callDecoder(method: keyof Codec, call: () => unknown): unknown {
   let payload: unknown;
   try {
-    payload = callSync(call);
+    payload = inCleanContext(call);
   } catch (cause) {
     throw new InvalidPayloadError('The codec refused the payload', reasonOf(cause), { cause });
   }

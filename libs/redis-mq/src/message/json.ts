@@ -30,20 +30,22 @@ export function writeJson(
 /** Whether `JSON.stringify` is sure to keep all of a value. Finding that out costs far less than a replacer. */
 function isPlain(given: unknown): boolean {
   if (typeof given === 'string') return true;
-  if (given instanceof Date && given.toJSON === Date.prototype.toJSON)
-    return !Number.isNaN(given.getTime());
-  const convertible = given as { toJSON?(): unknown } | null | undefined;
-  const value = typeof convertible?.toJSON === 'function' ? convertible.toJSON() : given;
-  if (typeof value === 'number') return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
-  if (typeof value !== 'object') return typeof value === 'string' || typeof value === 'boolean';
-  if (value === null) return given === null;
+  if (typeof given === 'number') return Math.abs(given) <= Number.MAX_SAFE_INTEGER;
+  if (typeof given === 'boolean' || given === null) return true;
+  const toJson = (given as { toJSON?: unknown } | undefined)?.toJSON;
+  if (toJson === Date.prototype.toJSON) return !Number.isNaN((given as Date).getTime());
+  const value: unknown = typeof toJson === 'function' ? toJson.call(given) : given;
+  if (typeof value !== 'object') return value !== given && isPlain(value);
+  if (value === null) return false;
   if (Array.isArray(value)) {
     for (let i = 0; i < value.length; i++) if (!isPlain(value[i])) return false;
     return true;
   }
-  const keys = Object.keys(value) as (keyof object)[];
-  for (const key of keys) if (value[key] !== undefined && !isPlain(value[key])) return false;
-  return keys.length > 0 || Object.getPrototypeOf(value) === Object.prototype;
+  for (const key in value) {
+    const each: unknown = value[key as keyof object];
+    if (each !== undefined && !isPlain(each)) return false;
+  }
+  return Object.getPrototypeOf(value) === Object.prototype || Object.keys(value).length > 0;
 }
 
 /** The exponent tells a reader that this was a number. Digits from `JSON.rawJSON` are not rounded. */
@@ -92,12 +94,14 @@ function describeLoss(value: unknown, beforeToJson: unknown, isItem: boolean): s
  */
 export function readJson(text: string): unknown {
   const json = text.charCodeAt(0) === 0xfeff ? text.slice(1) : text;
+  let value: unknown;
   try {
-    const value: unknown = JSON.parse(json);
+    value = JSON.parse(json);
     if (!holdsUnsafeNumber(value)) return value;
-    const exact = replaceUnsafeIntegers(json, (digits) => `"${digits}"`);
-    return exact === json ? value : JSON.parse(exact);
   } catch {
-    return undefined;
+    // Either this is not JSON, or it nests deeper than the stack.
+    if (value === undefined) return undefined;
   }
+  const exact = replaceUnsafeIntegers(json, (digits) => `"${digits}"`);
+  return exact === json ? value : JSON.parse(exact);
 }

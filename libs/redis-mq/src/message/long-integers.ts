@@ -24,23 +24,11 @@ export function replaceUnsafeIntegers(json: string, rewrite: (digits: string) =>
   });
 }
 
-/** Whether parsed JSON has a number beyond 2^53. A loop, since JSON can nest deeper than the stack. */
+/** Whether parsed JSON has a number beyond 2^53. Throws if it nests deeper than the stack. */
 export function holdsUnsafeNumber(parsed: unknown): boolean {
-  const pending: object[] = [];
-  if (visit(parsed, pending)) return true;
-  for (let next; (next = pending.pop());) {
-    if (Array.isArray(next)) {
-      for (let i = 0; i < next.length; i++) if (visit(next[i], pending)) return true;
-    } else {
-      for (const key in next) if (visit(next[key as keyof object], pending)) return true;
-    }
-  }
-  return false;
-}
-
-/** Gives whether a value is an unsafe number, and leaves an object or array for later. */
-function visit(value: unknown, pending: object[]): boolean {
-  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  if (typeof value === 'object' && value !== null) pending.push(value);
+  if (typeof parsed === 'number') return Math.abs(parsed) > Number.MAX_SAFE_INTEGER;
+  if (typeof parsed !== 'object' || parsed === null) return false;
+  if (Array.isArray(parsed)) return parsed.some(holdsUnsafeNumber);
+  for (const key in parsed) if (holdsUnsafeNumber(parsed[key as keyof object])) return true;
   return false;
 }

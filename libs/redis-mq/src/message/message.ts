@@ -28,16 +28,6 @@ export type StoredBody =
   | { format: 'void'; data: Buffer }
   | { format: 'malformed'; data: Content; reason: string };
 
-/** One field of a stream entry. */
-export type Field = [name: Buffer, value: Buffer];
-
-/** Pairs up the names and values of a stream entry. */
-export function fieldsOf(entry: readonly Buffer[]): Field[] {
-  const fields: Field[] = [];
-  for (let i = 0; i < entry.length; i += 2) fields.push([entry[i]!, entry[i + 1]!]);
-  return fields;
-}
-
 /** The length of a message in bytes. */
 export function sizeOf(content: Bytes | readonly Bytes[]): number {
   if (!Array.isArray(content)) return lengthOf(content as Bytes);

@@ -1,15 +1,14 @@
 import { isUtf8 } from 'node:buffer';
+import { isObject } from '../support/rules.js';
+import { readJson } from './json.js';
 import {
   type Body,
   type Bytes,
   type Content,
-  type Field,
-  fieldsOf,
   type Metadata,
   type StoredBody,
   toBuffer,
 } from './message.js';
-import { readMetadata } from './metadata.js';
 import { whyWithheld } from './withheld.js';
 
 // Stored format, version 1. docs/format.md is its specification: what is written here must open
@@ -20,20 +19,23 @@ export const RESERVED_PREFIX = 'mq1:';
 
 const META_FIELD = 'mq1:meta';
 const BODY_FIELDS = { json: 'mq1:json', text: 'mq1:text', bytes: 'mq1:bytes' } as const;
-const FORMATS = new Map<string, 'json' | 'text' | 'bytes'>([
-  [BODY_FIELDS.json, 'json'],
+const ENVELOPE = 'mq1:meta ';
+
+export const JSON_FIELD: Buffer = Buffer.from(BODY_FIELDS.json);
+const RESERVED_BYTES = Buffer.from(RESERVED_PREFIX);
+const ENVELOPE_BYTES = Buffer.from(ENVELOPE);
+const ENVELOPE_START = Buffer.from(`${ENVELOPE}{`);
+
+type FieldRole = keyof typeof BODY_FIELDS | 'metadata';
+
+const ROLES = new Map<string, FieldRole>([
   [BODY_FIELDS.text, 'text'],
   [BODY_FIELDS.bytes, 'bytes'],
+  [META_FIELD, 'metadata'],
 ]);
-const ENVELOPE = 'mq1:meta ';
-const ENVELOPE_START = Buffer.from(`${ENVELOPE}{`);
-const RESERVED_BYTES = Buffer.from(RESERVED_PREFIX);
-export const JSON_FIELD: Buffer = Buffer.from(BODY_FIELDS.json);
-const META_FIELD_BYTES = Buffer.from(META_FIELD);
-const ENVELOPE_BYTES = Buffer.from(ENVELOPE);
 
 /** A stored message, split but not yet decoded. */
-export interface Opened {
+interface Opened {
   body: StoredBody;
   metadata: Metadata | undefined;
 }
@@ -64,47 +66,43 @@ export function open(content: Content): Opened {
   return Array.isArray(content) ? openEntry(content) : openItem(content);
 }
 
-/** The fast path, for fields in the order that the library writes them. */
 function openEntry(entry: Buffer[]): Opened {
-  const hasMetadata = entry.length > 2 && isExactly(entry[0]!, META_FIELD_BYTES);
-  const fields = hasMetadata ? entry.slice(2) : entry;
-  const format = fields.length === 2 ? formatOf(fields[0]!) : undefined;
-  if (!format && fields.some(isReservedName)) return openInAnyOrder(entry);
-  const metadata = hasMetadata ? readMetadata(entry[1]!) : undefined;
-  if (typeof metadata === 'string') return malformed(entry, metadata);
-  const body: StoredBody = format
-    ? { format, data: fields[1]! }
-    : { format: 'fields', data: fields };
-  return { body, metadata };
-}
-
-function openInAnyOrder(entry: Buffer[]): Opened {
-  const metas: Buffer[] = [];
-  const bodies: StoredBody[] = [];
-  const others: Field[] = [];
-  for (const [name, data] of fieldsOf(entry)) {
-    const format = formatOf(name);
-    if (format) bodies.push({ format, data });
-    else if (isExactly(name, META_FIELD_BYTES)) metas.push(data);
-    else others.push([name, data]);
+  let metadata: Metadata | string | undefined;
+  let body: StoredBody | undefined;
+  let bodies = 0;
+  const others: Buffer[] = [];
+  for (let i = 0; i < entry.length; i += 2) {
+    const role = roleOf(entry[i]!);
+    const data = entry[i + 1]!;
+    if (role === undefined) others.push(entry[i]!, data);
+    else if (role === 'metadata')
+      metadata = metadata ? `The entry has more than one ${META_FIELD} field` : readMetadata(data);
+    else if (++bodies === 1) body = { format: role, data };
   }
-  if (metas.length > 1) return malformed(entry, `The entry has more than one ${META_FIELD} field`);
-  const metadata = metas[0] && readMetadata(metas[0]);
   if (typeof metadata === 'string') return malformed(entry, metadata);
-  if (bodies.length > 1) {
-    const names = [...FORMATS.keys()].join(', ');
+  if (bodies > 1) {
+    const names = Object.values(BODY_FIELDS).join(', ');
     return malformed(entry, `The entry has more than one payload field (${names})`, metadata);
   }
-  if (bodies[0]) return { body: bodies[0], metadata: withHeaders(metadata, others) };
-  if (others.length > 0) return { body: { format: 'fields', data: others.flat() }, metadata };
+  if (body) return { body, metadata: others.length > 0 ? withHeaders(metadata, others) : metadata };
+  if (others.length > 0 || !metadata) return { body: { format: 'fields', data: others }, metadata };
   return malformed(entry, `The entry has ${META_FIELD} and no payload`, metadata);
 }
 
+/** What a field holds, if it is one of ours. The usual one is told without making a string of its name. */
+function roleOf(name: Buffer): FieldRole | undefined {
+  if (name === JSON_FIELD) return 'json';
+  if (name.length === BODY_FIELDS.json.length && startsWith(name, JSON_FIELD)) return 'json';
+  return startsWith(name, RESERVED_BYTES) ? ROLES.get(name.toString()) : undefined;
+}
+
 /** Headers are text, so binary fields are left out. The sender's own headers outrank added fields. */
-function withHeaders(metadata: Metadata | undefined, fields: Field[]): Metadata {
-  const added = fields
-    .filter((field) => field.every((part) => isUtf8(part)))
-    .map(([name, value]) => [name.toString(), value.toString()] as const);
+function withHeaders(metadata: Metadata | undefined, fields: Buffer[]): Metadata {
+  const added: [name: string, value: string][] = [];
+  for (let i = 0; i < fields.length; i += 2) {
+    const [name, value] = [fields[i]!, fields[i + 1]!];
+    if (isUtf8(name) && isUtf8(value)) added.push([name.toString(), value.toString()]);
+  }
   return { ...metadata, headers: { ...Object.fromEntries(added), ...metadata?.headers } };
 }
 
@@ -124,25 +122,45 @@ function openItem(item: Buffer): Opened {
   return startsWith(item, ENVELOPE_START) ? malformed(item, metadata) : bare;
 }
 
+/** Reads stored metadata, or gives a sentence that says why it cannot. Never throws. */
+function readMetadata(data: Buffer): Metadata | string {
+  const value = isUtf8(data) ? readJson(data.toString()) : undefined;
+  if (!isObject(value)) return 'The mq1:meta metadata is not a JSON object';
+  // Other languages write null for what is absent, and PHP writes [] for an empty object.
+  const { key, expiresAt } = value;
+  const isEmpty = Array.isArray(value.headers) && value.headers.length === 0;
+  const headers = isEmpty ? undefined : (value.headers ?? undefined);
+  if (headers !== undefined && !isObject(headers))
+    return 'The "headers" of mq1:meta are not an object';
+  if (expiresAt != null && !isTime(expiresAt)) return 'The "expiresAt" of mq1:meta is not a number';
+  try {
+    for (const name in headers) headers[name] = asText(headers[name]);
+    return {
+      headers: headers as Metadata['headers'],
+      key: key == null ? undefined : asText(key),
+      expiresAt: expiresAt == null ? undefined : Number(expiresAt),
+      void: value.void === true || undefined,
+    };
+  } catch {
+    return 'The mq1:meta metadata is nested too deeply';
+  }
+}
+
+/** A time beyond 2^53, which stands for "never", is read as digits. */
+function isTime(value: unknown): boolean {
+  return typeof value === 'number' || (typeof value === 'string' && /^\d+$/.test(value));
+}
+
+function asText(value: unknown): string {
+  return typeof value === 'string' ? value : JSON.stringify(value);
+}
+
 function malformed(data: Content, reason: string, metadata?: Metadata): Opened {
   return { body: { format: 'malformed', data, reason }, metadata };
 }
 
-function formatOf(name: Buffer): 'json' | 'text' | 'bytes' | undefined {
-  if (isExactly(name, JSON_FIELD)) return 'json';
-  return startsWith(name, RESERVED_BYTES) ? FORMATS.get(name.toString()) : undefined;
-}
-
-function isReservedName(part: Buffer, index: number): boolean {
-  return index % 2 === 0 && startsWith(part, RESERVED_BYTES);
-}
-
-function isExactly(data: Buffer, expected: Buffer): boolean {
-  return data.length === expected.length && startsWith(data, expected);
-}
-
-/** Runs for every message; at these lengths a loop beats the native call of `Buffer.compare`. */
+/** This runs for every message, and at these lengths a loop beats the native call of `Buffer.compare`. */
 function startsWith(data: Buffer, prefix: Buffer): boolean {
-  for (let i = 0; i < prefix.length; i++) if (data[i] !== prefix[i]) return false;
+  for (let i = prefix.length - 1; i >= 0; i--) if (data[i] !== prefix[i]) return false;
   return true;
 }

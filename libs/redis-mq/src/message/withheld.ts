@@ -19,8 +19,7 @@ export function noteWithheld(reply: unknown): void {
 
 /** Why a part of a message is missing, if one is. */
 export function whyWithheld(content: Content): string | undefined {
-  return (
-    reasons &&
-    [content].flat().reduce<string | undefined>((why, part) => why ?? reasons!.get(part), undefined)
-  );
+  if (!reasons) return undefined;
+  const mark = [content].flat().find((part) => reasons!.has(part));
+  return mark && reasons.get(mark);
 }

@@ -22,8 +22,9 @@ export function readOptions<Options>(
 ): Options {
   if (!isObject(options)) throw new ConfigurationError(`${owner}: options must be an object.`);
   const clean: Record<string, unknown> = {};
-  for (const [name, value] of Object.entries(options)) {
-    if (value === undefined) continue;
+  for (const name in options) {
+    const value = options[name];
+    if (value === undefined || !Object.hasOwn(options, name)) continue;
     if (!Object.hasOwn(rules, name)) {
       const known = Object.keys(rules);
       const advice = `Use: ${known.join(', ')}.${adviceOnName(name, known)}`;
