@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
 import {
   BadRequestException,
@@ -15,7 +16,7 @@ import {
 } from '@nestjs/common';
 import { APP_FILTER, APP_GUARD, APP_INTERCEPTOR, APP_PIPE, Reflector } from '@nestjs/core';
 import { RpcException } from '@nestjs/microservices';
-import { OnStreamMessage } from 'nestjs-redis-mq';
+import { OnStreamMessage, PostponeError } from 'nestjs-redis-mq';
 import { catchError, EMPTY, NEVER, finalize, of, Subject, tap, throwError } from 'rxjs';
 import { useApps } from '../support/app.js';
 import { outcomeOf } from '../support/outcome.js';
@@ -150,6 +151,18 @@ describe('a pipe', () => {
     expect(await outcomeOf(app, 1)).toMatchObject({ type });
   });
 
+  it.each([
+    [new BadRequestException(), 'dead-lettered'],
+    [new Error('the database is down'), 'postponed'],
+  ])('that throws %s under an interceptor that postpones has it %s', async (error, type) => {
+    const postpone = catchError(() => fail(new PostponeError(60_000)));
+    const app = await startWith((Handlers) => {
+      UsePipes({ transform: () => fail(error) })(Handlers);
+      UseInterceptors({ intercept: (_, next) => next.handle().pipe(postpone) })(Handlers);
+    });
+    expect(await outcomeOf(app, 1)).toMatchObject({ type });
+  });
+
   it('does not turn the handler’s own 400 into a refusal', async () => {
     const pipe = UsePipes({ transform: (value) => value });
     const app = await startWith(pipe, () => fail(new BadRequestException()));
@@ -257,5 +270,20 @@ describe.each([
     decorator(Handlers);
     const { error } = await outcomeOf(await start({ providers: [Handlers] }), 1);
     expect([error?.name, isEnded]).toEqual(['HandlerTimeoutError', true]);
+  });
+
+  it('is not subscribed to if it comes after the timeout', async () => {
+    const result = new Subject();
+    let hasCome = false;
+    const handle = async (_, { signal }) => {
+      await once(signal, 'abort');
+      setImmediate(() => (hasCome = true));
+      return result;
+    };
+    const Handlers = onOrders(handle, { timeout: 20, attempts: 1 });
+    decorator(Handlers);
+    await outcomeOf(await start({ providers: [Handlers] }), 1);
+    await until(() => hasCome);
+    expect(result.observed).toBe(false);
   });
 });

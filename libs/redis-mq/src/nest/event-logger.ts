@@ -2,24 +2,18 @@ import { Logger } from '@nestjs/common';
 import { causeOfError, errorForLog } from '../message/error-text.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DropReason, EventBus, HandlerIdentity, RedisMqEvent } from '../message/events.js';
+import { plural } from '../support/format.js';
 import { printable } from '../support/printable.js';
 import { setTimeout, clearTimeout } from '../support/real-time.js';
 import { codeOf, reasonOf, textOf } from '../support/reason.js';
 
-interface Line {
-  level: 'log' | 'warn' | 'error';
-  /** Lines with one topic and cause are logged once in a while, with a count of the rest. */
-  topic: string;
-  cause?: string;
-  text: string;
-  error?: Error;
-  count?: number;
-}
+/** The events that can be worth a line. */
+type Notable = Exclude<RedisMqEvent, { type: 'handled' | 'postponed' }>;
 
-/** The lines of one cause that were held back. */
+/** The events of one cause that were held back. */
 interface Repeats {
   count: number;
-  last: Line;
+  last: Notable;
 }
 
 const QUIET_PERIOD = 30_000;
@@ -29,7 +23,7 @@ const OTHER_CAUSES = 'other causes';
 const LONGEST_LINE = 1_000;
 const LONGEST_STACK = 16_000;
 
-const DROP_REASONS: Record<Exclude<DropReason, 'cancelled'>, string> = {
+const DROP_REASONS: Record<DropReason, string | undefined> = {
   failed: 'it failed, and this source has no retries',
   overflow: 'the buffer is full; raise "concurrency" or "buffer", or use a stream',
   shutdown: 'shutdown could not wait',
@@ -37,9 +31,19 @@ const DROP_REASONS: Record<Exclude<DropReason, 'cancelled'>, string> = {
   expired: 'past the ttl',
   discarded: 'dead letters past "deadLetterRetention"',
   superseded: 'its id was sent again, so it does not run again',
+  // The app asked for this, so it is not logged.
+  cancelled: undefined,
 };
 
-/** Writes events to Nest's Logger: no payloads, no control characters, and no floods. */
+const SKIP_REASONS = {
+  missed: 'no worker was there in time',
+  overlap: 'the last run is unfinished',
+};
+
+/**
+ * Writes events to Nest's Logger, with no payloads and no control characters. Those of one topic and cause are
+ * written once in a while, with a count of the rest.
+ */
 export class EventLogger {
   private readonly logger = new Logger('RedisMq');
   private readonly quietPeriods = new Map<
@@ -52,13 +56,14 @@ export class EventLogger {
     events.listen((event) => this.receive(event), { successes: false });
   }
 
-  /** Lists the handlers that run, as Nest lists routes, so that a forgotten provider shows. */
-  announce(handlers: readonly (HandlerIdentity & { summary: string | undefined })[]): void {
-    for (const { handler, source, group, summary } of handlers) {
-      const reads = `reads "${source}"${group ? ` in the group "${group}"` : ''}`;
-      this.logger.log(printable(`${handler} ${summary ?? reads}`));
-    }
-    if (handlers.length === 0) this.logger.log('No handler runs in this process');
+  log(text: string): void {
+    this.logger.log(printable(text));
+  }
+
+  /** Names a handler that runs, as Nest does a route, so that a forgotten provider shows. */
+  announce({ handler, source, group }: HandlerIdentity, summary: string | undefined): void {
+    const reads = `reads "${source}"${group ? ` in the group "${group}"` : ''}`;
+    this.log(`${handler} ${summary ?? reads}`);
   }
 
   /** Logs the counts that are still held back. */
@@ -67,14 +72,20 @@ export class EventLogger {
   }
 
   private receive(event: RedisMqEvent): void {
-    const line = this.describe(event);
-    if (!line) return;
-    const causes = this.causesOf(line.topic);
-    const { cause = '' } = line;
+    if (event.type === 'handled' || event.type === 'postponed') return;
+    if (event.type === 'dropped' && !DROP_REASONS[event.reason]) return;
+    if (event.type === 'connection') {
+      if (event.state === 'up' && !this.isDown) return;
+      this.isDown = event.state === 'down';
+    }
+    const causes = this.causesOf(topicOf(event));
+    const error = 'error' in event && event.error;
+    const cause = error ? causeOfError(error, errorForLog(error).message) : '';
     const key = causes.has(cause) || causes.size < MOST_CAUSES ? cause : OTHER_CAUSES;
     const repeats = causes.get(key);
-    causes.set(key, { count: repeats ? repeats.count + (line.count ?? 1) : 0, last: line });
-    if (!repeats) this.write(line);
+    const count = event.type === 'dropped' || event.type === 'skipped' ? event.count : 1;
+    causes.set(key, { count: repeats ? repeats.count + count : 0, last: event });
+    if (!repeats) this.write(event);
   }
 
   /** The causes that were logged in the topic's quiet period, which the first call starts. */
@@ -92,104 +103,51 @@ export class EventLogger {
     this.quietPeriods.delete(topic);
     for (const [cause, { count, last }] of causes) {
       const which = cause === OTHER_CAUSES ? 'with other errors' : 'like this';
-      if (count > 0)
-        this.write({ ...last, text: `${count} more ${which}, the last: ${last.text}` });
+      if (count > 0) this.write(last, `${count} more ${which}, the last: `);
     }
   }
 
-  private write({ level, text, error }: Line): void {
-    const message = printable(text.slice(0, LONGEST_LINE));
-    if (level === 'error' && error) this.logger.error(message, framesOf(error));
-    else this.logger[level](message);
-  }
-
-  private describe(event: RedisMqEvent): Line | undefined {
-    const about = 'handler' in event ? `${event.handler} on "${event.source}"` : '';
-    const topic = `${event.type} ${'handler' in event ? event.handler : ''}`;
-    switch (event.type) {
-      case 'retried': {
-        const text = `${about}: message ${event.id} failed attempt ${event.attempt} and runs again in ${event.delay} ms. ${summarize(event.error)}`;
-        return { level: 'warn', topic, cause: causeOf(event.error), text };
-      }
-      case 'dead-lettered': {
-        const text = `${about}: message ${event.id} was dead-lettered at attempt ${event.attempt}. ${summarize(event.error)}`;
-        return { level: 'error', topic, cause: causeOf(event.error), text, error: event.error };
-      }
-      case 'dropped': {
-        const { reason, count, error } = event;
-        if (reason === 'cancelled') return undefined;
-        const text = `${about}: dropped ${messages(count)}: ${DROP_REASONS[reason]}. ${error ? summarize(error) : ''}`;
-        return {
-          level: error ? 'error' : 'warn',
-          topic: `${topic} ${reason}`,
-          cause: error && causeOf(error),
-          text: text.trim(),
-          error,
-          count,
-        };
-      }
-      case 'skipped': {
-        const { schedule, reason, count } = event;
-        const why =
-          reason === 'missed' ? 'no worker was there in time' : 'the last run is unfinished';
-        const text = `${about}: the schedule "${schedule}" skipped ${count === 1 ? '1 occurrence' : `${count} occurrences`}: ${why}.`;
-        return { level: 'warn', topic: `${topic} ${reason}`, text, count };
-      }
-      case 'recovered':
-        return {
-          level: 'warn',
-          topic,
-          text: `${about}: recovered ${messages(event.count)} from a dead worker.`,
-        };
-      case 'lease-lost':
-        return {
-          level: 'warn',
-          topic,
-          text: `${about}: lost the lease on ${messages(event.count)}.`,
-        };
-      case 'gap':
-        return {
-          level: 'warn',
-          topic,
-          text: `Subscribed again to ${event.subscriptions.join(', ')}. Messages published meanwhile were missed.`,
-        };
-      case 'fault':
-        return {
-          level: 'error',
-          topic: `${topic}${event.subject}`,
-          cause: causeOf(event.error),
-          text: `${event.subject}: ${reasonOf(event.error)}`,
-        };
-      case 'warning':
-        return { level: 'warn', topic: event.message, text: event.message };
-      case 'connection':
-        return this.describeConnection(event.state, event.error);
-      case 'handled':
-      case 'postponed':
-        return undefined;
-    }
-  }
-
-  private describeConnection(state: 'up' | 'down', error: Error | undefined): Line | undefined {
-    const wasDown = this.isDown;
-    this.isDown = state === 'down';
-    if (state === 'up')
-      return wasDown ? { level: 'log', topic: state, text: 'Redis is back.' } : undefined;
-    return {
-      level: 'warn',
-      topic: state,
-      cause: error && causeOf(error),
-      text: `No connection to Redis${error ? ` (${reasonOf(error)})` : ''}. Trying until it is back.`,
-    };
+  private write(event: Notable, prefix: string = ''): void {
+    const about = 'handler' in event ? `${event.handler} on "${event.source}": ` : '';
+    const line = printable((prefix + about + describe(event)).slice(0, LONGEST_LINE));
+    const isFinal = event.type === 'dead-lettered' || event.type === 'dropped';
+    if (isFinal && event.error) this.logger.error(line, framesOf(event.error));
+    else if (event.type === 'fault') this.logger.error(line);
+    else if (event.type === 'connection' && event.state === 'up') this.logger.log(line);
+    else this.logger.warn(line);
   }
 }
 
-function messages(count: number): string {
-  return count === 1 ? '1 message' : `${count} messages`;
+/** An event's topic is its type and whichever of these fields it has. */
+function topicOf(event: Notable): string {
+  const { type, handler, reason, subject, state, message } = event as Record<string, unknown>;
+  return [type, handler, reason, subject, state, message].join(' ');
 }
 
-function causeOf(error: Error): string {
-  return causeOfError(error, errorForLog(error).message);
+function describe(event: Notable): string {
+  switch (event.type) {
+    case 'retried':
+      return `message ${event.id} failed attempt ${event.attempt} and runs again in ${event.delay} ms. ${summarize(event.error)}`;
+    case 'dead-lettered':
+      return `message ${event.id} was dead-lettered at attempt ${event.attempt}. ${summarize(event.error)}`;
+    case 'dropped':
+      return `dropped ${plural(event.count, 'message')}: ${DROP_REASONS[event.reason]}.${event.error ? ` ${summarize(event.error)}` : ''}`;
+    case 'skipped':
+      return `the schedule "${event.schedule}" skipped ${plural(event.count, 'occurrence')}: ${SKIP_REASONS[event.reason]}.`;
+    case 'recovered':
+      return `recovered ${plural(event.count, 'message')} from a dead worker.`;
+    case 'lease-lost':
+      return `lost the lease on ${plural(event.count, 'message')}.`;
+    case 'gap':
+      return `Subscribed again to ${event.subscriptions.join(', ')}. Messages published meanwhile were missed.`;
+    case 'fault':
+      return `${event.subject}: ${reasonOf(event.error)}`;
+    case 'warning':
+      return event.message;
+    case 'connection':
+      if (event.state === 'up') return 'Redis is back.';
+      return `No connection to Redis${event.error ? ` (${reasonOf(event.error)})` : ''}. Trying until it is back.`;
+  }
 }
 
 function summarize(error: Error): string {

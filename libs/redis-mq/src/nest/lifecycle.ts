@@ -16,7 +16,7 @@ import { EventLogger } from './event-logger.js';
 import { checkInternals } from './internals/check.js';
 import { containerRequirements, type NestModule, onLazyLoad } from './internals/container.js';
 import { enhancerRequirements, type EnhancerSources } from './internals/enhancers.js';
-import { Invoker } from './invoker.js';
+import { createInvoker } from './invoker.js';
 import { MODULE_SETTINGS, type ModuleSettings } from './module-options.js';
 import { globWarnings, sharingWarnings } from './warnings.js';
 
@@ -33,10 +33,8 @@ export class Lifecycle {
   /** The app's own modules, then those of each lazy load that ends before `open`. */
   private readonly firstLoads: NestModule[][];
   private readonly opened: DiscoveredHandler[] = [];
-  /** The consumers of decorated handlers that are open and have not started. */
+  /** The consumers that are open, and wait for the app to boot or for their lazy module to load. */
   private readonly waiting: Consumer[] = [];
-  /** The consumers that were made at run time before the app had booted. */
-  private readonly added: Consumer[] = [];
   private readonly warnings: string[] = [];
   /** The latest opening of handlers. The next lazy module waits for it. */
   private opening: Promise<void> | undefined;
@@ -65,9 +63,8 @@ export class Lifecycle {
   start(): void {
     if (this.state !== 'new') return;
     this.state = 'started';
-    if (this.waiting.length === 0) this.logger.announce([]);
+    if (this.opened.length === 0) this.logger.log('No handler runs in this process');
     this.startWaiting();
-    for (const consumer of this.added.splice(0)) consumer.start();
   }
 
   /** Opens a handler that no decorator declares. Like the others, it starts once the app has booted. */
@@ -77,7 +74,7 @@ export class Lifecycle {
     ])) as [Consumer];
     if (this.state === 'stopping') throw new Error('The application is shutting down.');
     this.control.add(consumer);
-    if (this.state === 'new') this.added.push(consumer);
+    if (this.state === 'new') this.waiting.push(consumer);
     else consumer.start();
     return consumer;
   }
@@ -123,10 +120,9 @@ export class Lifecycle {
   }
 
   private async openHandlers(handlers: DiscoveredHandler[]): Promise<void> {
-    const invokers: [Subscription, Invoker][] = [];
-    for (const handler of handlers) {
-      invokers.push([handler.subscription, await Invoker.create(handler, this.sources)]);
-    }
+    const invokers: [Subscription, Handler][] = [];
+    for (const handler of handlers)
+      invokers.push([handler.subscription, await createInvoker(handler, this.sources)]);
     if (this.state === 'stopping') return;
     const consumers = await this.runtime.open(invokers);
     for (const consumer of consumers) this.control.add(consumer);
@@ -143,12 +139,11 @@ export class Lifecycle {
 
   /** Warnings are held back until this point, when the app's own listeners are there to get them. */
   private startWaiting(): void {
-    const consumers = this.waiting.splice(0);
-    for (const consumer of consumers) consumer.start();
-    if (consumers.length > 0)
-      this.logger.announce(
-        consumers.map(({ status, companion }) => ({ ...status, summary: companion?.summary })),
-      );
+    for (const consumer of this.waiting.splice(0)) {
+      const { subscription, companion } = consumer;
+      consumer.start();
+      if (!subscription.isRunTime) this.logger.announce(subscription.identity, companion?.summary);
+    }
     for (const message of this.warnings.splice(0)) this.runtime.events.warn(message);
   }
 }

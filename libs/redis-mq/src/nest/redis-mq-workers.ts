@@ -91,8 +91,7 @@ export class RedisMqWorkers {
       this.settings.defaults,
     );
     const call = rule.readValue<Handler['invoke']>(DEFAULT_NAME, 'handle', handle, rule.callback);
-    const invoke: Handler['invoke'] = async (payload, ctx) =>
-      lastValueOf(await call(payload, ctx), ctx);
+    const invoke: Handler['invoke'] = (payload, ctx) => lastValueOf(call(payload, ctx), ctx);
     return this.controlOf([await this.lifecycle.add(subscription, { declared: 'other', invoke })]);
   }
 
@@ -131,19 +130,17 @@ export class RedisMqWorkers {
   }
 
   private declarationOf(target: unknown, options: AnyHandlerOptions): HandlerDeclaration {
-    const { group = options.group, ...queue } = rule.isObject(target)
-      ? target
-      : { group: undefined };
-    const [[kind, source] = ['', undefined], ...others] = Object.entries(queue);
-    const mode = MODES.get(kind);
     const { name = DEFAULT_NAME } = options;
+    const { group = options.group, ...queue } = Object(target) as Record<string, unknown>;
+    const [kind = '', ...others] = Object.keys(queue);
+    const mode = MODES.get(kind);
     if (!mode || others.length > 0) {
       const kinds = [...MODES.keys()].map((each) => `{ ${each} }`).join(', ');
       throw new ConfigurationError(`${name}: a target is one of ${kinds}.`);
     }
     if (this.runtime.declaredHandlers.has(name))
       throw new ConfigurationError(`${DEFAULT_NAME}: a decorated handler has the name "${name}".`);
-    return { name, mode, source, options: { ...options, group } };
+    return { name, mode, source: queue[kind], options: { ...options, group } };
   }
 
   private controlOf(consumers: Consumer[]): WorkerControl {

@@ -34,18 +34,19 @@ export interface EnhancerSources {
 
 /** One instance of a handler's class, and the enhancers of its method. */
 export interface Enhancers {
-  readonly instance: object;
+  readonly instance: Record<string, Method>;
   readonly guards: CanActivate[];
   readonly interceptors: NestInterceptor[];
-  readonly pipes: PipeTransform[];
-  pipesOf(parameter: Parameter): PipeTransform[];
+  readonly filters: unknown[];
+  /** Each with all the pipes that apply to it. */
+  readonly parameters: Parameter<PipeTransform>[];
   contextOf(args: unknown[]): ExecutionContext;
   intercept(args: unknown[], next: () => Promise<unknown>): Promise<unknown>;
   filter(error: unknown, context: ExecutionContext): unknown;
 }
 
 type Creator<Result> = Record<'create' | 'createConcreteContext', (...args: unknown[]) => Result>;
-type Filters = { invokeCustomFilters: Enhancers['filter'] };
+type Filters = { filters: unknown[]; invokeCustomFilters: Enhancers['filter'] };
 
 const KINDS = {
   guards: 'Guards',
@@ -75,7 +76,7 @@ export function enhancerRequirements(sources: EnhancerSources, module: NestModul
       ],
     ]),
     ['ExternalContextCreator.interceptorsConsumer', consumer, ['intercept', 'createContext']],
-    ['ExternalExceptionsHandler', filters, ['invokeCustomFilters']],
+    ['ExternalExceptionsHandler', filters, ['filters', 'invokeCustomFilters']],
     ['Module', module, ['token', 'injectables', 'addInjectable']],
     ['Injector', injectorOf(module), ['loadPrototype', 'loadInjectable', 'loadPerContext']],
     ['InstanceWrapper', host, ['host', 'id', 'isTransient', 'getEnhancersMetadata']],
@@ -96,6 +97,7 @@ export class EnhancerResolver {
     private readonly sources: EnhancerSources,
     private readonly host: Host,
     private readonly method: Method,
+    private readonly parameters: readonly Parameter[],
   ) {
     this.module = host.host!;
   }
@@ -109,7 +111,7 @@ export class EnhancerResolver {
    * Registers the enhancer classes that Nest has not seen, and would skip in silence: those of a
    * factory, a value or a wrapped method.
    */
-  async register(prototype: object, parameters: readonly Parameter[]): Promise<void> {
+  async register(prototype: object): Promise<void> {
     const { module } = this;
     const known = this.host.getEnhancersMetadata()?.map(({ token }) => token) ?? [];
     for (const [key, subtype] of Object.entries(metadataKeys.ENHANCER_KEY_TO_SUBTYPE_MAP)) {
@@ -117,7 +119,7 @@ export class EnhancerResolver {
         ...[prototype.constructor, this.method].flatMap(
           (each) => (Reflect.getMetadata(key, each) ?? []) as unknown[],
         ),
-        ...(subtype === 'pipe' ? parameters.flatMap(({ pipes }) => pipes ?? []) : []),
+        ...(subtype === 'pipe' ? this.parameters.flatMap(({ pipes }) => pipes) : []),
       ];
       for (const type of new Set(declared as Type[])) {
         if (typeof type !== 'function' || known.includes(type)) continue;
@@ -160,23 +162,30 @@ export class EnhancerResolver {
     const { host, method } = this;
     const where = [instance, method, this.module.token, contextId, host.id] as const;
     const consumer = this.sources.creator['interceptorsConsumer'];
-    const pipes = this.creatorOf<PipeTransform[]>('pipes', made);
-    const filters = this.creatorOf<Filters>('filters', made).create(...where);
+    const pipeCreator = this.creatorOf<PipeTransform[]>('pipes', made);
+    const sharedPipes = pipeCreator.create(...where);
+    const pipesOf = ({ role, pipes }: Parameter): PipeTransform[] => [
+      ...(role === 'context' ? [] : sharedPipes),
+      ...(pipes.length > 0 ? pipeCreator.createConcreteContext(pipes, contextId, host.id) : []),
+    ];
+    const exceptions = this.creatorOf<Filters>('filters', made).create(...where);
     const interceptors = this.creatorOf<NestInterceptor[]>('interceptors', made).create(...where);
     return {
-      instance,
+      instance: instance as Enhancers['instance'],
       guards: this.creatorOf<CanActivate[]>('guards', made).create(...where),
       interceptors,
-      pipes: pipes.create(...where),
-      pipesOf: (parameter) => pipes.createConcreteContext(parameter.pipes, contextId, host.id),
+      filters: exceptions.filters,
+      parameters: this.parameters.map((each) => ({ ...each, pipes: pipesOf(each) })),
       contextOf(args) {
         const context = consumer.createContext(args, instance, method);
         context.setType('rpc');
         return context;
       },
       intercept: (args, next) =>
-        consumer.intercept(interceptors, args, instance, method, next, 'rpc'),
-      filter: (error, context) => filters.invokeCustomFilters(error, context),
+        interceptors.length > 0
+          ? consumer.intercept(interceptors, args, instance, method, next, 'rpc')
+          : next(),
+      filter: (error, context) => exceptions.invokeCustomFilters(error, context),
     };
   }
 

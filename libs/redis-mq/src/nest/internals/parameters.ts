@@ -3,12 +3,12 @@ import * as metadataKeys from '@nestjs/common/constants.js';
 import type { DeclaredType } from '../../message/codec.js';
 
 /** A parameter of a handler, as `@Payload()`, `@Ctx()` or a custom decorator recorded it. */
-export interface Parameter {
+export interface Parameter<Pipe = unknown> {
   index: number;
   role: 'payload' | 'context' | 'custom';
   metatype?: Type;
   data?: unknown;
-  pipes?: unknown[];
+  pipes: Pipe[];
   schema?: unknown;
   factory?: (data: unknown, context: ExecutionContext) => unknown;
 }
@@ -23,13 +23,14 @@ export function parametersOf(prototype: object, method: string): Parameter[] {
     Reflect.getMetadata(metadataKeys.ROUTE_ARGS_METADATA, prototype.constructor, method) ?? {};
   const parameters = Object.entries(recorded).map(([key, parameter]) => ({
     ...parameter,
+    pipes: parameter.pipes ?? [],
     role: ROLES[key.split(':')[0]!] ?? 'custom',
   }));
   let index = 0;
   for (const role of ['payload', 'context'] as const) {
     if (parameters.some((each) => each.role === role)) continue;
     while (parameters.some((each) => each.index === index)) index++;
-    parameters.push({ index, role });
+    parameters.push({ index, role, pipes: [] });
   }
   return parameters
     .map((parameter) => ({ ...parameter, metatype: types[parameter.index] }))
@@ -40,7 +41,7 @@ export function parametersOf(prototype: object, method: string): Parameter[] {
 export function isPlain(parameters: Parameter[]): boolean {
   return parameters.every(
     ({ role, index, data, pipes }) =>
-      role === ['payload', 'context'][index] && data === undefined && !pipes?.length,
+      role === ['payload', 'context'][index] && data === undefined && pipes.length === 0,
   );
 }
 
