@@ -1,5 +1,5 @@
 import { Observable, type Observer, type OperatorFunction, Subscription } from 'rxjs';
-import { callListener } from '../support/clean-context.js';
+import { inCleanContext } from '../support/clean-context.js';
 
 /**
  * An Observable whose observers cannot crash the process, through any `pipe`.
@@ -27,7 +27,8 @@ export function guarded<Value>(
       if (!hasFailed) report(cause);
       hasFailed = true;
     };
-    const safely = (call: () => unknown): void => callListener(call, fail);
+    const safely = (call: () => unknown): void =>
+      void new Promise((resolve) => resolve(inCleanContext(call))).catch(fail);
     return source.subscribe({
       next: (value) => safely(() => observer.next?.(value)),
       error: (cause) => safely(() => (observer.error ? observer.error(cause) : fail(cause))),

@@ -5,7 +5,9 @@ import {
   type FactoryProvider,
   Inject,
   Module,
+  type OnApplicationBootstrap,
   type OnApplicationShutdown,
+  type OnModuleDestroy,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
@@ -23,7 +25,6 @@ import { ChannelSubscriber } from '../queues/pubsub/channel-subscriber.js';
 import { JobScheduler } from '../queues/schedule/job-scheduler.js';
 import { StreamProducer } from '../queues/stream/stream-producer.js';
 import { StreamReader } from '../queues/stream/stream-reader.js';
-import { HandlersModule } from './handlers.module.js';
 import { Lifecycle } from './lifecycle.js';
 import {
   MODULE_SETTINGS,
@@ -56,9 +57,9 @@ function onRuntime(
   return { provide, useFactory, inject: [Runtime] };
 }
 
-const providers: FactoryProvider[] = [
+const providers = [
   { provide: MODULE_SETTINGS, useFactory: readModuleOptions, inject: [MODULE_OPTIONS_TOKEN] },
-  { provide: EventBus, useFactory: () => new EventBus() },
+  EventBus,
   {
     provide: Broker,
     useFactory: (settings: ModuleSettings, events: EventBus) => new RedisBroker(settings, events),
@@ -82,17 +83,34 @@ const providers: FactoryProvider[] = [
   onRuntime(REDIS_CLIENT, ({ broker }) =>
     requireRedis(broker, 'REDIS_CLIENT').connections.appClient(),
   ),
+  Lifecycle,
+  RedisMqWorkers,
 ];
+
+/** Boots last and is destroyed first, so that handlers run only while every provider is ready. */
+@Module({})
+class HandlersModule implements OnApplicationBootstrap, OnModuleDestroy {
+  constructor(
+    @Inject(Lifecycle) private readonly lifecycle: Lifecycle,
+    @Inject(ModulesContainer) modules: ModulesContainer,
+  ) {
+    placeModule(modules, HandlersModule, 'innermost');
+  }
+
+  onApplicationBootstrap(): void {
+    this.lifecycle.start();
+  }
+
+  onModuleDestroy(): Promise<void> {
+    return this.lifecycle.drain();
+  }
+}
 
 /**
  * Import it once, in the root module. It makes the producers and the admin injectable everywhere,
  * and runs every decorated handler. It opens before any provider's hook and closes after all.
  */
-@Module({
-  imports: [HandlersModule],
-  providers: [...providers, Lifecycle, RedisMqWorkers],
-  exports: [...providers, Lifecycle, RedisMqWorkers],
-})
+@Module({ imports: [HandlersModule], providers, exports: providers })
 export class RedisMqModule implements OnModuleInit, OnApplicationShutdown {
   constructor(
     @Inject(Lifecycle) private readonly lifecycle: Lifecycle,

@@ -68,11 +68,8 @@ export function isCluster(client: RedisClient): client is Cluster {
 }
 
 export function credentialsOf(client: RedisClient): CredentialsOption['credentials'] {
-  const options: object[] = [
-    client.options,
-    (isCluster(client) && client.options.redisOptions) || {},
-  ];
-  const { credentials } = Object.assign({}, ...options) as CredentialsOption;
+  const inner = isCluster(client) ? client.options.redisOptions : undefined;
+  const { credentials } = { ...client.options, ...inner } as CredentialsOption;
   if (credentials === undefined || typeof credentials === 'function') return credentials;
   throw new ConfigurationError(
     '"connection.credentials" must be a function that gives { username, password }.',

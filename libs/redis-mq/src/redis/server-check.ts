@@ -37,13 +37,21 @@ export async function checkServer(
 
 /** Some servers run no script without a key, and some users may touch none but those of their queues. */
 async function checkScripts(connection: SharedConnection, key: string): Promise<void> {
-  await connection.run(probe, []).catch((error: unknown) => {
-    if (isTransient(error)) throw error;
-    return connection.run(probe, [key]).catch((withKey: Error) => {
-      if (!isReplyError(withKey, 'NOPERM') || !/\bkeys?\b/.test(withKey.message)) throw withKey;
-      if (isReplyError(error, 'NOPERM') || !/\bkeys?\b/i.test(String(error))) throw error;
+  try {
+    await connection.run(probe, []);
+  } catch (withNoKey) {
+    if (isTransient(withNoKey)) throw withNoKey;
+    await connection.run(probe, [key]).catch((withKey: Error) => {
+      const isKeyForbidden = isReplyError(withKey, 'NOPERM') && mentionsKeys(withKey);
+      if (!isKeyForbidden) throw withKey;
+      const wasKeyMissing = !isReplyError(withNoKey, 'NOPERM') && mentionsKeys(withNoKey);
+      if (!wasKeyMissing) throw withNoKey;
     });
-  });
+  }
+}
+
+function mentionsKeys(error: unknown): boolean {
+  return /\bkeys?\b/i.test(String(error));
 }
 
 async function checkWait(connection: SharedConnection): Promise<void> {
@@ -65,10 +73,7 @@ function explain(error: Error): string {
   if (areScriptsOff(error)) {
     return `Scripts are turned off on this server, or for this user (${reply}). nestjs-redis-mq needs EVAL and EVALSHA. If the server is a Sentinel, list it in "sentinels".`;
   }
-  if (
-    isReplyError(error, 'ERR') &&
-    /script|eval|lua/i.test(error.message + (error.isMidScript ? 'script' : ''))
-  ) {
+  if (isReplyError(error, 'ERR') && (error.isMidScript || /script|eval|lua/i.test(error.message))) {
     return `This server cannot run the library's Lua scripts (${reply}). It is too old, or is not Redis: nestjs-redis-mq needs Redis 7.0 or later, or Valkey.`;
   }
   return `Redis refused the start-up check: ${reply}. Check "connection" and the user's ACL.`;

@@ -17,8 +17,3 @@ export function callSync<Result>(callback: () => Result): Result {
   Promise.resolve(result).catch(() => {});
   return result;
 }
-
-/** Calls a user's listener, whose failure, at once or later, only goes to `report`. */
-export function callListener(listener: () => unknown, report: (error: unknown) => void): void {
-  new Promise((resolve) => resolve(inCleanContext(listener))).catch(report);
-}
