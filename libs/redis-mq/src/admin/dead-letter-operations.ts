@@ -1,5 +1,5 @@
 import type { Row } from '../engine/ledger/browse.js';
-import { DEAD_STEP, chunksOf, type Queue } from '../engine/ledger/queue.js';
+import { chunksOf, type Queue, STEP } from '../engine/ledger/queue.js';
 import { ConfigurationError } from '../message/errors.js';
 import { type DeadLetter, present } from '../message/stored-message.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
@@ -160,7 +160,7 @@ export class DeadLetterOperations extends MessageOperations {
           : deadBy(queue, mark);
       for await (const tokens of steps) {
         total += await queue.clearDead(action, tokens, mark);
-        if (total >= DEAD_STEP) release();
+        if (total >= STEP) release();
         onProgress?.(total);
       }
     }
@@ -188,5 +188,5 @@ async function* withCause(steps: AsyncIterable<Row[]>, cause: string): AsyncGene
 
 /** The caller clears each step before it asks for the next. */
 async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
-  for (let tokens; (tokens = await queue.deadTokens(0, DEAD_STEP, upTo)).length > 0;) yield tokens;
+  for (let tokens; (tokens = await queue.deadTokens(0, STEP, upTo)).length > 0;) yield tokens;
 }

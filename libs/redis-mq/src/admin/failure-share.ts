@@ -1,4 +1,4 @@
-import type { RecentRuns } from '../engine/ledger/inspector.js';
+import type { RecentRuns } from '../engine/ledger/report.js';
 
 /** One or two failures say nothing of a handler. */
 const LEAST_FAILURES = 3;

@@ -1,6 +1,13 @@
-import type { QueueTotals, WorkerInfo } from '../engine/ledger/inspector.js';
-import type { QueueAddress } from '../engine/ledger/queue.js';
+import { type QueueAddress, sumOf } from '../engine/ledger/queue.js';
+import type { LedgerReport, WorkerInfo } from '../engine/ledger/report.js';
 import type { ScheduleSummary } from '../queues/schedule/redis-schedule-store.js';
+import { failureShareOf } from './failure-share.js';
+
+const COUNTERS = ['handled', 'deadLettered', 'expired', 'recovered', 'discarded'] as const;
+const RATE_WINDOW = 10_000;
+
+/** Counts since the queue's first handler started. */
+export type QueueTotals = Record<(typeof COUNTERS)[number], number>;
 
 /** What is known of one queue. For a partitioned stream, all its partitions together. */
 export interface QueueFacts {
@@ -40,4 +47,51 @@ export interface QueueFacts {
   stream?: { length: number; partitions: number; isTrimmed: boolean };
   /** For a job that has schedules. */
   schedules?: ScheduleSummary;
+}
+
+/** Adds up the reports of a queue's partitions. */
+export function factsOf({ kind, name, group }: QueueAddress, parts: LedgerReport[]): QueueFacts {
+  const sum = (count: (part: LedgerReport) => number): number => sumOf(parts, count);
+  const due = sum((part) => part.waiting - part.notYetDue);
+  const ages = parts.flatMap((part) => part.oldestAge ?? []);
+  const workers = new Map(parts.flatMap((part) => Object.entries(part.workers)));
+  const totals = COUNTERS.map((each) => [each, sum(({ state }) => Number(state[each] ?? 0))]);
+  return {
+    kind,
+    name,
+    group,
+    backlog: Math.max(due, 0),
+    oldestAge: due > 0 && ages.length > 0 ? Math.max(...ages) : null,
+    active: sum((part) => part.active),
+    retrying: sum((part) => part.retrying),
+    scheduled: sum((part) => part.notYetDue + part.delayedSends),
+    dueSends: {
+      count: sum(({ dueSends }) => dueSends.count),
+      age: Math.max(0, ...parts.map(({ dueSends }) => dueSends.age)),
+    },
+    dead: sum((part) => part.dead),
+    paused: parts.some(({ state }) => state.paused !== undefined),
+    workers: [...workers.keys()].sort().map((each) => workers.get(each)!),
+    throughput: workers.size > 0 ? sum((part) => rateOf(part, 'handled', 'samples')) : 0,
+    failureRate: sum((part) => rateOf(part, 'failed', 'failedSamples')),
+    failureShare: failureShareOf(parts.map((part) => part.recent)),
+    lastHandler: parts.find(({ state }) => state.handler)?.state.handler,
+    hasOtherReaders: parts.some((part) => part.hasOtherReaders),
+    totals: Object.fromEntries(totals) as QueueTotals,
+    stream: parts[0]?.entries && {
+      length: sum(({ entries }) => entries!.length),
+      partitions: parts.length,
+      isTrimmed: parts.some(({ entries }) => entries!.isTrimmed),
+    },
+  };
+}
+
+/** From the two samples of a counter that lua/heartbeat.lua keeps. Workers at rest take none. */
+function rateOf({ state, now }: LedgerReport, counter: string, samples: string): number {
+  const count = Number(state[counter] ?? 0);
+  const [olderAt = now, older = count, newerAt = now, newer = count] =
+    state[samples]?.split(' ').map(Number) ?? [];
+  if (now - newerAt > RATE_WINDOW) return 0;
+  const [since, before] = now - olderAt > RATE_WINDOW + 1_000 ? [newerAt, newer] : [olderAt, older];
+  return ((count - before) * 1_000) / Math.max(now - since, 1_000);
 }

@@ -1,15 +1,19 @@
 import type { Broker } from '../broker/broker.js';
 import { requireRedis } from '../broker/redis-broker.js';
+import type { Ledger } from '../engine/ledger/ledger.js';
+import { type QueueAddress, sumOf } from '../engine/ledger/queue.js';
+import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
 import { type QueueRef, toContract } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
-import { idPrefix, splitId } from '../queues/stream/partitioning.js';
-import { compareIds } from '../redis/entry-ids.js';
-import * as rule from '../support/rules.js';
-import { positionRule, type StreamPosition } from '../queues/stream/terms.js';
-import { isReplyError, RedisReplyError } from '../redis/errors.js';
-import type { ConsumerInfo, StreamAdmin } from '../queues/stream/stream-admin.js';
 import { present, type StoredMessage } from '../message/stored-message.js';
+import { type Entry, pagesOf } from '../queues/stream/entries.js';
+import { idPrefix, splitId } from '../queues/stream/partitioning.js';
+import * as groups from '../queues/stream/stream-admin.js';
+import { positionRule, type StreamPosition } from '../queues/stream/terms.js';
+import { compareIds } from '../redis/entry-ids.js';
+import { RedisReplyError } from '../redis/errors.js';
+import * as rule from '../support/rules.js';
 import { type GroupTarget, readTarget } from './target.js';
 
 /** Which entries `range` reads. */
@@ -23,6 +27,9 @@ export interface RangeOptions {
   newestFirst?: boolean;
   codec?: CodecOption;
 }
+
+/** How Redis says that a group does not exist, or that its stream does not. */
+const NO_GROUP = /^NOGROUP|no such key|key to exist/;
 
 const bound = rule.either(
   rule.matching(
@@ -51,14 +58,15 @@ export class StreamOperations {
     const { name, codec: declared } = toContract('stream', stream);
     const checked = rule.readOptions(`Reading "${name}"`, options, rangeRules);
     const { start = '-', end = '+', limit = 100, newestFirst = false, codec = declared } = checked;
-    const pages = await this.onStream('range', name, (part, partition) =>
-      part.range(
-        boundOf(start, partition, 'start'),
-        boundOf(end, partition, 'end'),
-        limit,
-        newestFirst,
-      ),
-    );
+    const pages = await this.onStream('range', { kind: 'stream', name }, async ({ queue }, at) => {
+      const [low, high] = [boundOf(start, at, 'start'), boundOf(end, at, 'end')];
+      const steps = newestFirst
+        ? pagesOf(queue, [high, low], 'reverse', limit)
+        : pagesOf(queue, [low, high], 'forward', limit);
+      const entries: Entry[] = [];
+      for await (const step of steps) entries.push(...step.entries);
+      return entries;
+    });
     return pages
       .flatMap((page, partition) => page.map(([id, fields]) => ({ id, fields, partition })))
       .sort(
@@ -73,8 +81,7 @@ export class StreamOperations {
   /** Creates a group, and its stream if need be. Gives `false` if the group was there. */
   async createGroup(target: GroupTarget, from: StreamPosition = 'beginning'): Promise<boolean> {
     const start = rule.readValue<StreamPosition>('createGroup', 'from', from, positionRule);
-    const created = await this.onGroup('createGroup', target, (part, group) =>
-      part.createGroup(group, start),
+    const created = await this.onGroup('createGroup', target, (ledger) => groups.placeGroup(ledger, 'CREATE', start),
     );
     return created.includes(true);
   }
@@ -82,7 +89,7 @@ export class StreamOperations {
   /** Makes a group read on from another position, earlier or later. Its pending messages stay. */
   async rewindGroup(target: GroupTarget, to: StreamPosition): Promise<void> {
     const start = rule.readValue<StreamPosition>('rewindGroup', 'to', to, positionRule);
-    await this.onGroup('rewindGroup', target, (part, group) => part.rewindGroup(group, start));
+    await this.onGroup('rewindGroup', target, (ledger) => groups.rewindGroup(ledger, start));
   }
 
   /**
@@ -93,22 +100,20 @@ export class StreamOperations {
     target: GroupTarget,
     { force = false }: { force?: boolean } = {},
   ): Promise<boolean> {
-    const existed = await this.onGroup('destroyGroup', target, (part, group) =>
-      part.destroyGroup(group, force),
+    const existed = await this.onGroup('destroyGroup', target, (ledger) => groups.destroyGroup(ledger, force),
     );
     return existed.includes(true);
   }
 
   /** The members of a group, as Redis lists them. */
-  async consumers(target: GroupTarget): Promise<ConsumerInfo[]> {
-    return (await this.onGroup('consumers', target, (part, group) => part.consumers(group))).flat();
+  async consumers(target: GroupTarget): Promise<groups.ConsumerInfo[]> {
+    return (await this.onGroup('consumers', target, groups.consumersOf, 'readAll')).flat();
   }
 
   /** Creates a consumer, for another program to read as. Gives `false` if it was there. */
   async createConsumer(target: GroupTarget, consumer: string): Promise<boolean> {
     rule.readValue('createConsumer', 'consumer', consumer, rule.text);
-    const created = await this.onGroup('createConsumer', target, (part, group) =>
-      part.createConsumer(group, consumer),
+    const created = await this.onGroup('createConsumer', target, (ledger) => groups.createConsumer(ledger, consumer),
     );
     return created.includes(true);
   }
@@ -116,50 +121,40 @@ export class StreamOperations {
   /** Deletes a consumer. What it held is released to the group's handlers; gives how many messages. */
   async deleteConsumer(target: GroupTarget, consumer: string): Promise<number> {
     rule.readValue('deleteConsumer', 'consumer', consumer, rule.text);
-    const counts = await this.onGroup('deleteConsumer', target, (part, group) =>
-      part.deleteConsumer(group, consumer),
+    const counts = await this.onGroup('deleteConsumer', target, (ledger) => groups.deleteConsumer(ledger, consumer),
     );
-    return counts.reduce((sum, count) => sum + count, 0);
+    return sumOf(counts, (count) => count);
+  }
+
+  /** For a method that the testing kit does not have. */
+  protected redisQueues(method: string, address: QueueAddress): Promise<RedisQueue[]> {
+    return requireRedis(this.broker, `RedisMqAdmin.${method}`).queues(address);
   }
 
   private onGroup<Result>(
-    feature: string,
+    method: string,
     target: GroupTarget,
-    work: (part: StreamAdmin, group: string) => Promise<Result>,
+    work: (ledger: Ledger) => Promise<Result>,
+    access: 'readAll' | 'changeAll' = 'changeAll',
   ): Promise<Result[]> {
-    const { name, group, contract } = readTarget(target);
-    if (group === undefined) throw new ConfigurationError(`${feature} takes { stream, group }.`);
-    const run = (): Promise<Result[]> =>
-      this.onStream(feature, name, (part) => work(part, group), contract.partitions);
-    const { order } = this.broker;
-    return (feature === 'consumers' ? order.readAll(name, run) : order.changeAll(name, run)).catch(
-      (error: unknown) => {
-        const isMissing =
-          isReplyError(error, 'NOGROUP') ||
-          (error instanceof RedisReplyError && /no such key|key to exist/.test(error.message));
-        throw isMissing
-          ? new ConfigurationError(`The stream "${name}" has no group "${group}".`)
-          : error;
-      },
-    );
+    const address = readTarget(target);
+    if (!address.group) throw new ConfigurationError(`${method} takes { stream, group }.`);
+    return this.broker.order[access](address.name, () => this.onStream(method, address, work));
   }
 
   private async onStream<Result>(
-    feature: string,
-    stream: string,
-    work: (part: StreamAdmin, partition: number) => Promise<Result>,
-    partitions?: number,
+    method: string,
+    address: QueueAddress,
+    work: (ledger: Ledger, partition: number) => Promise<Result>,
   ): Promise<Result[]> {
-    const redis = requireRedis(this.broker, `RedisMqAdmin.${feature}`);
-    await redis.drivers.stream.partitions.claim(stream, partitions);
-    const parts = await redis.drivers.stream.streams(stream);
-    return Promise.all(
-      parts.map((part, index) =>
-        work(part, index).catch(async (error: unknown) =>
-          Promise.reject(await part.stream.explain(error)),
-        ),
-      ),
+    const results = (await this.redisQueues(method, address)).map(({ ledger }, partition) =>
+      work(ledger, partition).catch(async (error: unknown) => {
+        throw error instanceof RedisReplyError && NO_GROUP.test(error.message)
+          ? new ConfigurationError(`The stream "${address.name}" has no group "${address.group}".`)
+          : await ledger.queue.explain(error);
+      }),
     );
+    return Promise.all(results);
   }
 }
 

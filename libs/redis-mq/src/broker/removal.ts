@@ -1,8 +1,8 @@
 import type { Drivers } from '../engine/driver.js';
-import { type LedgerReport, report } from '../engine/ledger/inspector.js';
 import type { Ledger } from '../engine/ledger/ledger.js';
 import { anyExists, groupsOf, type QueueAddress } from '../engine/ledger/queue.js';
 import type { RedisQueue } from '../engine/ledger/redis-queue.js';
+import type { LedgerReport } from '../engine/ledger/report.js';
 import { ConfigurationError } from '../message/errors.js';
 import { isCommandRefused } from '../redis/errors.js';
 import { escapeGlob } from '../redis/keys.js';
@@ -66,18 +66,18 @@ async function queuesAt({ drivers }: Drivers, addresses: QueueAddress[]): Promis
 }
 
 function reportsOf(queues: RedisQueue[]): Promise<LedgerReport[]> {
-  return Promise.all(queues.map(({ ledger }) => report(ledger)));
+  return Promise.all(queues.map((queue) => queue.stats()));
 }
 
 /** @param whole Reports of the keys that go too. Their delayed sends and broadcast readers belong to no group. */
 function useOf(ledgers: LedgerReport[], whole: LedgerReport[]): Use {
   const use = { workers: 0, messages: 0 };
   for (const { workers, waiting, active, retrying, dead } of ledgers) {
-    use.workers += workers.length;
+    use.workers += Object.keys(workers).length;
     use.messages += waiting + active + retrying + dead;
   }
   for (const { hasOtherReaders, delayedSends } of whole) {
-    use.workers += Number(hasOtherReaders);
+    use.workers += hasOtherReaders ? 1 : 0;
     use.messages += delayedSends;
   }
   return use;
@@ -91,11 +91,8 @@ async function deleteExpiring({ queue: { connection, key, prefix } }: Ledger): P
   try {
     do {
       const args = [cursor, 'MATCH', `${escapeGlob(prefix)}*`, 'COUNT', 1_000];
-      const [next, keys] = await connection.call<[Buffer, Buffer[]]>(
-        'scan',
-        args,
-        connection.nodeOf(key),
-      );
+      const node = connection.nodeOf(key);
+      const [next, keys] = await connection.call<[Buffer, Buffer[]]>('scan', args, node);
       if (keys.some(isExpiring)) await connection.call('unlink', keys.filter(isExpiring));
       cursor = next.toString();
     } while (cursor !== '0');

@@ -1,4 +1,4 @@
-import type { DeadNames, Ledger } from './ledger.js';
+import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 
 /** Dead letters that are given for one id. */
@@ -28,25 +28,26 @@ export function tokenOfQualified(id: string): string | undefined {
 }
 
 /** A dead letter goes by the id that its sender chose, or by `<id>@<serial>` while another has the same. */
-export const deadNames: DeadNames = {
-  async idsOf(ledger, tokens) {
-    const ids = tokens.map((token) => ledger.idOf(token));
-    const withSameId = await find(ledger, ids, 2);
-    return ids.map((id, at) =>
-      withSameId[at]!.length > 1 ? qualifiedId(id, serialInToken(tokens[at]!)) : id,
-    );
-  },
+export async function idsOfDead(ledger: Ledger, tokens: string[]): Promise<string[]> {
+  if (!ledger.queue.kind.idOf) return tokens;
+  const ids = tokens.map(idInToken);
+  const withSameId = await find(ledger, ids, 2);
+  return ids.map((id, at) =>
+    withSameId[at]!.length > 1 ? qualifiedId(id, serialInToken(tokens[at]!)) : id,
+  );
+}
 
-  async tokensOf(ledger, ids) {
-    const found = await find(ledger, ids, MOST_PER_ID);
-    return ids.map((id, at) => {
-      if (found[at]!.length > 0) return found[at]!;
-      const token = tokenOfQualified(id);
-      if (token) return [token];
-      return BARE.test(id) ? [id] : [];
-    });
-  },
-};
+/** For each id, the dead letters that it can mean. */
+export async function tokensOfDead(ledger: Ledger, ids: string[]): Promise<string[][]> {
+  if (!ledger.queue.kind.idOf) return ids.map((id) => [id]);
+  const found = await find(ledger, ids, MOST_PER_ID);
+  return ids.map((id, at) => {
+    if (found[at]!.length > 0) return found[at]!;
+    const token = tokenOfQualified(id);
+    if (token) return [token];
+    return BARE.test(id) ? [id] : [];
+  });
+}
 
 async function find(ledger: Ledger, ids: readonly string[], most: number): Promise<string[][]> {
   const found = await ledger.run<Buffer[][] | null>(lua.findDead, [most, ...ids]);

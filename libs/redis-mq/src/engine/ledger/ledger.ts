@@ -32,23 +32,14 @@ export interface Structure extends Layout {
   /** For each segment that is not read in order: the tokens that a step can reach, besides those in `held`. */
   readonly tokensIn?: Readonly<Record<string, (ledger: Ledger, step: Step) => Promise<string[]>>>;
   groupsOf?(queue: QueueKey<Structure>): Promise<string[]>;
-  /** The id that users see for a token. Default: the token. */
+  /** Set where senders choose ids, which can then repeat: the id that users see for a token. Default: the token. */
   idOf?(token: string): string;
-  /** Where ids repeat: how dead letters are named and found. Default: by their tokens. */
-  readonly deadNames?: DeadNames;
   /** Reads a body that the ledger keeps. Default: as it is. */
   contentOf?(body: Buffer): Content;
   /** Finds the message in the packed command of a delayed send. */
   readonly contentOfScheduled?: (command: Buffer) => Content;
   /** Counts the waiting messages that lua/report.lua could not, from the facts that it gave. */
-  countUnread?(ledger: Ledger, facts: string): Promise<number>;
-}
-
-/** Gives each dead letter an id that no other has. */
-export interface DeadNames {
-  idsOf(ledger: Ledger, tokens: string[]): Promise<string[]>;
-  /** For each id, the dead letters that it can mean. */
-  tokensOf(ledger: Ledger, ids: readonly string[]): Promise<string[][]>;
+  countUnread?(ledger: Ledger, facts: unknown): Promise<number>;
 }
 
 /** The keys that follow a queue's messages after they are fetched. A queue has one for each group. */

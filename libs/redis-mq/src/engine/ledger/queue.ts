@@ -59,9 +59,13 @@ export async function anyExists(parts: readonly Queue[]): Promise<boolean> {
   return (await Promise.all(parts.map((part) => part.exists()))).includes(true);
 }
 
+export function sumOf<Part>(parts: readonly Part[], count: (part: Part) => number): number {
+  return parts.reduce((sum, part) => sum + count(part), 0);
+}
+
 /** Messages per call of the admin: a few milliseconds of Redis's only thread. */
-export const DEAD_STEP = 500;
+export const STEP = 500;
 
 export function* chunksOf(all: readonly string[]): Generator<string[]> {
-  for (let at = 0; at < all.length; at += DEAD_STEP) yield all.slice(at, at + DEAD_STEP);
+  for (let at = 0; at < all.length; at += STEP) yield all.slice(at, at + STEP);
 }

@@ -1,34 +1,33 @@
 import { ConfigurationError } from '../../message/errors.js';
 import type { StoredDeadLetter } from '../../message/stored-message.js';
-import type { SharedConnection } from '../../redis/shared-connection.js';
-import { report, type WorkerInfo } from './inspector.js';
+import type { Argument } from '../../redis/shared-connection.js';
+import { idsOfDead, tokensOfDead } from './dead-names.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
-import { DEAD_STEP, type DeadCount, chunksOf, type Queue, type QueueStats } from './queue.js';
+import { chunksOf, type DeadCount, type Queue, STEP } from './queue.js';
+import type { LedgerReport, WorkerInfo } from './report.js';
 import { type LetterRow, readLetter } from './stored-letter.js';
 
 /** Inspects and repairs a queue through its ledger. Inspecting consumes nothing. */
 export class RedisQueue implements Queue {
-  private readonly connection: SharedConnection;
+  constructor(readonly ledger: Ledger) {}
 
-  constructor(readonly ledger: Ledger) {
-    this.connection = ledger.queue.connection;
-  }
-
-  stats(): Promise<QueueStats> {
-    return report(this.ledger);
+  async stats(): Promise<LedgerReport> {
+    const { ledger } = this;
+    const json = await ledger.run<Buffer>(lua.report).catch(async (error: unknown) => {
+      throw await ledger.queue.explain(error);
+    });
+    const report = JSON.parse(json.toString()) as LedgerReport;
+    if (report.uncounted)
+      report.waiting += await ledger.queue.kind.countUnread!(ledger, report.uncounted);
+    return report;
   }
 
   /** Throws if its key is something else. */
   async exists(): Promise<boolean> {
-    const { companionKeys = [] } = this.ledger.queue.kind;
-    const keys = ['state', 'held', 'due', 'dead', 'schedule', ...companionKeys].map(
-      this.ledger.keyOf,
-    );
-    return (
-      (await this.ledger.queue.checkType()) ||
-      (await this.connection.call<number>('exists', keys)) > 0
-    );
+    const { queue } = this.ledger;
+    const names = ['state', 'held', 'due', 'dead', 'schedule', ...(queue.kind.companionKeys ?? [])];
+    return (await queue.checkType()) || (await this.hasAnyOf(names));
   }
 
   /** Clears what it has left if it is empty and unused, and gives whether nothing remains. */
@@ -36,51 +35,37 @@ export class RedisQueue implements Queue {
     return (await this.ledger.run(lua.sweep)) === 1;
   }
 
-  groups(): Promise<string[]> {
+  async groups(): Promise<string[]> {
     const { queue } = this.ledger;
-    return queue.kind.groupsOf?.(queue) ?? Promise.resolve([]);
+    return (await queue.kind.groupsOf?.(queue)) ?? [];
   }
 
   /** The handlers that read it now or, if none does, the last that did. */
   async handlers(): Promise<string[]> {
-    const { connection, ledger } = this;
-    const heartbeats = await connection.call<Buffer[]>('hvals', [ledger.keyOf('workers')]);
+    const heartbeats = await this.call<Buffer[]>('hvals', 'workers');
     if (heartbeats.length > 0)
       return heartbeats.map((json) => (JSON.parse(json.toString()) as WorkerInfo).handler);
-    const last = await connection.call<Buffer | null>('hget', [ledger.keyOf('state'), 'handler']);
+    const last = await this.call<Buffer | null>('hget', 'state', 'handler');
     return last ? [last.toString()] : [];
   }
 
   async countDead(): Promise<DeadCount> {
-    const dead = this.ledger.keyOf('dead');
-    const [, newest = 0] = await this.connection.call<Buffer[]>('zrange', [
-      dead,
-      -1,
-      -1,
-      'WITHSCORES',
-    ]);
-    return {
-      count: await this.connection.call('zcount', [dead, '-inf', newest]),
-      upTo: Number(newest),
-    };
+    const [, newest = 0] = await this.call<Buffer[]>('zrange', 'dead', -1, -1, 'WITHSCORES');
+    return { count: await this.call('zcount', 'dead', '-inf', newest), upTo: Number(newest) };
   }
 
   async deadTokens(offset: number, limit: number, upTo?: number): Promise<string[]> {
+    if (limit === 0) return [];
     const range =
       upTo === undefined
         ? [offset, offset + limit - 1]
         : ['-inf', upTo, 'BYSCORE', 'LIMIT', offset, limit];
-    if (limit === 0) return [];
-    return (
-      await this.connection.call<Buffer[]>('zrange', [this.ledger.keyOf('dead'), ...range])
-    ).map(String);
+    return (await this.call<Buffer[]>('zrange', 'dead', ...range)).map(String);
   }
 
   async findDead(ids: readonly string[]): Promise<string[][]> {
-    const { deadNames } = this.ledger.queue.kind;
-    if (!deadNames) return ids.map((id) => [id]);
     const found: string[][] = [];
-    for (const some of chunksOf(ids)) found.push(...(await deadNames.tokensOf(this.ledger, some)));
+    for (const some of chunksOf(ids)) found.push(...(await tokensOfDead(this.ledger, some)));
     return found;
   }
 
@@ -88,12 +73,10 @@ export class RedisQueue implements Queue {
     const { ledger } = this;
     const letters: StoredDeadLetter[] = [];
     for (let at = 0; at < tokens.length;) {
-      const [done, page] = await ledger.run<[number, LetterRow[]]>(
-        lua.listDead,
-        tokens.slice(at, at + DEAD_STEP),
-      );
+      const some = tokens.slice(at, at + STEP);
+      const [done, page] = await ledger.run<[number, LetterRow[]]>(lua.listDead, some);
       const dead = page.map(([token]) => token.toString());
-      const ids = (await ledger.queue.kind.deadNames?.idsOf(ledger, dead)) ?? dead;
+      const ids = await idsOfDead(ledger, dead);
       letters.push(...page.map((row, index) => readLetter(ledger, row, ids[index])));
       at += done;
     }
@@ -106,21 +89,15 @@ export class RedisQueue implements Queue {
 
   /** Throws if its key or its ledger is that of something else. All kinds name their ledgers alike. */
   async assertOwn(): Promise<void> {
-    const { queue, keyOf } = this.ledger;
+    const { queue } = this.ledger;
     const { redisType, companionKeys } = queue.kind;
     if (await queue.checkType()) {
-      if (
-        !companionKeys ||
-        (await this.connection.call<number>('exists', companionKeys.map(keyOf))) > 0
-      )
-        return;
+      if (!companionKeys || (await this.hasAnyOf(companionKeys))) return;
       throw new ConfigurationError(
         `The key "${queue.key}" holds a ${redisType}, which is no queue.`,
       );
     }
-    const type = String(
-      (await this.connection.call<Buffer | null>('hget', [keyOf('state'), 'type'])) ?? redisType,
-    );
+    const type = String((await this.call<Buffer | null>('hget', 'state', 'type')) ?? redisType);
     if (type !== redisType)
       throw new ConfigurationError(
         `"${queue.name}" was last read as a ${type}, not a ${redisType}.`,
@@ -129,10 +106,10 @@ export class RedisQueue implements Queue {
 
   async clear(onStep: (count: number) => void): Promise<void> {
     await this.assertOwn();
-    const { waiting, retrying, delayedSends } = await report(this.ledger);
+    const { waiting, retrying, delayedSends } = await this.stats();
     // With a bound, senders cannot keep this going. The delayed sends of a stream are not one group's.
     for (let left = waiting + retrying + (this.ledger.group ? 0 : delayedSends); left > 0;) {
-      const count = await this.ledger.run<number>(lua.clear, [Math.min(left, DEAD_STEP)]);
+      const count = await this.ledger.run<number>(lua.clear, [Math.min(left, STEP)]);
       if (count === 0) return;
       left -= count;
       onStep(count);
@@ -146,5 +123,16 @@ export class RedisQueue implements Queue {
 
   async setPaused(paused: boolean): Promise<boolean> {
     return (await this.ledger.run(lua.pause, [Number(paused)])) === 1;
+  }
+
+  /** Runs a command on the ledger's key of this name. */
+  private call<Reply>(command: string, name: string, ...args: Argument[]): Promise<Reply> {
+    const { queue, keyOf } = this.ledger;
+    return queue.connection.call(command, [keyOf(name), ...args]);
+  }
+
+  private async hasAnyOf(names: readonly string[]): Promise<boolean> {
+    const { queue, keyOf } = this.ledger;
+    return (await queue.connection.call<number>('exists', names.map(keyOf))) > 0;
   }
 }

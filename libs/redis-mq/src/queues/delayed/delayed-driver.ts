@@ -1,6 +1,6 @@
 import { DurableDriver, type Services } from '../../engine/driver.js';
 import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
-import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
+import { idInToken } from '../../engine/ledger/dead-names.js';
 import {
   type Fetcher,
   fetchFromLedger,
@@ -24,7 +24,6 @@ const delayedSet: Structure = {
   name: 'delayed',
   segments: { waiting: ['ready', 'due 1', 'due 2'], scheduled: ['later 1', 'later 2'] },
   idOf: idInToken,
-  deadNames,
 };
 
 /** Sorted sets scored by due time. A worker sleeps until the next time, or until a send wakes it. */

@@ -1,6 +1,6 @@
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import { DurableDriver, type Services } from '../../engine/driver.js';
-import { deadNames, idInToken } from '../../engine/ledger/dead-names.js';
+import { idInToken } from '../../engine/ledger/dead-names.js';
 import {
   deliveriesIn,
   type Fetcher,
@@ -34,7 +34,6 @@ const jobStructure: Structure = {
   companionKeys: ['waiting', 'facts', 'recurrences'],
   segments: { completed: ['completed'], cancelled: ['cancelled'], expired: ['expired'] },
   idOf: idInToken,
-  deadNames,
 };
 
 /**

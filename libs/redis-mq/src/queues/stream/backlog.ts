@@ -27,8 +27,8 @@ const memories = new WeakMap<SharedConnection, Memory>();
  * Counts a group's unread entries, since Redis's `lag` cannot be trusted. Monitors ask again and
  * again, so it builds on the last answer while nothing that was unread then can have been removed.
  */
-export async function countUnread(ledger: Ledger, facts: string): Promise<number> {
-  const now = JSON.parse(facts) as Snapshot;
+export async function countUnread(ledger: Ledger, facts: unknown): Promise<number> {
+  const now = facts as Snapshot;
   const memory: Memory = memories.get(ledger.queue.connection) ?? new Map();
   memories.set(ledger.queue.connection, memory);
   for (const [key, { expiresAt }] of memory) if (expiresAt < monotonicTime()) memory.delete(key);

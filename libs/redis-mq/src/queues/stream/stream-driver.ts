@@ -19,7 +19,7 @@ import { laneFinder } from './ordering-key.js';
 import { partitionsOf } from './partitioning.js';
 import { Partitions, readPartitionMark } from './partitions.js';
 import { pendingIn } from './pending.js';
-import { StreamAdmin } from './stream-admin.js';
+import { destroyGroup, groupsOf } from './stream-admin.js';
 import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
 
@@ -29,7 +29,7 @@ const stream: Structure = {
   segments: { waiting: ['ready', 'lanes', 'unread'], handled: ['handled'] },
   tokensIn: pendingIn,
   goneCodes: ['NOGROUP'],
-  groupsOf: async (queue) => (await new StreamAdmin(queue).describe()).groups,
+  groupsOf,
   contentOf: unpack,
   contentOfScheduled(packed) {
     const command = unpack(packed);
@@ -75,13 +75,6 @@ export class StreamDriver extends DurableDriver {
     );
   }
 
-  /** One for each partition. */
-  async streams(name: string): Promise<StreamAdmin[]> {
-    return (await this.partitions.find(name)).map(
-      (part) => new StreamAdmin(new QueueKey(this.services, stream, part)),
-    );
-  }
-
   override ledgersOf({ name, partitions }: Contract, group: string | undefined): Ledger[] {
     return partitionsOf(name, partitions).map((part) =>
       this.ledger(part.name, group, part.idPrefix),
@@ -105,7 +98,7 @@ export class StreamDriver extends DurableDriver {
   }
 
   override async removeGroup(name: string, group: string, force: boolean): Promise<void> {
-    for (const part of await this.streams(name)) await part.destroyGroup(group, force);
+    for (const part of await this.partsOf(name)) await destroyGroup(this.ledger(part, group), force);
     // The partitions share one rate limit, under the stream's own name.
     const { queue, keyOf } = this.ledger(name, group);
     await queue.connection.call('unlink', [keyOf('rate')]);

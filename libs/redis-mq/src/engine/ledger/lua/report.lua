@@ -1,17 +1,23 @@
 #!lua flags=no-writes
--- Counts and describes a queue.
--- Gives Redis's time; waiting, active, retrying, dead; how many of the waiting are not yet due; delayed
---   sends; since when the oldest has waited or -1; the state and workers hashes; the recent failures and
---   successes, the failures in a row and their weight, the delayed sends that are due and for how long, and the
---   readers that have no heartbeat; and, if some waiting messages must be counted in steps, the facts for that.
+-- Counts and describes a queue. The kind of queue reports what it holds itself, and this adds what the ledger holds.
+-- Gives the JSON of a `LedgerReport`, which ../report.ts describes.
 
 local keys = require('keys')
 local clock = require('redis/clock')
+local toMap = require('redis/to-map')
 local failures = require('failures')
 local structure = require('$structure')
 local inspector = require('$inspector')
 
+-- Even at rest a worker renews its lease every four seconds. One this silent is not working, whatever its lease.
+local LIVE_WITHIN = 5000
+
 local own, now = inspector.report(), clock.now
+
+local function ageOf(time)
+  return math.max(now - math.floor(time), 0)
+end
+
 local since = own.since
 local ready = redis.call('ZRANGE', keys.due, '-inf', now, 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
 if ready[1] then
@@ -19,21 +25,32 @@ if ready[1] then
   since = math.min(since or readySince, readySince)
 end
 
+local workers = {}
+for name, json in pairs(toMap(redis.call('HGETALL', keys.workers))) do
+  local heartbeat = cjson.decode(json)
+  if ageOf(heartbeat.seen) < LIVE_WITHIN then
+    workers[name] = { name = name, handler = heartbeat.handler, silentFor = ageOf(heartbeat.seen) }
+  end
+end
+
 local dueSends = structure.schedule and redis.call('ZCOUNT', structure.schedule, '-inf', now) or 0
 local dueSince = dueSends > 0 and redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2] or now
 local failed, succeeded, inARow, weight = failures.read()
 
-return {
-  now,
-  own.waiting + redis.call('ZCOUNT', keys.due, '-inf', 0),
-  (own.active or 0) + redis.call('HLEN', keys.held),
-  redis.call('ZCOUNT', keys.due, '(0', '+inf'),
-  redis.call('ZCARD', keys.dead),
-  own.notYetDue or 0,
-  structure.schedule and redis.call('ZCARD', structure.schedule) or 0,
-  since and math.min(since, now) or -1,
-  redis.call('HGETALL', keys.state),
-  redis.call('HGETALL', keys.workers),
-  { tostring(failed), tostring(succeeded), inARow, tostring(weight), dueSends, now - dueSince, own.otherReaders or 0 },
-  own.facts,
-}
+return cjson.encode({
+  now = now,
+  waiting = own.waiting + redis.call('ZCOUNT', keys.due, '-inf', 0),
+  active = (own.active or 0) + redis.call('HLEN', keys.held),
+  retrying = redis.call('ZCOUNT', keys.due, '(0', '+inf'),
+  dead = redis.call('ZCARD', keys.dead),
+  notYetDue = own.notYetDue or 0,
+  oldestAge = since and ageOf(since) or nil,
+  delayedSends = structure.schedule and redis.call('ZCARD', structure.schedule) or 0,
+  dueSends = { count = dueSends, age = ageOf(dueSince) },
+  workers = workers,
+  hasOtherReaders = own.hasOtherReaders,
+  recent = { failed = failed, succeeded = succeeded, streak = { length = inARow, weight = weight } },
+  state = toMap(redis.call('HGETALL', keys.state)),
+  entries = own.entries,
+  uncounted = own.uncounted,
+})

@@ -12,28 +12,39 @@ local structure = require('structure')
 
 local inspector = {}
 
-local own, behind = stream.groups()[group.name], lanes.behind()
+local groups, behind = stream.groups(), lanes.behind()
+local own = groups[group.name]
 local cursor = own and own['last-delivered-id'] or '0-0'
 
 -- Gives how many entries are unread or, where they must be counted, 0 and the facts to count with.
 -- Redis's own `lag` is wrong after a deletion and, before 7.4, after any restart or failover.
-local function unread()
-  local info = stream.info()
-  if not info or info.length == 0 or not stream.isBefore(cursor, info['last-generated-id']) then
+local function unread(info, trimmed)
+  if info.length == 0 or not stream.isBefore(cursor, info['last-generated-id']) then
     return 0
   elseif stream.isBefore(cursor, info['recorded-first-entry-id']) then
     return info.length
   end
   return 0,
-    cjson.encode({
+    {
       cursor = cursor,
       first = info['recorded-first-entry-id'],
       last = info['last-generated-id'],
       lastDeleted = info['max-deleted-entry-id'],
       added = info['entries-added'],
       length = info.length,
-      foreignRemovals = info['entries-added'] - info.length - (redis.call('HGET', keys.history, 'trimmed') or 0),
-    })
+      foreignRemovals = info['entries-added'] - info.length - trimmed,
+    }
+end
+
+-- Whether anything trims the stream or ever has. The default retention needs a group.
+local function isTrimmed(info, history)
+  local retention = history.named or history.module
+  if info['entries-added'] > info.length then
+    return true
+  elseif retention then
+    return retention ~= 'false'
+  end
+  return history.ours ~= nil and next(groups) ~= nil
 end
 
 function inspector.report()
@@ -45,10 +56,17 @@ function inspector.report()
   -- What waits behind a failing key is no longer unread, but it is pending, after that key's head.
   local oldest = behind > 0 and group.pending('-', '+', 1, group.LEDGER_CONSUMER)[1]
     or redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', 1)[1]
-  local count, facts = unread()
-  local since = oldest and structure.timeOf(oldest[1])
-  local otherReaders = own and own.consumers or redis.call('HLEN', keys.readers)
-  return { waiting = behind + count, active = active, since = since, facts = facts, otherReaders = otherReaders }
+  local info = stream.info() or { length = 0, ['entries-added'] = 0 }
+  local history = toMap(redis.call('HGETALL', keys.history))
+  local count, uncounted = unread(info, history.trimmed or 0)
+  return {
+    waiting = behind + count,
+    uncounted = uncounted,
+    active = active,
+    since = oldest and structure.timeOf(oldest[1]),
+    hasOtherReaders = (own and own.consumers or redis.call('HLEN', keys.readers)) > 0,
+    entries = { length = info.length, isTrimmed = isTrimmed(info, history) },
+  }
 end
 
 function inspector.browse(segment, usual)
