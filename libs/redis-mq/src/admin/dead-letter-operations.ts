@@ -1,5 +1,7 @@
-import type { Row } from '../engine/ledger/browse.js';
-import { chunksOf, type Queue, STEP } from '../engine/ledger/queue.js';
+import { requireRedis } from '../broker/redis-broker.js';
+import { type Row, walk } from '../engine/ledger/browse.js';
+import { chunksOf, type Queue, STEP, sumOf } from '../engine/ledger/queue.js';
+import type { RedisQueue } from '../engine/ledger/redis-queue.js';
 import { ConfigurationError } from '../message/errors.js';
 import { type DeadLetter, present } from '../message/stored-message.js';
 import { idPrefix, splitByPartition } from '../queues/stream/partitioning.js';
@@ -37,6 +39,14 @@ export interface DeadLetterCount {
 
 export const progressRules: rule.Rules<ProgressOptions> = { onProgress: rule.callback };
 
+const clearRules = (queues: Queue[]): rule.Rules<ClearOptions> => ({
+  ...progressRules,
+  cause: rule.text,
+  upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
+    new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
+  ),
+});
+
 const idsRule = rule.matching(
   'an array of strings',
   (ids) => Array.isArray(ids) && ids.every((id) => typeof id === 'string'),
@@ -53,12 +63,12 @@ export class DeadLetterOperations extends MessageOperations {
     options: ProgressOptions = {},
   ): Promise<DeadLetterCount & { causes: DeadLetterCause[] }> {
     const { onProgress } = rule.readOptions('deadLetterCauses', options, progressRules);
-    const browser = await this.browser('deadLetterCauses', target);
-    const { upTo } = await this.countDeadLetters(target);
+    const queues = await this.redisQueues('deadLetterCauses', readTarget(target));
+    const { upTo } = await countOf(queues);
     const byCause = new Map<string, DeadLetterCause>();
     let count = 0;
     for (const [partition, mark] of upTo.split(',').entries()) {
-      for await (const rows of browser.deadBy(partition, Number(mark))) {
+      for await (const rows of rowsOf(queues[partition]!, Number(mark))) {
         for (const { record, time } of rows) countCause(byCause, record, time!);
         count += rows.length;
         onProgress?.(count);
@@ -98,11 +108,7 @@ export class DeadLetterOperations extends MessageOperations {
 
   /** Counts dead letters, for a question such as "Purge 60?" whose answer must not cover the 61st. */
   async countDeadLetters(target: Target): Promise<DeadLetterCount> {
-    const parts = await Promise.all((await this.queuesOf(target)).map((each) => each.countDead()));
-    return {
-      count: parts.reduce((sum, { count }) => sum + count, 0),
-      upTo: parts.map(({ upTo }) => upTo).join(),
-    };
+    return await countOf(await this.queuesOf(target));
   }
 
   /** Runs dead letters again from their first attempt, for this target only. With no `ids`, all. */
@@ -122,49 +128,28 @@ export class DeadLetterOperations extends MessageOperations {
     options: ClearOptions = {},
   ): Promise<number> {
     if (ids !== undefined) rule.readValue(action, 'ids', ids, idsRule);
-    return await this.broker.order.changeAll(readTarget(target).name, (release) =>
-      this.clearInSteps(action, target, ids, options, release),
-    );
-  }
-
-  /** @param release Lets later calls on the queue start. It is called after the first step, so that long work stalls no send. */
-  private async clearInSteps(
-    action: 'redrive' | 'purge',
-    target: Target,
-    ids: readonly string[] | undefined,
-    options: ClearOptions,
-    release: () => void,
-  ): Promise<number> {
-    const queues = await this.queuesOf(target);
-    const split = ids && splitByPartition(ids, queues.length);
-    const { onProgress, upTo, cause } = rule.readOptions<ClearOptions>(action, options, {
-      ...progressRules,
-      cause: rule.text,
-      upTo: rule.matching('what countDeadLetters gave for this target', (marks) =>
-        new RegExp(`^(\\d+(\\.\\d+)?,){${queues.length}}$`).test(`${String(marks)},`),
-      ),
-    });
-    if (cause !== undefined && ids)
-      throw new ConfigurationError(`${action}: give ids or a "cause", not both.`);
-    const browser =
-      cause === undefined ? undefined : await this.browser(`${action} by cause`, target);
-    // The marks bound the work, so that messages which are dead-lettered again cannot keep it going.
-    const marks = (upTo ?? (await this.countDeadLetters(target)).upTo).split(',').map(Number);
-    let total = 0;
-    for (const [partition, queue] of queues.entries()) {
-      const mark = marks[partition]!;
-      const steps = browser
-        ? withCause(browser.deadBy(partition, mark), cause!)
-        : split
-          ? named(queue, split[partition]!)
-          : deadBy(queue, mark);
-      for await (const tokens of steps) {
-        total += await queue.clearDead(action, tokens, mark);
-        if (total >= STEP) release();
-        onProgress?.(total);
+    const address = readTarget(target);
+    return await this.broker.order.changeAll(address.name, async (release) => {
+      const queues = await this.broker.queues(address);
+      const { onProgress, upTo, cause } = rule.readOptions(action, options, clearRules(queues));
+      if (cause !== undefined && ids)
+        throw new ConfigurationError(`${action}: give ids or a "cause", not both.`);
+      if (cause !== undefined) requireRedis(this.broker, `RedisMqAdmin.${action} by cause`);
+      const split = ids && splitByPartition(ids, queues.length);
+      // The marks bound the work, so that messages which are dead-lettered again cannot keep it going.
+      const marks = (upTo ?? (await countOf(queues)).upTo).split(',').map(Number);
+      let total = 0;
+      for (const [partition, queue] of queues.entries()) {
+        const mark = marks[partition]!;
+        for await (const tokens of select(queue, mark, split?.[partition], cause)) {
+          total += await queue.clearDead(action, tokens, mark);
+          // Later calls on the queue may start after the first step, so that long work stalls no send.
+          if (total >= STEP) release();
+          onProgress?.(total);
+        }
       }
-    }
-    return total;
+      return total;
+    });
   }
 
   protected queuesOf(target: Target): Promise<Queue[]> {
@@ -172,21 +157,38 @@ export class DeadLetterOperations extends MessageOperations {
   }
 }
 
-async function* named(queue: Queue, ids: string[]): AsyncGenerator<string[]> {
-  const found = await queue.findDead(ids);
-  const shared = ids.find((_, index) => found[index]!.length > 1);
-  if (shared === undefined) return yield* chunksOf(found.flat());
-  throw new ConfigurationError(
-    `Several dead letters have the id "${shared}". Name each by the id that it is listed with.`,
-  );
+async function countOf(queues: Queue[]): Promise<DeadLetterCount> {
+  const parts = await Promise.all(queues.map((queue) => queue.countDead()));
+  return { count: sumOf(parts, ({ count }) => count), upTo: parts.map(({ upTo }) => upTo).join() };
 }
 
-async function* withCause(steps: AsyncIterable<Row[]>, cause: string): AsyncGenerator<string[]> {
-  for await (const rows of steps)
-    yield rows.filter(({ record }) => causeIn(record) === cause).map(({ token }) => token);
+/** The tokens to clear, in steps: those of the ids, or of the cause, or else all. The caller clears each step before the next. */
+async function* select(
+  queue: Queue,
+  upTo: number,
+  ids: string[] | undefined,
+  cause: string | undefined,
+): AsyncGenerator<string[]> {
+  if (ids) {
+    const found = await queue.findDead(ids);
+    const shared = ids.find((_, index) => found[index]!.length > 1);
+    if (shared !== undefined)
+      throw new ConfigurationError(
+        `Several dead letters have the id "${shared}". Name each by the id that it is listed with.`,
+      );
+    yield* chunksOf(found.flat());
+  } else if (cause !== undefined) {
+    for await (const rows of rowsOf(queue as RedisQueue, upTo))
+      yield rows.filter(({ record }) => causeIn(record) === cause).map(({ token }) => token);
+  } else {
+    for (let tokens; (tokens = await queue.deadTokens(0, STEP, upTo)).length > 0;) yield tokens;
+  }
 }
 
-/** The caller clears each step before it asks for the next. */
-async function* deadBy(queue: Queue, upTo: number): AsyncGenerator<string[]> {
-  for (let tokens; (tokens = await queue.deadTokens(0, STEP, upTo)).length > 0;) yield tokens;
+/** The dead letters that had died by `upTo`, without their bodies. */
+async function* rowsOf({ ledger }: RedisQueue, upTo: number): AsyncGenerator<Row[]> {
+  for await (const { rows } of walk([ledger], { state: 'dead', withoutBodies: true }, STEP)) {
+    yield rows.filter(({ time }) => time! <= upTo);
+    if (rows.some(({ time }) => time! > upTo)) return;
+  }
 }

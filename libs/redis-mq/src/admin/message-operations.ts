@@ -1,14 +1,26 @@
-import { requireRedis } from '../broker/redis-broker.js';
+import {
+  type Page,
+  type Place,
+  placeOf,
+  readPage,
+  segmentsOf,
+  startOfState,
+  walk,
+} from '../engine/ledger/browse.js';
+import type { Ledger } from '../engine/ledger/ledger.js';
+import { STEP } from '../engine/ledger/queue.js';
 import { type CodecOption, entryCodecRule } from '../message/codec.js';
+import { ConfigurationError } from '../message/errors.js';
+import type { QueuedMessage } from '../message/stored-message.js';
 import * as rule from '../support/rules.js';
+import { matcherOf } from './matching.js';
 import {
   MESSAGE_STATES,
-  MessageBrowser,
   type MessagePage,
   type MessageState,
+  Presenter,
   type SearchStep,
 } from './message-browser.js';
-import type { QueuedMessage } from '../message/stored-message.js';
 import { StreamOperations } from './stream-operations.js';
 import { readTarget, type ViewTarget } from './target.js';
 
@@ -102,14 +114,20 @@ export class MessageOperations extends StreamOperations {
     target: ViewTarget<Payload>,
     options: PeekOptions = {},
   ): Promise<QueuedMessage<Payload>[]> {
-    const {
-      state = 'waiting',
-      offset = 0,
-      limit = 100,
-      popFrom,
-      codec,
-    } = rule.readOptions('peek', options, peekRules);
-    return (await this.browser('peek', target, codec)).peek(state, offset, limit, popFrom);
+    const checked = rule.readOptions('peek', options, peekRules);
+    const { state = 'waiting', offset = 0, limit = 100, popFrom: argument } = checked;
+    const { presenter } = await this.open('peek', target, [state], checked);
+    const pages = presenter.ledgers.map(async (ledger, partition) => {
+      let from: Place | undefined;
+      for (let left = offset; left > 0; left -= STEP) {
+        const skip = { state, from, argument, withoutBodies: true };
+        from = (await readPage([ledger], skip, Math.min(left, STEP))).next;
+        if (!from) return [];
+      }
+      const { rows } = await readPage([ledger], { state, from, argument }, limit);
+      return rows.map((row) => presenter.queued(row, partition));
+    });
+    return (await Promise.all(pages)).flat();
   }
 
   /** A page of the messages in any state, at any depth, with partitions merged: the next to run or the oldest first. */
@@ -117,14 +135,11 @@ export class MessageOperations extends StreamOperations {
     target: ViewTarget<Payload>,
     options: BrowseOptions = {},
   ): Promise<MessagePage<Payload>> {
-    const {
-      state = 'waiting',
-      limit = 100,
-      cursor,
-      newestFirst = false,
-      codec,
-    } = rule.readOptions('browse', options, browseRules);
-    return (await this.browser('browse', target, codec)).page(state, limit, cursor, newestFirst);
+    const checked = rule.readOptions('browse', options, browseRules);
+    const { state = 'waiting', limit = 100, newestFirst: isReverse } = checked;
+    const { presenter, from } = await this.open('browse', target, [state], checked);
+    const page = await readPage(presenter.ledgers, { state, from, isReverse }, limit);
+    return await presenter.page(page);
   }
 
   /**
@@ -136,18 +151,55 @@ export class MessageOperations extends StreamOperations {
     text: string,
     options: FindOptions = {},
   ): AsyncGenerator<SearchStep<Payload>> {
-    const { states, cursor, limit = 100, codec } = rule.readOptions('find', options, findRules);
-    const wanted = rule.readValue<string>('find', 'text', text, searchRule);
-    yield* (await this.browser('find', target, codec)).search(wanted, states, cursor, limit);
+    const checked = rule.readOptions('find', options, findRules);
+    const { limit = 100 } = checked;
+    const matches = matcherOf(rule.readValue<string>('find', 'text', text, searchRule));
+    const { presenter, states, from } = await this.open('find', target, checked.states, checked);
+    for await (const { rows, next } of walkBack(presenter.ledgers, states, from)) {
+      const found = rows.filter((row) => matches(presenter.idOf(row, row.place.partition), row));
+      // Where more than `limit` match, the rest make further steps.
+      let done = 0;
+      do {
+        const some = found.splice(0, limit);
+        const page = await presenter.page({ rows: some, next: found[0]?.place ?? next });
+        const end = found[0] ? rows.indexOf(found[0]) : rows.length;
+        yield { ...page, searched: end - done };
+        done = end;
+      } while (found.length > 0);
+    }
   }
 
-  protected async browser<Payload>(
-    feature: string,
+  /** Finds a queue, and checks that it has the states and that the cursor is from one of them. With no `wanted`, it takes all. */
+  private async open<Payload>(
+    method: string,
     target: ViewTarget<Payload>,
-    codec?: CodecOption,
-  ): Promise<MessageBrowser<Payload>> {
+    wanted: readonly MessageState[] | undefined,
+    { codec, cursor }: Pick<BrowseOptions, 'codec' | 'cursor'>,
+  ): Promise<{ presenter: Presenter<Payload>; states: MessageState[]; from?: Place }> {
     const address = readTarget(target, { needsGroup: false });
-    const queues = await requireRedis(this.broker, `RedisMqAdmin.${feature}`).queues(address);
-    return new MessageBrowser(address.name, queues, codec ?? address.contract.codec);
+    const { name, contract } = address;
+    const queues = await this.redisQueues(method, address);
+    const known = MESSAGE_STATES.filter((state) => state in segmentsOf(queues[0]!.ledger));
+    const unknown = wanted?.find((state) => !known.includes(state));
+    if (unknown)
+      throw new ConfigurationError(
+        `"${name}" has no state "${unknown}", only: ${known.join(', ')}.`,
+      );
+    const states = known.filter((state) => wanted?.includes(state) ?? true);
+    const complaint = `Reading "${name}": "cursor" is not from these messages.`;
+    const from = cursor === undefined ? undefined : placeOf(cursor, states, complaint);
+    return { presenter: new Presenter(queues, codec ?? contract.codec), states, from };
+  }
+}
+
+/** Walks each state from its newest message, so that a search moves towards a busy handler and never has to catch up with one. */
+async function* walkBack(ledgers: Ledger[], states: string[], start?: Place): AsyncGenerator<Page> {
+  const count = Math.max(Math.ceil(STEP / ledgers.length), 50);
+  const left = states.slice(start ? states.indexOf(start.state) : 0);
+  for (const [at, state] of left.entries()) {
+    const how = { state, from: at === 0 ? start : undefined, isReverse: true };
+    const following = at + 1 < left.length ? startOfState(left[at + 1]!) : undefined;
+    for await (const { rows, next } of walk(ledgers, how, count))
+      yield { rows, next: next ?? following };
   }
 }

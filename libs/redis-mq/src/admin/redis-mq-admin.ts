@@ -1,6 +1,6 @@
 import type { HandlerQueues } from '../broker/broker.js';
 import { requireRedis } from '../broker/redis-broker.js';
-import { anyExists, groupsOf, type Queue, type QueueStats } from '../engine/ledger/queue.js';
+import { anyExists, groupsOf, type Queue, type QueueStats, sumOf } from '../engine/ledger/queue.js';
 import type { QueueRef } from '../message/contract.js';
 import { ConfigurationError } from '../message/errors.js';
 import { KINDS } from '../message/kinds.js';
@@ -37,14 +37,16 @@ type PauseTarget = Target | ScheduleTarget | { handler: string };
 export class RedisMqAdmin extends DeadLetterOperations {
   /** How many messages are in each state. */
   async stats(target: Target): Promise<QueueStats> {
-    const total: QueueStats = { waiting: 0, active: 0, retrying: 0, dead: 0 };
     const parts = await this.broker.order.readAll(readTarget(target).name, async () =>
       Promise.all((await this.queuesOf(target)).map((queue) => queue.stats())),
     );
-    for (const stats of parts) {
-      for (const state of Object.keys(total) as (keyof QueueStats)[]) total[state] += stats[state];
-    }
-    return total;
+    const sum = (state: keyof QueueStats): number => sumOf(parts, (part) => part[state]);
+    return {
+      waiting: sum('waiting'),
+      active: sum('active'),
+      retrying: sum('retrying'),
+      dead: sum('dead'),
+    };
   }
 
   /** How one queue is doing: backlog and its age, workers, throughput and more. */
@@ -122,8 +124,12 @@ export class RedisMqAdmin extends DeadLetterOperations {
       const queues = await this.queuesOf(target);
       await refuseMisspelt(target, queues);
       let total = 0;
-      for (const queue of queues)
-        await queue.clear((count) => ((total += count), onProgress?.(total)));
+      for (const queue of queues) {
+        await queue.clear((count) => {
+          total += count;
+          onProgress?.(total);
+        });
+      }
       return total;
     });
   }
@@ -228,9 +234,9 @@ export class RedisMqAdmin extends DeadLetterOperations {
   }
 }
 
-function readJobName(method: string, target: unknown): string {
-  const { kind, name } = readTarget(target);
-  if (kind !== 'job') throw new ConfigurationError(`${method} takes { job }.`);
+function readJobName(method: string, target: { job: QueueRef<'job'> }): string {
+  const { name } = readTarget(target);
+  if (target.job === undefined) throw new ConfigurationError(`${method} takes { job }.`);
   return name;
 }
 

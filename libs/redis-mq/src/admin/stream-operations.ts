@@ -81,7 +81,8 @@ export class StreamOperations {
   /** Creates a group, and its stream if need be. Gives `false` if the group was there. */
   async createGroup(target: GroupTarget, from: StreamPosition = 'beginning'): Promise<boolean> {
     const start = rule.readValue<StreamPosition>('createGroup', 'from', from, positionRule);
-    const created = await this.onGroup('createGroup', target, (ledger) => groups.placeGroup(ledger, 'CREATE', start),
+    const created = await this.onGroup('createGroup', target, (ledger) =>
+      groups.placeGroup(ledger, 'CREATE', start),
     );
     return created.includes(true);
   }
@@ -100,7 +101,8 @@ export class StreamOperations {
     target: GroupTarget,
     { force = false }: { force?: boolean } = {},
   ): Promise<boolean> {
-    const existed = await this.onGroup('destroyGroup', target, (ledger) => groups.destroyGroup(ledger, force),
+    const existed = await this.onGroup('destroyGroup', target, (ledger) =>
+      groups.destroyGroup(ledger, force),
     );
     return existed.includes(true);
   }
@@ -113,7 +115,8 @@ export class StreamOperations {
   /** Creates a consumer, for another program to read as. Gives `false` if it was there. */
   async createConsumer(target: GroupTarget, consumer: string): Promise<boolean> {
     rule.readValue('createConsumer', 'consumer', consumer, rule.text);
-    const created = await this.onGroup('createConsumer', target, (ledger) => groups.createConsumer(ledger, consumer),
+    const created = await this.onGroup('createConsumer', target, (ledger) =>
+      groups.createConsumer(ledger, consumer),
     );
     return created.includes(true);
   }
@@ -121,7 +124,8 @@ export class StreamOperations {
   /** Deletes a consumer. What it held is released to the group's handlers; gives how many messages. */
   async deleteConsumer(target: GroupTarget, consumer: string): Promise<number> {
     rule.readValue('deleteConsumer', 'consumer', consumer, rule.text);
-    const counts = await this.onGroup('deleteConsumer', target, (ledger) => groups.deleteConsumer(ledger, consumer),
+    const counts = await this.onGroup('deleteConsumer', target, (ledger) =>
+      groups.deleteConsumer(ledger, consumer),
     );
     return sumOf(counts, (count) => count);
   }

@@ -2,10 +2,10 @@ import { ConfigurationError } from '../../message/errors.js';
 import { readJson } from '../../message/json.js';
 import { type Content, sizeOf } from '../../message/message.js';
 import { compareIds } from '../../redis/entry-ids.js';
-import { type Call, confirmed } from './confirmed-run.js';
-import { namesIn, positionOf, type Step } from './held.js';
+import { namesOf } from './held.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
+import { STEP } from './queue.js';
 
 /** The segments that hold each state of any queue, in the order in which its messages will run. */
 const SEGMENTS: Readonly<Record<string, readonly string[]>> = {
@@ -15,8 +15,6 @@ const SEGMENTS: Readonly<Record<string, readonly string[]>> = {
   retrying: ['retrying'],
   dead: ['dead'],
 };
-/** Messages that one script looks at. */
-export const STEP = 500;
 const PAGE_BYTES = 4 * 1024 * 1024;
 
 /** A point among the messages of one state. It stays valid when its message has gone. */
@@ -53,8 +51,6 @@ export interface Walk {
   readonly withoutBodies?: boolean;
   /** For the structure's Lua. */
   readonly argument?: string;
-  /** Set where each step waits out an outage. */
-  readonly call?: Call;
 }
 
 type Reply = [
@@ -70,6 +66,12 @@ type Reply = [
   reached?: [score: Buffer, member: Buffer],
 ];
 
+/** Some messages in order, and the place of those that follow, if any may. */
+export interface Page {
+  readonly rows: Row[];
+  readonly next: Place | undefined;
+}
+
 /** The part of a segment that one partition has yet to give. */
 interface Feed {
   readonly ledger: Ledger;
@@ -78,67 +80,53 @@ interface Feed {
   reached: Place | undefined;
 }
 
-export function statesOf(ledger: Ledger): string[] {
-  return Object.keys({ ...SEGMENTS, ...ledger.queue.kind.segments });
+/** The segments of each state that a ledger's queue has. */
+export function segmentsOf(ledger: Ledger): typeof SEGMENTS {
+  return { ...SEGMENTS, ...ledger.queue.kind.segments };
 }
 
-/**
- * Walks the messages of one state in bounded steps, with the partitions of a stream merged.
- * Each step says where to go on, unless it is the last.
- */
-export async function* walk(
-  ledgers: readonly Ledger[],
-  how: Walk,
-  count: number,
-): AsyncGenerator<{ rows: Row[]; next: Place | undefined }> {
+/** Walks the messages of one state in bounded steps, with the partitions of a stream merged. */
+export async function* walk(ledgers: Ledger[], how: Walk, count: number): AsyncGenerator<Page> {
   const { state, from, isReverse } = how;
-  const names = ledgers[0]!.queue.kind.segments?.[state] ?? SEGMENTS[state]!;
+  const names = segmentsOf(ledgers[0]!)[state]!;
   const direction = isReverse ? -1 : 1;
   const startOf = (segment: number): Place | undefined =>
     names[segment] ? { ...startOfState(state), segment } : undefined;
   const order = (a: Place, b: Place): number => direction * compare(a, b);
 
-  const first = from && names[from.segment] ? from : startOf(isReverse ? names.length - 1 : 0);
-  for (let start = first; start; start = startOf(start.segment + direction)) {
+  let start = from && names[from.segment] ? from : startOf(isReverse ? names.length - 1 : 0);
+  while (start) {
     const name = names[start.segment]!;
-    const feeds = ledgers.map((ledger, partition): Feed => {
-      // Equal positions go by partition.
-      const side = direction * (partition - start!.partition);
-      return {
-        ledger,
-        rows: [],
-        reached: {
-          ...start!,
-          partition,
-          isInclusive: side > 0 || (side === 0 && start!.isInclusive),
-        },
-      };
-    });
-    for (let isDone = false; !isDone;) {
-      await Promise.all(
-        feeds
-          .filter(({ rows, reached }) => reached && rows.length === 0)
-          .map((feed) => refill(feed, name, how, count)),
-      );
-      const [bound] = feeds.flatMap(({ reached }) => reached ?? []).sort(order);
-      const rows = feeds.flatMap(({ rows }) => {
-        const beyond =
-          bound && feeds.length > 1 ? rows.findIndex(({ place }) => order(place, bound) > 0) : -1;
-        return rows.splice(0, beyond < 0 ? rows.length : beyond);
+    const feeds = feedsFrom(start, ledgers, direction);
+    start = startOf(start.segment + direction);
+    let bound: Place | undefined;
+    do {
+      const empty = feeds.filter(({ rows, reached }) => reached && rows.length === 0);
+      await Promise.all(empty.map((feed) => refill(feed, name, how, count)));
+      // A row past the nearest place that a feed has reached must wait, since that feed may have an earlier one.
+      [bound] = feeds.flatMap(({ reached }) => reached ?? []).sort(order);
+      const rows = feeds.flatMap(({ rows, reached }) => {
+        const isPast = ({ place }: Row): boolean => order(place, bound!) > 0;
+        const past = bound && reached !== bound ? rows.findIndex(isPast) : -1;
+        return rows.splice(0, past < 0 ? rows.length : past);
       });
       if (feeds.length > 1) rows.sort((a, b) => order(a.place, b.place));
-      isDone = !bound;
-      yield { rows, next: bound ?? startOf(start.segment + direction) };
-    }
+      yield { rows, next: bound ?? start };
+    } while (bound);
   }
 }
 
-/** Up to `limit` messages or a few MiB, and the place of the next. */
-export async function readPage(
-  ledgers: readonly Ledger[],
-  how: Walk,
-  limit: number,
-): Promise<{ rows: Row[]; next: Place | undefined }> {
+/** Equal positions go by partition, so only the partitions after that of `start` are sure to include its position. */
+function feedsFrom(start: Place, ledgers: Ledger[], direction: number): Feed[] {
+  return ledgers.map((ledger, partition) => {
+    const side = direction * (partition - start.partition);
+    const isInclusive = side > 0 || (side === 0 && start.isInclusive);
+    return { ledger, rows: [], reached: { ...start, partition, isInclusive } };
+  });
+}
+
+/** Up to `limit` messages or a few MiB. */
+export async function readPage(ledgers: Ledger[], how: Walk, limit: number): Promise<Page> {
   const page: Row[] = [];
   let bytes = 0;
   for await (const { rows } of walk(ledgers, how, Math.min(limit + 1, STEP))) {
@@ -193,25 +181,16 @@ function compare(a: Place, b: Place): number {
 async function refill(feed: Feed, segment: string, how: Walk, count: number): Promise<void> {
   const { ledger } = feed;
   const start = feed.reached!;
-  const args = [
-    segment,
-    how.isReverse ? 'reverse' : 'forward',
-    start.score,
-    Buffer.from(start.member, 'latin1'),
-    Number(start.isInclusive),
-    count,
-    Number(!how.withoutBodies),
-    how.argument ?? '',
-  ];
-  const read = async (): Promise<Reply> => {
-    const from = positionOf(` ${start.member}`);
-    // One more name than it wants tells the script that there are more.
-    const step = { ...start, from, isReverse: Boolean(how.isReverse), count: count + 1 };
-    return ledger.run(lua.browse, [...args, ...(await namesOf(ledger, segment, step))]);
-  };
-  const [rows, reached] = await (how.call
-    ? confirmed(ledger, read, how.call)
-    : read().catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error))));
+  const { isReverse = false, withoutBodies, argument = '' } = how;
+  const from = /^\d+-\d+$/.exec(start.member)?.[0];
+  // One more name than it wants tells the script that there are more.
+  const step = { from, isInclusive: start.isInclusive, isReverse, count: count + 1 };
+  const position = [start.score, Buffer.from(start.member, 'latin1'), Number(start.isInclusive)];
+  const direction = isReverse ? 'reverse' : 'forward';
+  const args = [segment, direction, ...position, count, Number(!withoutBodies), argument];
+  const [rows, reached] = await namesOf(ledger, segment, step)
+    .then((names) => ledger.run<Reply>(lua.browse, [...args, ...names]))
+    .catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error)));
   const placeAt = (score: Buffer, member: Buffer, isInclusive: boolean): Place => ({
     ...start,
     score: score.toString(),
@@ -220,31 +199,17 @@ async function refill(feed: Feed, segment: string, how: Walk, count: number): Pr
   });
   const { contentOfScheduled } = ledger.queue.kind;
   const contentOf = (message: Content): Content =>
-    how.withoutBodies
-      ? message
-      : segment === 'scheduled' && contentOfScheduled
-        ? contentOfScheduled(message as Buffer)
-        : ledger.contentOf(message);
+    segment === 'scheduled' && contentOfScheduled
+      ? contentOfScheduled(message as Buffer)
+      : ledger.contentOf(message);
   feed.reached = reached && placeAt(...reached, false);
   feed.rows = rows.map(([token, message, time, record, score, member, details]) => ({
     place: placeAt(score, member, true),
     token: token.toString(),
     id: ledger.idOf(token.toString()),
-    content: contentOf(message),
+    content: withoutBodies ? message : contentOf(message),
     time: time.length > 0 ? Number(time) : undefined,
     record: record.length > 0 ? (JSON.parse(record.toString()) as Row['record']) : {},
     details,
   }));
-}
-
-/** For a segment that Redis does not keep in order, the names of the messages that a step reads. */
-async function namesOf(ledger: Ledger, segment: string, step: Step): Promise<Buffer[]> {
-  const tokens = (await ledger.queue.kind.tokensIn?.[segment]?.(ledger, step)) ?? [];
-  if (segment !== 'active' && tokens.length === 0) return [];
-  const held = await ledger.queue.connection.call<Buffer[]>('hkeys', [ledger.keyOf('held')]);
-  const names = [
-    ...tokens.map((token) => ` ${token}`),
-    ...held.map((field) => field.toString('latin1')),
-  ];
-  return namesIn(names, step).map((name) => Buffer.from(name, 'latin1'));
 }

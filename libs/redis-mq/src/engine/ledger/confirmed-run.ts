@@ -34,8 +34,10 @@ export async function confirmed<Reply>(
 ): Promise<Reply> {
   let failure: Error | undefined;
   let isLate = timeLeft <= 0;
-  const mayRetry = (error: unknown): boolean =>
-    isTransient((failure = error as Error)) && !isLate && (isRepeatable || !mayHaveRun(error));
+  const mayRetry = (error: unknown): boolean => {
+    failure = error as Error;
+    return isTransient(error) && !isLate && (isRepeatable || !mayHaveRun(error));
+  };
   const attempt = async (): Promise<[Reply] | undefined> => (isLate ? undefined : [await work()]);
   const running = RetryLoop.until(attempt, mayRetry);
   const reply = await within(timeLeft, running).catch(async (error: unknown) => {

@@ -1,5 +1,5 @@
 import { cursorOf, placeOf, readPage, type Walk } from '../../engine/ledger/browse.js';
-import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
+import { confirmed, runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import { serialInToken } from '../../engine/ledger/dead-names.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Lua } from '../../redis/script.js';
@@ -39,9 +39,10 @@ export class RedisJobStore implements JobStore {
       state,
       from: cursor === undefined ? undefined : placeOf(cursor, [state], complaint),
       isReverse: JOB_STATES.indexOf(state) >= JOB_STATES.indexOf('completed'),
-      call: { verb: 'Listing', timeLeft, isRepeatable: true },
     };
-    const { rows, next } = await readPage([this.ledgerOf(name)], how, limit);
+    const ledger = this.ledgerOf(name);
+    const call = { verb: 'Listing', timeLeft, isRepeatable: true };
+    const { rows, next } = await confirmed(ledger, () => readPage([ledger], how, limit), call);
     return {
       jobs: rows.map(({ details, content }) => readSnapshot(details as Snapshot, content)),
       cursor: next && cursorOf(next),

@@ -98,7 +98,8 @@ export class StreamDriver extends DurableDriver {
   }
 
   override async removeGroup(name: string, group: string, force: boolean): Promise<void> {
-    for (const part of await this.partsOf(name)) await destroyGroup(this.ledger(part, group), force);
+    for (const part of await this.partsOf(name))
+      await destroyGroup(this.ledger(part, group), force);
     // The partitions share one rate limit, under the stream's own name.
     const { queue, keyOf } = this.ledger(name, group);
     await queue.connection.call('unlink', [keyOf('rate')]);

@@ -11,24 +11,18 @@ local page = require('page')
 local structure = require('$structure')
 local inspector = require('$inspector')
 
-local function tokensIn(set, min, max)
-  return page.byScore(set, min, max, function(token, score)
-    page.add(token, structure.read, score, token, tonumber(score) > 0 and score, true)
-  end)
-end
-
 local segments = {}
 
 segments.ready = function()
-  return tokensIn(keys.due, '-inf', 0)
+  return page.byToken(keys.due, '-inf', 0)
 end
 
 segments.retrying = function()
-  return tokensIn(keys.due, '(0', '+inf')
+  return page.byToken(keys.due, '(0', '+inf')
 end
 
 segments.dead = function()
-  return tokensIn(keys.dead, '-inf', '+inf')
+  return page.byToken(keys.dead, '-inf', '+inf')
 end
 
 segments.scheduled = function()

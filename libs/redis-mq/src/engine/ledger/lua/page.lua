@@ -3,6 +3,8 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
+local structure = require('$structure')
+local inspector = require('$inspector')
 
 -- Another program's member can be a whole payload. A longer one is named by its rank among equal scores.
 local LONGEST_MEMBER = 1200
@@ -17,9 +19,10 @@ function page.add(token, read, score, member, time, hasRecord)
   local message = not page.hasBodies and '' or read(token)
   if message then
     local record = hasRecord and redis.call('HGET', keys.records, token) or ''
+    local details = page.hasBodies and inspector.details and inspector.details(token)
     budget.spend(message)
     budget.spend(record)
-    page.rows[#page.rows + 1] = { token, message, time or '', record, score, member }
+    page.rows[#page.rows + 1] = { token, message, time or '', record, score, member, details or nil }
   end
 end
 
@@ -97,6 +100,13 @@ function page.byScore(set, min, max, visit)
       visit(member, score, position)
       return score, position
     end
+  end)
+end
+
+-- Walks a range of a set of tokens. A positive score is the time of its message.
+function page.byToken(set, min, max)
+  return page.byScore(set, min, max, function(token, score, position)
+    page.add(token, structure.read, score, position, tonumber(score) > 0 and score, true)
   end)
 end
 

@@ -2,19 +2,17 @@
 
 local keys = require('keys')
 local signal = require('redis/signal')
-local budget = require('redis/budget')
 local page = require('engine/ledger/page')
 local facts = require('facts')
 local history = require('history')
 local lines = require('lines')
+local refresh = require('refresh')
+local snapshot = require('snapshot')
 local states = require('states')
+local structure = require('structure')
 local timers = require('timers')
 
 local inspector = {}
-
-local function payloadOf(token)
-  return redis.call('HGET', keys.queue, token)
-end
 
 function inspector.report()
   redis.call('HLEN', keys.queue)
@@ -23,30 +21,23 @@ function inspector.report()
   return { waiting = redis.call('ZCARD', keys.waiting) + scheduled, notYetDue = scheduled, since = lines.since() }
 end
 
--- The details of a job are its snapshot, without the payload.
 function inspector.browse(segment, usual)
-  require('refresh')()
-  local set = segment == 'unread' and keys.waiting or segment == 'scheduled' and keys.schedule or history.sets[segment]
-  local reached
-  if set then
-    reached = page.byScore(set, '-inf', '+inf', function(member, score, position)
-      local isInLine = set == keys.waiting
-      page.add(isInLine and lines.tokenOf(member) or member, payloadOf, score, position, not isInLine and score, true)
+  refresh()
+  if segment == 'unread' then
+    return page.byScore(keys.waiting, '-inf', '+inf', function(member, score, position)
+      page.add(lines.tokenOf(member), structure.read, score, position, nil, true)
     end)
-  else
-    reached = usual()
+  elseif segment == 'scheduled' then
+    return page.byToken(keys.schedule, '-inf', '+inf')
+  elseif history.sets[segment] then
+    return page.byToken(history.sets[segment], '-inf', '+inf')
   end
-  local snapshot = require('snapshot')
-  budget.renew()
-  for at, row in ipairs(page.hasBodies and page.rows or {}) do
-    row[7] = snapshot(row[1], facts.read(row[1]), false)
-    -- Results can be large too.
-    if budget.isSpent() and page.rows[at + 1] then
-      page.rows = { unpack(page.rows, 1, at) }
-      return { row[5], row[6] }
-    end
-  end
-  return reached
+  return usual()
+end
+
+-- The payload is in the page already.
+function inspector.details(token)
+  return snapshot(token, facts.read(token), false)
 end
 
 function inspector.clear(count)
@@ -65,28 +56,11 @@ end
 
 function inspector.remove()
   redis.call('UNLINK', keys.queue, keys.facts, keys.keys, keys.results, keys.progress, keys.ids, keys.admitted)
-  redis.call('UNLINK', keys.waiting, keys.turns, keys.schedule, keys.expiring, keys.buried)
-  redis.call(
-    'UNLINK',
-    keys.parked,
-    keys.throttled,
-    keys.running,
-    keys.grants,
-    keys.grantLog,
-    keys.holds,
-    keys.cancelling
-  )
+  redis.call('UNLINK', keys.waiting, keys.turns, keys.schedule, keys.expiring, keys.buried, keys.holds, keys.cancelling)
+  redis.call('UNLINK', keys.parked, keys.throttled, keys.running, keys.grants, keys.grantLog)
   redis.call('UNLINK', keys.completed, keys.cancelled, keys.expired, keys.large, keys.history)
-  redis.call('UNLINK', keys.changed, keys.heirs, keys.news)
-  redis.call(
-    'UNLINK',
-    keys.recurrences,
-    keys.recurrenceIds,
-    keys.templates,
-    keys.upcoming,
-    keys.declared,
-    keys.replanned
-  )
+  redis.call('UNLINK', keys.recurrences, keys.recurrenceIds, keys.templates, keys.upcoming, keys.declared)
+  redis.call('UNLINK', keys.changed, keys.heirs, keys.news, keys.replanned)
   -- Those who wait on its jobs find that Redis no longer knows them.
   if redis.call('UNLINK', keys.watchers) == 1 then
     signal.send(keys.news)

@@ -70,7 +70,12 @@ function inspector.report()
 end
 
 function inspector.browse(segment, usual)
-  return (segments.own[segment] or usual)(cursor)
+  if segment == 'unread' or segment == 'handled' then
+    return segments.beside(cursor, segment == 'unread')
+  elseif segment == 'lanes' then
+    return segments.lanes()
+  end
+  return usual()
 end
 
 -- The group skips its entries, which stay for other groups.

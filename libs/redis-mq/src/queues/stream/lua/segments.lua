@@ -1,4 +1,4 @@
--- The segments of a group that differ from those of other queues. Each takes the id that the group has read up to.
+-- The segments of a group that differ from those of other queues.
 
 local keys = require('keys')
 local budget = require('redis/budget')
@@ -7,8 +7,10 @@ local group = require('group')
 local stream = require('stream')
 local structure = require('structure')
 
--- Reads a page of the entries on one side of the cursor. Gives their ids and fields, and the position if there are more.
-local function readSide(cursor, isUnread)
+local segments = {}
+
+-- The entries after the id that the group has read up to, or else the handled ones before it.
+function segments.beside(cursor, isUnread)
   local from, to = cursor, '-'
   if isUnread then
     from, to = '(' .. cursor, '+'
@@ -23,39 +25,22 @@ local function readSide(cursor, isUnread)
   end
   local ids, fields, _, hasMore = stream.read(from, to, page.limit, page.isReverse)
   budget.renew()
-  return ids, fields, hasMore and { '', ids[#ids] } or nil
-end
-
-local function addEntry(id, fields)
-  page.add(id, function()
-    return type(fields) == 'table' and fields or { 'mq1:json', fields }
-  end, '', id)
-end
-
-local function unread(cursor)
-  local ids, fields, reached = readSide(cursor, true)
   for i, id in ipairs(ids) do
-    addEntry(id, fields[i])
-  end
-  return reached
-end
-
-local function handled(cursor)
-  local ids, fields, reached = readSide(cursor, false)
-  for i, id in ipairs(ids) do
-    if not group.pending(id, id, 1)[1] and not redis.call('ZSCORE', keys.dead, id) then
-      addEntry(id, fields[i])
+    if isUnread or not (group.pending(id, id, 1)[1] or redis.call('ZSCORE', keys.dead, id)) then
+      page.add(id, function()
+        return type(fields[i]) == 'table' and fields[i] or { 'mq1:json', fields[i] }
+      end, '', id)
     end
   end
-  return reached
+  return hasMore and { '', ids[#ids] } or nil
 end
 
 -- The head of a lane is held or due, and shows there.
-local function behindHeads()
+function segments.lanes()
   return page.byName(function(worker, id)
     local isHead = worker ~= '' or redis.call('ZSCORE', keys.due, id)
     return not isHead and redis.call('HEXISTS', keys.lanes, id) == 1
   end, structure.read)
 end
 
-return { own = { unread = unread, handled = handled, lanes = behindHeads } }
+return segments
