@@ -179,7 +179,8 @@ export class MessageOperations extends StreamOperations {
     const address = readTarget(target, { needsGroup: false });
     const { name, contract } = address;
     const queues = await this.redisQueues(method, address);
-    const known = MESSAGE_STATES.filter((state) => state in segmentsOf(queues[0]!.ledger));
+    const segments = segmentsOf(queues[0]!.ledger);
+    const known = MESSAGE_STATES.filter((state) => state in segments);
     const unknown = wanted?.find((state) => !known.includes(state));
     if (unknown)
       throw new ConfigurationError(

@@ -54,7 +54,7 @@ export function factsOf({ kind, name, group }: QueueAddress, parts: LedgerReport
   const sum = (count: (part: LedgerReport) => number): number => sumOf(parts, count);
   const due = sum((part) => part.waiting - part.notYetDue);
   const ages = parts.flatMap((part) => part.oldestAge ?? []);
-  const workers = new Map(parts.flatMap((part) => Object.entries(part.workers)));
+  const workers = new Map(parts.flatMap((part) => part.workers).map((each) => [each.name, each]));
   const totals = COUNTERS.map((each) => [each, sum(({ state }) => Number(state[each] ?? 0))]);
   return {
     kind,
@@ -71,7 +71,7 @@ export function factsOf({ kind, name, group }: QueueAddress, parts: LedgerReport
     },
     dead: sum((part) => part.dead),
     paused: parts.some(({ state }) => state.paused !== undefined),
-    workers: [...workers.keys()].sort().map((each) => workers.get(each)!),
+    workers: [...workers.values()],
     throughput: workers.size > 0 ? sum((part) => rateOf(part, 'handled', 'samples')) : 0,
     failureRate: sum((part) => rateOf(part, 'failed', 'failedSamples')),
     failureShare: failureShareOf(parts.map((part) => part.recent)),

@@ -73,7 +73,7 @@ function reportsOf(queues: RedisQueue[]): Promise<LedgerReport[]> {
 function useOf(ledgers: LedgerReport[], whole: LedgerReport[]): Use {
   const use = { workers: 0, messages: 0 };
   for (const { workers, waiting, active, retrying, dead } of ledgers) {
-    use.workers += Object.keys(workers).length;
+    use.workers += workers.length;
     use.messages += waiting + active + retrying + dead;
   }
   for (const { hasOtherReaders, delayedSends } of whole) {

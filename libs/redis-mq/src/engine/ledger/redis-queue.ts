@@ -5,22 +5,15 @@ import { idsOfDead, tokensOfDead } from './dead-names.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import { chunksOf, type DeadCount, type Queue, STEP } from './queue.js';
-import type { LedgerReport, WorkerInfo } from './report.js';
+import { type LedgerReport, readReport, type WorkerInfo } from './report.js';
 import { type LetterRow, readLetter } from './stored-letter.js';
 
 /** Inspects and repairs a queue through its ledger. Inspecting consumes nothing. */
 export class RedisQueue implements Queue {
   constructor(readonly ledger: Ledger) {}
 
-  async stats(): Promise<LedgerReport> {
-    const { ledger } = this;
-    const json = await ledger.run<Buffer>(lua.report).catch(async (error: unknown) => {
-      throw await ledger.queue.explain(error);
-    });
-    const report = JSON.parse(json.toString()) as LedgerReport;
-    if (report.uncounted)
-      report.waiting += await ledger.queue.kind.countUnread!(ledger, report.uncounted);
-    return report;
+  stats(): Promise<LedgerReport> {
+    return readReport(this.ledger);
   }
 
   /** Throws if its key is something else. */

@@ -1,3 +1,5 @@
+import type { Ledger } from './ledger.js';
+import * as lua from './lua.generated.js';
 import type { QueueStats } from './queue.js';
 
 /** A worker that Redis knows of. */
@@ -18,7 +20,7 @@ export interface RecentRuns {
   streak: { length: number; weight: number };
 }
 
-/** All that a ledger tells of its queue, as lua/report.lua gives it. */
+/** All that a ledger tells of its queue. */
 export interface LedgerReport extends QueueStats {
   /** Redis's time. */
   now: number;
@@ -28,8 +30,7 @@ export interface LedgerReport extends QueueStats {
   delayedSends: number;
   /** Of the delayed sends, those that are due, and for how long the first has been. */
   dueSends: { count: number; age: number };
-  /** The live ones, by name. */
-  workers: Record<string, WorkerInfo>;
+  workers: WorkerInfo[];
   /** Whether it has readers that need not send heartbeats. */
   hasOtherReaders?: boolean;
   recent: RecentRuns;
@@ -39,4 +40,29 @@ export interface LedgerReport extends QueueStats {
   entries?: { length: number; isTrimmed: boolean };
   /** Set if some waiting messages must be counted in steps: what `Structure.countUnread` needs for that. */
   uncounted?: unknown;
+}
+
+/** Even at rest a worker renews its lease every four seconds; one this silent is not working, whatever its lease. */
+const LIVE_WITHIN = 5_000;
+
+export async function readReport(ledger: Ledger): Promise<LedgerReport> {
+  const [figures, state, heartbeats] = await ledger
+    .run<[Buffer, Buffer[], Buffer[]]>(lua.report)
+    .catch(async (error: unknown) => Promise.reject(await ledger.queue.explain(error)));
+  const report = JSON.parse(figures.toString()) as LedgerReport;
+  report.state = Object.fromEntries(pairsOf(state));
+  report.workers = pairsOf(heartbeats).flatMap(([name, json]) => {
+    const { handler, seen } = JSON.parse(json) as { handler: string; seen: number };
+    const silentFor = Math.max(report.now - seen, 0);
+    return silentFor < LIVE_WITHIN ? { name, handler, silentFor } : [];
+  });
+  if (report.uncounted)
+    report.waiting += await ledger.queue.kind.countUnread!(ledger, report.uncounted);
+  return report;
+}
+
+function pairsOf(flat: Buffer[]): [string, string][] {
+  const pairs: [string, string][] = [];
+  for (let at = 0; at < flat.length; at += 2) pairs.push([String(flat[at]), String(flat[at + 1])]);
+  return pairs;
 }

@@ -1,16 +1,12 @@
 #!lua flags=no-writes
 -- Counts and describes a queue. The kind of queue reports what it holds itself, and this adds what the ledger holds.
--- Gives the JSON of a `LedgerReport`, which ../report.ts describes.
+-- Gives the figures of a `LedgerReport` (../report.ts) as JSON, and the state and workers hashes.
 
 local keys = require('keys')
 local clock = require('redis/clock')
-local toMap = require('redis/to-map')
 local failures = require('failures')
 local structure = require('$structure')
 local inspector = require('$inspector')
-
--- Even at rest a worker renews its lease every four seconds. One this silent is not working, whatever its lease.
-local LIVE_WITHIN = 5000
 
 local own, now = inspector.report(), clock.now
 
@@ -25,19 +21,11 @@ if ready[1] then
   since = math.min(since or readySince, readySince)
 end
 
-local workers = {}
-for name, json in pairs(toMap(redis.call('HGETALL', keys.workers))) do
-  local heartbeat = cjson.decode(json)
-  if ageOf(heartbeat.seen) < LIVE_WITHIN then
-    workers[name] = { name = name, handler = heartbeat.handler, silentFor = ageOf(heartbeat.seen) }
-  end
-end
-
 local dueSends = structure.schedule and redis.call('ZCOUNT', structure.schedule, '-inf', now) or 0
 local dueSince = dueSends > 0 and redis.call('ZRANGE', structure.schedule, 0, 0, 'WITHSCORES')[2] or now
 local failed, succeeded, inARow, weight = failures.read()
 
-return cjson.encode({
+local figures = cjson.encode({
   now = now,
   waiting = own.waiting + redis.call('ZCOUNT', keys.due, '-inf', 0),
   active = (own.active or 0) + redis.call('HLEN', keys.held),
@@ -47,10 +35,9 @@ return cjson.encode({
   oldestAge = since and ageOf(since) or nil,
   delayedSends = structure.schedule and redis.call('ZCARD', structure.schedule) or 0,
   dueSends = { count = dueSends, age = ageOf(dueSince) },
-  workers = workers,
   hasOtherReaders = own.hasOtherReaders,
   recent = { failed = failed, succeeded = succeeded, streak = { length = inARow, weight = weight } },
-  state = toMap(redis.call('HGETALL', keys.state)),
   entries = own.entries,
   uncounted = own.uncounted,
 })
+return { figures, redis.call('HGETALL', keys.state), redis.call('HGETALL', keys.workers) }
