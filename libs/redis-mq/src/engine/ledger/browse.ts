@@ -2,7 +2,7 @@ import { ConfigurationError } from '../../message/errors.js';
 import { readJson } from '../../message/json.js';
 import { type Content, sizeOf } from '../../message/message.js';
 import { compareIds } from '../../redis/entry-ids.js';
-import { namesOf } from './held.js';
+import { namesIn, type Step } from './held.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import { STEP } from './queue.js';
@@ -212,4 +212,17 @@ async function refill(feed: Feed, segment: string, how: Walk, count: number): Pr
     record: record.length > 0 ? (JSON.parse(record.toString()) as Row['record']) : {},
     details,
   }));
+}
+
+/** For a segment that Redis does not keep in order, the names of the messages that a step reads. */
+async function namesOf(ledger: Ledger, segment: string, step: Step): Promise<Buffer[]> {
+  const { kind, connection } = ledger.queue;
+  const tokens = (await kind.tokensIn?.[segment]?.(ledger, step)) ?? [];
+  if (segment !== 'active' && tokens.length === 0) return [];
+  const held = await connection.call<Buffer[]>('hkeys', [ledger.keyOf('held')]);
+  const names = [
+    ...tokens.map((token) => ` ${token}`),
+    ...held.map((field) => field.toString('latin1')),
+  ];
+  return namesIn(names, step).map((name) => Buffer.from(name, 'latin1'));
 }

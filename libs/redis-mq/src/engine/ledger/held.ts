@@ -1,5 +1,4 @@
 import { compareIds } from '../../redis/entry-ids.js';
-import type { Ledger } from './ledger.js';
 
 // Redis keeps held messages in no order, so that a fetch need not write one. To page through them, this process sorts
 // their names, which spares Redis's only thread. A name is `<worker> <token>`, as in the ledger's `held`. The two numbers
@@ -14,21 +13,8 @@ export interface Step {
   readonly count: number;
 }
 
-/** For a segment that Redis does not keep in order, the names of the messages that a step reads. */
-export async function namesOf(ledger: Ledger, segment: string, step: Step): Promise<Buffer[]> {
-  const { kind, connection } = ledger.queue;
-  const tokens = (await kind.tokensIn?.[segment]?.(ledger, step)) ?? [];
-  if (segment !== 'active' && tokens.length === 0) return [];
-  const held = await connection.call<Buffer[]>('hkeys', [ledger.keyOf('held')]);
-  const names = [
-    ...tokens.map((token) => ` ${token}`),
-    ...held.map((field) => field.toString('latin1')),
-  ];
-  return namesIn(names, step).map((name) => Buffer.from(name, 'latin1'));
-}
-
 /** The names that a step reaches, in its order. Of two with one position, it gives the one that is listed last. */
-function namesIn(names: string[], { from, isInclusive, isReverse, count }: Step): string[] {
+export function namesIn(names: string[], { from, isInclusive, isReverse, count }: Step): string[] {
   const order = (a: string, b: string): number => (isReverse ? -1 : 1) * compareIds(a, b);
   let found = new Map<string, string>();
   const nearest = () => [...found].sort(([a], [b]) => order(a, b)).slice(0, count);
