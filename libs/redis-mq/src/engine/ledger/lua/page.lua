@@ -15,6 +15,7 @@ page.hasStart, page.isInclusive = ARGV[5] .. ARGV[6] ~= '', ARGV[7] == '1'
 page.limit, page.hasBodies, page.argument = tonumber(ARGV[8]), ARGV[9] == '1', ARGV[10]
 
 -- Adds a message, unless `read(token)` finds none. Only one that has been fetched can have a record.
+-- A kind of queue may tell more with `inspector.details(token)`, which must spend the budget on what it gives.
 function page.add(token, read, score, member, time, hasRecord)
   local message = not page.hasBodies and '' or read(token)
   if message then
