@@ -55,6 +55,32 @@ describe('a worker that has read everything', () => {
     expect(seen).toEqual(['first', 'second']);
   });
 
+  it('asks Redis nothing about its group to fetch an entry', async () => {
+    const { app, seen } = await caughtUp();
+    await redis.client.config('RESETSTAT');
+    for (const n of range(100)) {
+      await app.streams.add('orders', n);
+      await until(() => seen.length > n, { interval: 1 });
+    }
+    // Background work asks now and then.
+    const asked = /xinfo\|groups:calls=(\d+)/.exec(await redis.client.info('commandstats'));
+    expect(Number(asked?.[1] ?? 0)).toBeLessThan(50);
+  });
+
+  it('counts the bytes of other programs’ entries, even of one that its group has skipped', async () => {
+    const { seen } = await caughtUp();
+    const history = (field: string) => redis.client.hget('orders:mq{orders}:history', field);
+    const before = Number(await history('bytes'));
+    const replies = await redis.client
+      .multi()
+      .xadd('orders', '*', 'text', 'x'.repeat(50_000))
+      .xgroup('SETID', 'orders', 'g', '$')
+      .xadd('orders', '*', 'mq1:json', 1)
+      .exec();
+    await until(async () => seen.length === 1 && (await history('measured')) === replies![2]![1]);
+    expect(Number(await history('bytes')) - before).toBeGreaterThan(50_000);
+  });
+
   it('gives a batch handler a burst whole', async () => {
     const { app, seen } = await caughtUp({ concurrency: 1, batch: { size: 50 } });
     await app.streams.addMany('orders', range(50));

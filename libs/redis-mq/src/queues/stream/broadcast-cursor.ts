@@ -38,12 +38,9 @@ export class BroadcastCursor {
     const ago = Math.floor(monotonicTime() - this.createdAt);
     const args = [this.id, ago, count, Number(this.passed === undefined), ...this.reader];
     const reply = await this.stream.run<Reply>(lua.readAfter, args);
-    const [entries, after, hasMore, facts] = [
-      unpackEntries(reply),
-      reply[2],
-      reply[3] === 1,
-      reply[4],
-    ];
+    const [, , after, mayHaveMore, facts] = reply;
+    const entries = unpackEntries(reply);
+    const hasMore = mayHaveMore === 1;
     if (!facts) {
       this.advance(entries);
       return { entries, missed: 0, hasMore };

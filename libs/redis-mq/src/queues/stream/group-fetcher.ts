@@ -29,13 +29,8 @@ const DIRECT_READ_SPAN = 50;
 
 type RawEntry = [id: Buffer, fields: Buffer[]];
 
-type Fetched = [
-  ids: PackedEntries[0],
-  fields: PackedEntries[1],
-  after: Buffer,
-  areLanesFull?: number | null,
-  mayTake?: number | null,
-];
+/** What lua/structure.lua fetches. */
+type Fetched = [ids: PackedEntries[0], fields: PackedEntries[1], position: Buffer, mayTake: number];
 
 /** Reads a stream as a member of a consumer group. */
 export class GroupFetcher implements Fetcher {
@@ -99,22 +94,24 @@ export class GroupFetcher implements Fetcher {
     const mode = lanes?.capacity ?? (isAtMostOnce ? 'noack' : 'ack');
     const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(ledger, request, mode);
     if (!fetched) return result;
-    const [entries, after] = [unpackEntries(fetched), String(fetched[2])];
-    if (fetched[3]) {
+    const entries = unpackEntries(fetched);
+    const position = fetched[2].toString('latin1');
+    const mayTake = fetched[3];
+    if (lanes && mayTake === 0) {
       result.wait = HELD_UP_POLL;
       result.notice =
         'As many messages as fit wait behind the heads of their keys, so later entries stay unread until some have run.';
     } else if (lanes && entries.length > 0) {
-      const room = Math.min(fetched[4]!, count - result.deliveries.length);
-      const heads = await lanes.enter(worker, room, after, entries);
+      const room = Math.min(mayTake, count - result.deliveries.length);
+      const heads = await lanes.enter(worker, room, position, entries);
       if (!heads) result.wait = HELD_UP_POLL;
       for (const [id, fields] of heads ?? [])
         result.deliveries.push(firstDelivery(ledger, id, fields, 'again'));
     } else {
       for (const [id, fields] of entries)
         result.deliveries.push(firstDelivery(ledger, id, fields, isAtMostOnce ? 'unheld' : 'new'));
-      if (fetched[4] && !lanes) this.direct = { count: fetched[4], until: now + DIRECT_READ_SPAN };
-      this.position = entries.at(-1)?.[0] ?? after;
+      if (mayTake > 0 && !lanes) this.direct = { count: mayTake, until: now + DIRECT_READ_SPAN };
+      this.position = position;
       if (!hasMore) result.wait = waitForEntry(ledger.queue.key, this.position);
     }
     return result;

@@ -1,7 +1,10 @@
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
+import type { Argument } from '../../redis/shared-connection.js';
 import { type Entry, type PackedEntries, unpackEntries } from './entries.js';
 import * as lua from './lua.generated.js';
+
+type AdoptionPage = [ids: PackedEntries[0], fields: PackedEntries[1], goOnAfter?: Buffer];
 
 /** What the messages that wait in lanes may take of Redis, and about what each does besides its key. */
 const BUDGET = 16 * 1024 * 1024;
@@ -52,12 +55,10 @@ export class Lanes {
   }
 
   private async adoptUnordered(): Promise<void> {
-    for (let args: string[] | undefined = ['0-0']; args;) {
-      const page: PackedEntries = await this.ledger.run(lua.adoptUnordered, args);
-      args = page[2]
-        ? [(page[2] as Buffer).toString(), ...this.pairsOf(unpackEntries(page))]
-        : undefined;
-    }
+    const step = (...args: Argument[]): Promise<AdoptionPage> =>
+      this.ledger.run(lua.adoptUnordered, args);
+    let page = await step('0-0');
+    while (page[2]) page = await step(page[2], ...this.pairsOf(unpackEntries(page)));
   }
 
   private pairsOf(entries: Entry[]): string[] {

@@ -1,3 +1,4 @@
+import type { Contract } from '../../message/contract.js';
 import { ConfigurationError, toError } from '../../message/errors.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import type { SharedConnection } from '../../redis/shared-connection.js';
@@ -29,6 +30,12 @@ export class Partitions {
     while (partitions && !(await queue.run<number>(lua.claimPartitions, [MARK + partitions]))) {
       await queue.checkType(`stream of ${partitions} partitions`);
     }
+  }
+
+  /** `claim` for the sources of one handler. They start together, so they share a call that is under way. */
+  sharedClaim({ name, partitions }: Contract): () => Promise<void> {
+    let call: Promise<void> | undefined;
+    return () => (call ??= this.claim(name, partitions).finally(() => (call = undefined)));
   }
 
   /** Gives why `claim` refuses, or at once nothing after a recent success. */

@@ -61,7 +61,7 @@ export class StreamDriver extends DurableDriver {
   override sources(subscription: Subscription): Source[] {
     if (subscription.mode === groupMode) return super.sources(subscription);
     const [{ name, partitions }] = subscription.contracts;
-    const claim = (): Promise<void> => this.partitions.claim(name, partitions);
+    const claim = this.partitions.sharedClaim(subscription.contracts[0]);
     return partitionsOf(name, partitions).map(({ name, idPrefix }) => {
       const queue = new QueueKey(this.services, stream, name);
       return new BroadcastSource(queue, idPrefix, subscription, this.services, this.history, claim);
@@ -113,8 +113,7 @@ export class StreamDriver extends DurableDriver {
 
   protected fetchers(subscription: Subscription): Fetcher[] {
     const { contracts, identity } = subscription;
-    const [{ name, partitions }] = contracts;
-    const claim = (): Promise<void> => this.partitions.claim(name, partitions);
+    const claim = this.partitions.sharedClaim(contracts[0]);
     return this.ledgersOf(contracts[0], identity.group).map(
       (ledger, at) =>
         new GroupFetcher(

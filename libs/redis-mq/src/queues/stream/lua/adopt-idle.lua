@@ -32,8 +32,10 @@ for _, owner in ipairs(owners or {}) do
 end
 local from = '-'
 for _ = 1, MOST_PAGES do
-  local page = adopted < math.min(unowned, STEP) and group.pending(from, '+', STEP) or {}
-  for _, entry in ipairs(page) do
+  if adopted >= math.min(unowned, STEP) then
+    break
+  end
+  for _, entry in ipairs(group.pending(from, '+', STEP)) do
     from = '(' .. entry[1]
     if (entry[2] or '') == '' and ledger.release('', entry[1], 'interrupted') then
       adopted = adopted + 1

@@ -44,11 +44,13 @@ local ids, _, bytes = group.read(group.LEDGER_CONSUMER, count)
 if #ids == 0 then
   return ''
 end
-sizes.add(after, ids, bytes)
+sizes.noteRead(ids, bytes, after)
 local areTailsKnown = not rewound.forgetEarlierRuns(ids)
 names = {}
 for i, id in ipairs(ids) do
-  names[i], areTailsKnown = laneOf[id] or '', areTailsKnown and laneOf[id]
+  -- An entry was not shown only if the stream has been begun again.
+  names[i] = laneOf[id] or ''
+  areTailsKnown = areTailsKnown and laneOf[id] ~= nil
 end
 local wanted = redis.call('HEXISTS', keys.state, 'paused') == 0 and tonumber(ARGV[4]) or 0
 local taken, held = lanes.enter(ids, names, areTailsKnown and tails, wanted), {}

@@ -25,6 +25,7 @@ end
 
 local lastDelivered
 
+-- Fails if the group is gone. After a read that found entries, it costs no command.
 function group.lastDelivered()
   if not lastDelivered then
     local info = stream.groups()[group.name] or error(redis.error_reply('NOGROUP The group no longer exists'))
@@ -39,13 +40,13 @@ function group.read(consumer, wanted, isNoAck)
   if isNoAck then
     table.insert(command, 7, 'NOACK')
   end
-  local ids, fields, sizes = stream.collect(wanted, function(count)
+  local ids, fields, sizes, hasMore = stream.collect(wanted, function(count)
     command[6] = count
     local reply = redis.call(unpack(command))
     return reply and reply[1][2] or {}
   end)
   lastDelivered = ids[#ids] or lastDelivered
-  return ids, fields, sizes
+  return ids, fields, sizes, hasMore
 end
 
 local generation

@@ -17,7 +17,7 @@ local function read(facts)
   local ids, fields, sizesRead, hasMore = stream.read('(' .. after, '+', tonumber(count))
   if not require('read-only') then
     readers.note(ARGV[5], after, ARGV[6])
-    sizes.add(after, ids, sizesRead)
+    sizes.noteRead(ids, sizesRead, after)
   end
   return { ids, fields, after, hasMore, facts }
 end

@@ -12,7 +12,7 @@ local readers = require('readers')
 local sizes = require('sizes')
 local stream = require('stream')
 
-local digits, earlier, isBefore, successor = clock.digits, stream.earlier, stream.isBefore, stream.successor
+local earlier, later, isBefore, successor = stream.earlier, stream.later, stream.isBefore, stream.successor
 
 local DEFAULT_AGE, DEFAULT_BYTES = 24 * 60 * 60 * 1000, 64 * 1024 * 1024
 -- Entries per call: whole nodes go at once, so this is about a millisecond.
@@ -25,11 +25,9 @@ local function groupBounds()
   for name, info in pairs(stream.groups()) do
     local cursor = info['last-delivered-id']
     unread = earlier(unread, successor(cursor))
+    last = later(last, cursor)
     if info.pending > 0 then
       needed = earlier(needed, redis.call('XPENDING', keys.queue, name, '-', '+', 1)[1][1])
-    end
-    if not last or isBefore(last, cursor) then
-      last = cursor
     end
   end
   return earlier(needed, unread), unread, last
@@ -80,35 +78,23 @@ local function trimToLength(length, needed)
   return removed + redis.call('XTRIM', keys.queue, 'MINID', successor(rest[#rest][1]))
 end
 
--- The first id to keep, or nil to keep all. Entries from `bound` on are no history. Also gives whether more is to be measured.
-local function cutoffOf(retention, known, info, bound, lastRead, toFree)
-  local byAge = retention.maxAge and digits(math.max(clock.now - retention.maxAge, 0)) .. '-0'
-  if not retention.maxBytes then
-    return byAge, false
-  end
-  local isMeasuring = sizes.watch(known, retention.maxBytes, lastRead or info['last-generated-id'])
-  local last = sizes.cutoff(bound, retention.maxBytes, toFree)
-  if last == nil then
-    return byAge, isMeasuring
-  end
-  local bySize = bound or successor(info['last-generated-id'])
-  if last then
-    bySize = successor(last)
-  end
-  if byAge and isBefore(bySize, byAge) then
-    return byAge, isMeasuring, bySize
-  end
-  return bySize, isMeasuring, bySize
+local function cutoffByAge(maxAge)
+  return clock.digits(math.max(clock.now - maxAge, 0)) .. '-0'
 end
 
 local function applySet(retention, known, info)
+  local last = info['last-generated-id']
   local needed, _, lastRead = groupBounds()
-  local cutoff, isMeasuring = cutoffOf(retention, known, info, needed, lastRead, 0)
+  local cutoff, isMeasuring = retention.maxAge and cutoffByAge(retention.maxAge), false
+  if retention.maxBytes then
+    isMeasuring = sizes.catchUp(known, retention.maxBytes, lastRead or last)
+    cutoff = later(cutoff, sizes.cutoff(needed or successor(last), retention.maxBytes, 0))
+  end
   local removed = cutoff and trimBefore(earlier(needed, cutoff)) or 0
   return removed + (retention.maxLength and trimToLength(retention.maxLength, needed) or 0), isMeasuring
 end
 
-local function applyDefault(partitions, known, info, isRefused, excess)
+local function applyDefault(maxBytes, known, info, isRefused, excess)
   local needed, unreadByGroups, lastRead = groupBounds()
   local unreadByReaders, needsNoHistory = readers.firstUnread(isRefused)
   -- With no group, entries may be waiting for one. They go only for lack of memory, once broadcast.
@@ -125,12 +111,12 @@ local function applyDefault(partitions, known, info, isRefused, excess)
     return toFree > 0 and trimBefore(unread) or 0, false, isHeld
   end
 
-  local retention = { maxAge = DEFAULT_AGE, maxBytes = DEFAULT_BYTES / partitions }
-  local cutoff, hasMore, bySize = cutoffOf(retention, known, info, unread, lastRead, toFree)
-  local removed = trimBefore(earlier(needed, earlier(unread, cutoff)))
-  if bySize and removed <= TRIM_STEP / 2 and not hasMore and isBefore(needed, earlier(unread, bySize)) then
+  local hasMore = sizes.catchUp(known, maxBytes, lastRead)
+  local bySize = sizes.cutoff(unread, maxBytes, toFree)
+  local removed = trimBefore(earlier(earlier(needed, unread), later(cutoffByAge(DEFAULT_AGE), bySize)))
+  if bySize and removed <= TRIM_STEP / 2 and not hasMore and isBefore(needed, bySize) then
     local deleted
-    deleted, hasMore = deleteAcknowledged(known, earlier(unread, bySize))
+    deleted, hasMore = deleteAcknowledged(known, bySize)
     removed = removed + deleted
   end
   return removed, hasMore, isHeld
@@ -155,7 +141,7 @@ return function(asked, isRefused, excess)
   end
   if next(known) then
     remember(known, 'first', info['recorded-first-entry-id'])
-    remember(known, 'added', digits(info['entries-added']))
+    remember(known, 'added', clock.digits(info['entries-added']))
   end
 
   local retention, removed, hasMore, isHeld = asked.module, 0, false, false
@@ -167,7 +153,7 @@ return function(asked, isRefused, excess)
     removed, hasMore = applySet(retention, known, info)
   elseif known.ours and not known.named and not known.module then
     -- Another app's module setting is that app's to apply. Here it only holds off the default.
-    removed, hasMore, isHeld = applyDefault(asked.partitions or 1, known, info, isRefused, excess)
+    removed, hasMore, isHeld = applyDefault(DEFAULT_BYTES / (asked.partitions or 1), known, info, isRefused, excess)
     maxAge = DEFAULT_AGE
   end
   if removed > 0 then

@@ -20,10 +20,16 @@ local MEDIUM, LARGE = 4 * 1024, 32 * 1024
 
 local sizes = {}
 
+local function readTally()
+  return redis.call('HMGET', keys.history, 'measured', 'bytes', 'marked', 'spacing', 'gapAt')
+end
+
+-- Starts measuring anew, and gives the tally.
 function sizes.begin(spacing)
   redis.call('UNLINK', keys.marks)
   redis.call('HDEL', keys.history, 'gapAt')
   redis.call('HSET', keys.history, 'measured', '0-0', 'bytes', 0, 'marked', 0, 'spacing', spacing or FIRST_SPACING)
+  return readTally()
 end
 
 -- Also drops two marks of entries that are gone, for streams that something else trims.
@@ -37,36 +43,9 @@ local function mark(id, total)
   redis.call('HSET', keys.history, 'marked', total)
 end
 
--- The index of the first of `ids`, which follow `after`, that comes after `measured`, if none is missing in between.
-local function indexAfter(measured, after, ids)
-  if measured == after then
-    return 1
-  elseif not measured or not stream.isBefore(measured, ids[#ids]) then
-    return nil
-  end
-  for i = 1, #ids do
-    if ids[i] == measured then
-      return i + 1
-    end
-  end
-end
-
-local function readTally()
-  return redis.call('HMGET', keys.history, 'measured', 'bytes', 'marked', 'spacing', 'gapAt')
-end
-
--- Takes the ids and sizes of the entries that follow `after`, and the tally if it is at hand.
--- Does nothing until measuring has begun.
-function sizes.add(after, ids, bytes, tally)
-  if #ids == 0 then
-    return
-  end
-  tally = tally or readTally()
-  local first = indexAfter(tally[1], after, ids)
-  if not first then
-    return
-  end
-  local total, marked, spacing, medium, large = tonumber(tally[2]), tonumber(tally[3]), tonumber(tally[4]), nil, nil
+-- Adds entries to the tally. The one at the index `first` must directly follow the last that is measured.
+function sizes.append(tally, ids, bytes, first)
+  local total, nextMark, medium, large = tally[2], tally[3] + tally[4], nil, nil
   for i = first, #ids do
     local size = bytes[i]
     total = total + size + OVERHEAD
@@ -75,8 +54,8 @@ function sizes.add(after, ids, bytes, tally)
     elseif size > MEDIUM then
       medium = ids[i]
     end
-    if total - marked >= spacing then
-      marked = total
+    if total >= nextMark then
+      nextMark = total + tally[4]
       mark(ids[i], total)
     end
   end
@@ -89,14 +68,35 @@ function sizes.add(after, ids, bytes, tally)
   end
 end
 
--- The last id that is measured and the tally, if no entry follows it.
-function sizes.measuredEnd()
+local function isNothingBetween(id, bound)
+  return #redis.call('XREVRANGE', keys.queue, bound, '(' .. id, 'COUNT', '1') == 0
+end
+
+-- Takes the ids and sizes of entries that were just read, and the id that they follow if it is known.
+-- Measures those that are new to the tally, unless that would leave a gap or measuring has not begun.
+function sizes.noteRead(ids, bytes, after)
+  local tally = #ids > 0 and readTally()
+  local measured = tally and tally[1]
+  if not measured or not stream.isBefore(measured, ids[#ids]) then
+    return
+  end
+  local first = 1
+  while not stream.isBefore(measured, ids[first]) do
+    first = first + 1
+  end
+  if first > 1 or after == measured or (not after and isNothingBetween(measured, '(' .. ids[1])) then
+    sizes.append(tally, ids, bytes, first)
+  end
+end
+
+-- Gives the tally if it reaches the end of the stream. A gap is noted, since finding it copies an entry.
+function sizes.completeTally()
   local tally = readTally()
   local measured = tally[1]
   if not measured or measured == tally[5] then
     return nil
-  elseif #redis.call('XRANGE', keys.queue, '(' .. measured, '+', 'COUNT', '1') == 0 then
-    return measured, tally
+  elseif isNothingBetween(measured, '+') then
+    return tally
   end
   redis.call('HSET', keys.history, 'gapAt', measured)
 end
@@ -104,14 +104,14 @@ end
 -- How many of the entries after the id `after` are sure to fit the budget of one read.
 function sizes.countThatFits(after)
   local medium, large = unpack(redis.call('HMGET', keys.history, 'medium', 'large'))
-  if not sizes.measuredEnd() or (large and stream.isBefore(after, large)) then
+  if not sizes.completeTally() or (large and stream.isBefore(after, large)) then
     return 0
   end
   return budget.BYTES / ((medium and stream.isBefore(after, medium)) and LARGE or MEDIUM)
 end
 
 -- Measures what nothing else has, up to the id `last`. Gives whether more is left.
-function sizes.watch(known, maxBytes, last)
+function sizes.catchUp(known, maxBytes, last)
   local spacing, after = clock.digits(maxBytes / MARKS), known.measured
   if not after or maxBytes / MARKS < math.min(known.spacing, FIRST_SPACING) / 2 then
     sizes.begin(spacing)
@@ -123,7 +123,7 @@ function sizes.watch(known, maxBytes, last)
     return false
   end
   local ids, _, bytes, hasMore = stream.read('(' .. after, last, 10000)
-  sizes.add(after, ids, bytes)
+  sizes.noteRead(ids, bytes, after)
   if not hasMore then
     redis.call('HSET', keys.history, 'measured', last)
   end
@@ -135,13 +135,13 @@ local function markAt(rank)
   return id, tonumber(total)
 end
 
--- The total at the last mark before the id `needed`, if given.
-local function totalBefore(needed)
+-- The total at the last mark before the id `bound`.
+local function totalBefore(bound)
   local low, high, found = 0, redis.call('ZCARD', keys.marks) - 1, 0
   while low <= high do
     local middle = math.ceil((low + high) / 2)
     local id, total = markAt(middle)
-    if not needed or stream.isBefore(id, needed) then
+    if stream.isBefore(id, bound) then
       low, found = middle + 1, total
     else
       high = middle - 1
@@ -150,10 +150,10 @@ local function totalBefore(needed)
   return found
 end
 
--- The last id to drop so that what is before `needed` has at most `maxBytes`, and at least `excess`
--- bytes go. Nil if nothing need go, and false if all must.
-function sizes.cutoff(needed, maxBytes, excess)
-  local total = totalBefore(needed)
+-- The first id to keep so that what is before the id `bound` has at most `maxBytes`, and at least `excess`
+-- bytes go. Nil if nothing need go.
+function sizes.cutoff(bound, maxBytes, excess)
+  local total = totalBefore(bound)
   local target = total - maxBytes
   if excess > 0 then
     target = math.max(target, (select(2, markAt(0)) or 0) + excess)
@@ -162,7 +162,7 @@ function sizes.cutoff(needed, maxBytes, excess)
     return nil
   end
   redis.call('ZREMRANGEBYSCORE', keys.marks, '-inf', '(' .. clock.digits(math.min(target, total)))
-  return (target <= total or excess <= 0) and markAt(0)
+  return target > total and bound or stream.successor(markAt(0))
 end
 
 return sizes

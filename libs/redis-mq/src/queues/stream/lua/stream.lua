@@ -29,6 +29,14 @@ function stream.earlier(a, b)
   return a or b
 end
 
+-- Either may be nil.
+function stream.later(a, b)
+  if a and b and stream.isBefore(a, b) then
+    return b
+  end
+  return a or b
+end
+
 -- Gives nil if there is no such stream.
 function stream.info()
   return redis.call('EXISTS', keys.queue) == 1 and toMap(redis.call('XINFO', 'STREAM', keys.queue)) or nil

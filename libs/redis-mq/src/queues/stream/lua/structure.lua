@@ -1,7 +1,6 @@
 -- A consumer group as the ledger sees it. A token is an entry id.
 
 local keys = require('keys')
-local budget = require('redis/budget')
 local memory = require('redis/memory')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
@@ -15,7 +14,8 @@ local stream = require('stream')
 local LEDGER = group.LEDGER_CONSUMER
 -- Lanes may hold this many wherever Redis stands, so that a group that succeeds goes on.
 local LEAST_IN_LANES = 100
-local LOOK_AHEAD = { least = 50, most = 500 }
+local LEAST_SHOWN, MOST_SHOWN = 50, 500
+
 local structure = setmetatable({
   schedule = keys.schedule,
   leftovers = { keys.history, keys.marks },
@@ -33,9 +33,8 @@ local function claim(owner, ...)
   return redis.pcall(unpack(command))
 end
 
-function structure.assertReadable()
-  group.lastDelivered()
-end
+-- If the group is gone, `reclaim` and `fetch` fail by themselves, before they change anything.
+function structure.assertReadable() end
 
 function structure.heldBy(owner, limit)
   return group.pendingIds('-', '+', limit, owner)
@@ -117,13 +116,14 @@ local function isClaimedByOther(token, record)
 end
 
 function structure.reclaim(token, record)
+  local position = group.lastDelivered()
   local isRedriven = record and record.redriven
   local fields = stream.fieldsOf(token)
   local copy = isRedriven and base.read(token)
   if not fields and not copy then
     structure.finish(token)
     return nil
-  elseif fields and stream.isBefore(group.lastDelivered(), token) then
+  elseif fields and stream.isBefore(position, token) then
     -- After a rewind, the group will read the entry anew.
     structure.finish(token)
     return false
@@ -154,33 +154,31 @@ function structure.dismiss(owner)
   end
 end
 
-local function show(after, wanted, capacity)
-  local behind = lanes.behind()
+-- An ordered worker is only shown entries, to work out their keys. It may take none while the lanes are full.
+local function show(wanted, capacity)
+  local position, behind = group.lastDelivered(), lanes.behind()
   local room = math.min(capacity - behind, math.max(pressure.sharedRoom(), LEAST_IN_LANES - behind))
   -- What the worker cannot take now is read twice, so it looks far ahead only when lanes are held up.
-  local count = math.min(room, math.max(wanted + behind, LOOK_AHEAD.least), LOOK_AHEAD.most)
-  local ids, fields = stream.read('(' .. after, '+', count)
-  return { ids, fields, after, count <= 0, wanted }
+  local count = math.min(room, math.max(wanted + behind, LEAST_SHOWN), MOST_SHOWN)
+  local ids, fields = stream.read('(' .. position, '+', count)
+  return { ids, fields, position, count > 0 and wanted or 0 }
 end
 
--- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes. Such a
--- worker is only shown entries, to work out their keys, and nothing while the lanes are full.
--- Gives the ids and fields of the entries, the id that they follow, whether the lanes are full, and how
--- many entries at a time the worker may now read by itself, or take as they enter their lanes.
+-- `mode` is 'ack', 'noack', or for an ordered worker how many messages may wait in lanes.
+-- Gives the ids and fields of the entries, where the group now stands, and how many entries at a time the worker
+-- may now read by itself, or take as they enter their lanes.
 function structure.fetch(wanted, mode)
-  local after = group.lastDelivered()
   if wanted == 0 then
     return false, 0
   elseif tonumber(mode) then
-    return show(after, wanted, tonumber(mode)), 0
+    return show(wanted, tonumber(mode)), 0
   end
-  local ids, fields, bytes = group.read(caller.worker, wanted, mode == 'noack')
-  sizes.add(after, ids, bytes)
+  local ids, fields, bytes, hasMore = group.read(caller.worker, wanted, mode == 'noack')
+  sizes.noteRead(ids, bytes)
   rewound.forgetEarlierRuns(ids)
-  local last = ids[#ids]
-  local hasMore = last and (#ids == wanted or budget.isSpent())
-  local mayReadOn = hasMore and mode == 'ack' and not memory.isFull and rewound.isNothingAhead(last)
-  return { ids, fields, after, false, mayReadOn and sizes.countThatFits(last) }, #ids
+  local position = group.lastDelivered()
+  local mayReadOn = hasMore and mode == 'ack' and not memory.isFull and rewound.isNothingAhead(position)
+  return { ids, fields, position, mayReadOn and sizes.countThatFits(position) or 0 }, #ids
 end
 
 return structure

@@ -4,20 +4,16 @@ local keys = require('keys')
 local clock = require('redis/clock')
 local sizes = require('sizes')
 local retention = require('retention')
+local stream = require('stream')
 
 local length = redis.pcall('XLEN', keys.queue)
-local info = length == 0 and require('stream').info()
+local isStream = type(length) == 'number'
+local info = length == 0 and stream.info()
 local isNew = length == 0 and (not info or info['entries-added'] == 0)
+local tally = isStream and not isNew and sizes.completeTally()
+local writtenIds, writtenBytes = {}, {}
 
-local function measuredEnd()
-  if not isNew and type(length) == 'number' then
-    return sizes.measuredEnd()
-  end
-end
-
-local ids, bytes = {}, {}
-local after, tally = measuredEnd()
-
+-- Makes a stream ours, and gives its tally.
 local function begin(firstId)
   -- What was noted of this stream while it was empty stays. The rest is of an earlier one.
   if not info or redis.call('HGET', keys.history, 'added') ~= '0' then
@@ -26,26 +22,23 @@ local function begin(firstId)
   -- An explicit id need not be a time, and then the age of the history is unknown.
   if math.abs(string.match(firstId, '%d+') - clock.now) < 60000 then
     redis.call('HSET', keys.history, 'ours', 1, 'first', firstId, 'added', 1)
-    sizes.begin(redis.call('HGET', keys.history, 'spacing'))
-    after = '0-0'
+    return sizes.begin(redis.call('HGET', keys.history, 'spacing'))
   end
 end
 
 local function write(head, values, results)
-  local call, n = redis.pcall, #results
-  local command = { 'XADD', keys.queue, unpack(head, 2) }
-  local last, written, headSize = #command + 1, #ids, #table.concat(head, '', 2)
+  local call, ids, bytes, n = redis.pcall, writtenIds, writtenBytes, #results
+  local last, written, headSize = #head + 1, #ids, #table.concat(head, '', 2)
   for i = 1, #values do
-    command[last] = values[i]
-    local id = call(unpack(command))
-    if type(id) ~= 'string' then
-      id = id and '!' .. id.err or ''
-    else
+    head[last] = values[i]
+    local id = call('XADD', keys.queue, unpack(head, 2))
+    if type(id) == 'string' then
       written = written + 1
       ids[written], bytes[written] = id, headSize + #values[i]
-      isNew = isNew and begin(id)
+      results[n + i] = id
+    else
+      results[n + i] = id and '!' .. id.err or ''
     end
-    results[n + i] = id
   end
 end
 
@@ -63,10 +56,14 @@ local function trim(asked)
 end
 
 local function finish(asked)
-  if after then
-    sizes.add(after, ids, bytes, tally)
+  local firstId = writtenIds[1]
+  if firstId and isNew then
+    tally = begin(firstId)
   end
-  if asked ~= '' and redis.call('TYPE', keys.queue).ok == 'stream' then
+  if firstId and tally then
+    sizes.append(tally, writtenIds, writtenBytes, 1)
+  end
+  if asked ~= '' and isStream then
     trim(asked)
   end
 end
