@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
-import { SILENCE_LIMIT } from './client-factory.js';
 import { ConnectionError, isReplyError, toRedisError } from './errors.js';
 import type { Argument } from './shared-connection.js';
+import { SILENCE_LIMIT } from './silence.js';
 
 /** Well below the silence limit, so that a quiet queue is never taken for a dead connection. */
 export const BLOCK_TIME = SILENCE_LIMIT / 2;

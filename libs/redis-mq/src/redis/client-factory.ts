@@ -4,6 +4,7 @@ import { nextTick } from '../support/real-time.js';
 import { isObject } from '../support/rules.js';
 import { combine, parseNodeUrls, parseUrl } from './redis-url.js';
 import { withServerNames } from './server-names.js';
+import { closeWhenSilent, SILENCE_LIMIT } from './silence.js';
 
 /** An ioredis client of either kind. */
 export type RedisClient = Redis | Cluster;
@@ -31,8 +32,6 @@ export type ConnectionOption =
   | (ClusterOptions & CredentialsOption & { cluster: ClusterNode[] })
   | RedisClient;
 
-/** A connection that stays silent for this long with a command in flight is half-open. */
-export const SILENCE_LIMIT = 8_000;
 const SENTINEL_TIMEOUT = 2_000;
 
 /** A command is written once, on a live connection, or fails. Only the library decides to repeat one. */
@@ -45,7 +44,7 @@ const OWN_CONNECTION = {
   enableAutoPipelining: false,
   commandTimeout: undefined,
   blockingTimeout: undefined,
-  socketTimeout: SILENCE_LIMIT,
+  socketTimeout: undefined,
   connectTimeout: SILENCE_LIMIT,
   disconnectTimeout: 0,
   keepAlive: 15_000,
@@ -153,13 +152,13 @@ export function createReconnecting(template: RedisClient, retryDelay: () => numb
     redisOptions: { ...template.options.redisOptions, ...nodeOptions },
   });
   withServerNames(cluster);
-  return onRealTicks(cluster).on('+node', (node: Redis) => onRealTicks(disarmOnClose(node)));
+  return onRealTicks(cluster).on('+node', (node: Redis) => onRealTicks(closeWhenSilent(node)));
 }
 
 /** A connection of the library's own to the same server as `template`. */
 export function createOwn(template: Redis, options: RedisOptions): Redis {
   const own = { ...OWN_CONNECTION, ...sentinelOptionsOf(template), ...options };
-  return onRealTicks(disarmOnClose(leaveSentinelsOnClose(template.duplicate(own))));
+  return onRealTicks(closeWhenSilent(leaveSentinelsOnClose(template.duplicate(own))));
 }
 
 /** A Sentinel that accepts and never answers is passed over, and the one that answered last is asked first. */
@@ -190,15 +189,6 @@ function onRealTicks<Client extends RedisClient>(client: Client): Client {
     };
   }
   return client;
-}
-
-/** ioredis 5 leaves its silence timer running, to hold the process open or cut the next socket. */
-function disarmOnClose(redis: Redis): Redis {
-  const inner = redis as unknown as { socketTimeoutTimer?: NodeJS.Timeout };
-  return redis.on('close', () => {
-    clearTimeout(inner.socketTimeoutTimer);
-    inner.socketTimeoutTimer = undefined;
-  });
 }
 
 /**

@@ -84,8 +84,8 @@ export class Connections {
    * reconnect: by then the key may be elsewhere, so its owner opens another.
    */
   async openDedicated(key: string, options: RedisOptions = {}): Promise<Redis> {
-    await this.main.connect();
-    if (!this.main.isUp || this.isClosed) throw this.main.unreachable();
+    await this.main.reach();
+    if (this.isClosed) throw this.main.unreachable();
     const connection = createOwn(this.main.nodeOf(key), {
       failoverDetector: false,
       ...options,

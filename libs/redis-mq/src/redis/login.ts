@@ -4,10 +4,11 @@ import { inCleanContext } from '../support/clean-context.js';
 import { Timer, within } from '../support/clock.js';
 import { monotonicTime, wallTime } from '../support/real-time.js';
 import { reasonOf } from '../support/reason.js';
-import { type Credentials, type RedisClient, SILENCE_LIMIT } from './client-factory.js';
+import type { Credentials, RedisClient } from './client-factory.js';
 import { toRedisError } from './errors.js';
 import { onEveryConnection } from './every-connection.js';
 import { speaksResp3 } from './resp3.js';
+import { SILENCE_LIMIT } from './silence.js';
 
 /** Well within the life of an IAM or Entra token, and within the margin by which their caches renew one. */
 const RENEWAL_INTERVAL = 60_000;

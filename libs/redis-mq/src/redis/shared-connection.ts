@@ -7,12 +7,7 @@ import type { EventBus } from '../message/events.js';
 import type { Bytes } from '../message/message.js';
 import { setInterval, clearInterval } from '../support/real-time.js';
 import { retryDelay } from '../support/retry-loop.js';
-import {
-  createReconnecting,
-  isCluster,
-  type RedisClient,
-  SILENCE_LIMIT,
-} from './client-factory.js';
+import { createReconnecting, isCluster, type RedisClient } from './client-factory.js';
 import {
   ConnectionError,
   isReplyError,
@@ -24,6 +19,7 @@ import type { Login } from './login.js';
 import { withhold } from './lua.generated.js';
 import type { RedisClock } from './redis-clock.js';
 import type { Script } from './script.js';
+import { SILENCE_LIMIT } from './silence.js';
 import { SizeLimits } from './size-limits.js';
 import { slotOf } from './slot.js';
 
@@ -90,14 +86,15 @@ export class SharedConnection {
     return client.status === 'ready' && (isCluster(client) || client.stream.writable);
   }
 
-  /** Connects on first use. Resolves when the connection is up or a try has failed. */
-  async connect(): Promise<void> {
+  /** Connects on first use, and waits for that try. Rejects unless the connection is up. */
+  async reach(): Promise<void> {
     // A socket keeps the async context that it was opened in for as long as it lives.
     if (this.client.status === 'wait') inCleanContext(() => this.client.connect()).catch(() => {});
-    if (this.state) return;
-    await new Promise<void>((resolve) => {
-      const stop = this.watch(() => (stop(), resolve()));
-    });
+    if (!this.state)
+      await new Promise<void>((resolve) => {
+        const stop = this.watch(() => (stop(), resolve()));
+      });
+    if (!this.isUp) throw this.unreachable();
   }
 
   /** Calls back on every change of state. Returns the function that stops it. */
@@ -108,15 +105,12 @@ export class SharedConnection {
 
   /** Runs a command. Strings in the reply are Buffers. */
   async call<Reply>(command: string, args: Argument[], node?: Redis): Promise<Reply> {
-    if (!this.state) await this.connect();
-    if (!this.isUp) throw this.unreachable();
-    this.wasCalled = true;
+    if (!this.isUp) await this.reach();
     try {
-      return (await (node ?? this.client).callBuffer(command, args)) as Reply;
+      return await this.write(command, args, node);
     } catch (error) {
-      const fault = this.learnFrom(toRedisError(error));
-      // For a script, `variantAfter` decides.
-      if (!command.startsWith('eval')) this.leaveReplica(fault);
+      const fault = this.learnFrom(error);
+      this.leaveReplica(fault);
       throw fault;
     }
   }
@@ -126,16 +120,18 @@ export class SharedConnection {
     const { limits, connects, loads } = this;
     let variant = limits.reply ? script.within(limits.reply, withhold) : script;
     for (let mustLoad = false, misses = 0; ;) {
+      if (!this.isUp) await this.reach();
       const loadsBefore = loads.get(variant) ?? 0;
       if (mustLoad) loads.set(variant, loadsBefore + 1);
       try {
-        const [command, code] = mustLoad ? ['eval', variant.source] : ['evalsha', variant.sha];
-        const reply = await this.call<Reply>(command, [code, keys.length, ...keys, ...args]);
+        const all = [mustLoad ? variant.source : variant.sha, keys.length, ...keys, ...args];
+        const reply = await this.write<Reply>(mustLoad ? 'eval' : 'evalsha', all);
         this.hasWritten ||= variant.mayWrite;
         if (limits.isAnyLost) limits.noteReply(script.sha + keys[0]);
         if (limits.reply) noteWithheld(reply);
         return reply;
-      } catch (error) {
+      } catch (thrown) {
+        const error = this.learnFrom(thrown);
         if (error instanceof ConnectionError && error.sent)
           limits.noteLoss(script.sha + keys[0], connects);
         const isMissing = isReplyError(error, 'NOSCRIPT');
@@ -144,6 +140,15 @@ export class SharedConnection {
         if (!isMissing) variant = this.variantAfter(variant, error);
       }
     }
+  }
+
+  private write<Reply>(
+    command: string,
+    args: Argument[],
+    node: RedisClient = this.client,
+  ): Promise<Reply> {
+    this.wasCalled = true;
+    return node.callBuffer(command, args) as Promise<Reply>;
   }
 
   /** The variant of a script that Redis may run, though it has refused this one. Throws `error` if there is none. */
@@ -207,7 +212,8 @@ export class SharedConnection {
     this.client.disconnect();
   }
 
-  private learnFrom(fault: Error): Error {
+  private learnFrom(thrown: unknown): Error {
+    const fault = toRedisError(thrown);
     if (isReplyError(fault, 'MOVED') && !isCluster(this.client)) {
       return new ConfigurationError(
         'This Redis is a Cluster node. Write connection: { cluster: [{ host, port }] }.',

@@ -8,8 +8,6 @@ export type Verb = 'subscribe' | 'psubscribe' | 'ssubscribe';
 
 const PING_INTERVAL = 3_000;
 const LEAST_PING_INTERVAL = 500;
-/** Counted in pings, not time, so that a stall of our own event loop never counts against the connection. */
-const MOST_UNANSWERED = 3;
 
 /** What a connection tells its owner. */
 export interface SubscriberListener {
@@ -20,36 +18,30 @@ export interface SubscriberListener {
   ended(): void;
 }
 
-/** One connection in subscriber mode. It ends itself when the other side goes silent. */
+/** One connection in subscriber mode. It pings, since only a command in flight shows that the other side has gone silent. */
 export class SubscriberConnection {
-  private unanswered = 0;
   private pingedAt = monotonicTime();
-  private readonly watchdog = setInterval(() => this.ping(), PING_INTERVAL);
+  private readonly pinger = setInterval(() => this.ping(), PING_INTERVAL);
 
   constructor(
     private readonly redis: Redis,
     listener: SubscriberListener,
   ) {
-    redis.options.socketTimeout = undefined;
-    const receive = (verb: Verb, name: string, channel: string, data: Buffer): void => {
-      this.unanswered = 0;
-      listener.message(verb, name, channel, data);
-    };
     const receiveOn = (verb: Verb) => (channel: Buffer, data: Buffer) => {
       const name = channel.toString();
-      receive(verb, name, name, data);
+      listener.message(verb, name, name, data);
     };
     redis.on('messageBuffer', receiveOn('subscribe'));
     redis.on('smessageBuffer', receiveOn('ssubscribe'));
     redis.on('pmessageBuffer', (pattern: string | Buffer, channel: Buffer, data: Buffer) =>
-      receive('psubscribe', pattern.toString(), channel.toString(), data),
+      listener.message('psubscribe', pattern.toString(), channel.toString(), data),
     );
     redis.on(RESUBSCRIBED, () => listener.interrupted?.());
     // A slot that moves takes its sharded channels along. Starting over finds them again.
     redis.on('moved', () => this.close());
     redis.on('error', () => this.close());
     redis.once('end', () => {
-      clearInterval(this.watchdog);
+      clearInterval(this.pinger);
       listener.ended();
     });
   }
@@ -73,19 +65,16 @@ export class SubscriberConnection {
 
   /** Pings now, unless it just has. */
   keepAlive(): void {
-    if (this.unanswered === 0 && monotonicTime() - this.pingedAt > LEAST_PING_INTERVAL) this.ping();
+    if (monotonicTime() - this.pingedAt > LEAST_PING_INTERVAL) this.ping();
   }
 
   close(): void {
-    clearInterval(this.watchdog);
+    clearInterval(this.pinger);
     this.redis.disconnect();
   }
 
   private ping(): void {
-    if (this.unanswered++ >= MOST_UNANSWERED) return this.close();
     this.pingedAt = monotonicTime();
-    // A refusal is an answer too.
-    const answered = (): void => void (this.unanswered = 0);
-    this.redis.ping().then(answered, answered);
+    this.redis.ping().catch(() => {});
   }
 }

@@ -62,10 +62,11 @@ export class Timer {
 export async function within<Result>(
   limit: number,
   work: Promise<Result>,
+  clock: Clock = systemClock,
 ): Promise<Result | undefined> {
   let cancel: (() => void) | undefined;
   const expiry = new Promise<undefined>((resolve) => {
-    cancel = systemClock.after(Math.max(limit, 0), () => resolve(undefined));
+    cancel = clock.after(Math.max(limit, 0), () => resolve(undefined));
   });
   try {
     return await Promise.race([work, expiry]);

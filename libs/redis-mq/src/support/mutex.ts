@@ -1,13 +1,14 @@
-/** Runs asynchronous work one piece at a time, in the order given. */
+/** Runs asynchronous work one piece at a time, in the order given. Work that need not wait starts at once. */
 export class Mutex {
-  private last: Promise<unknown> = Promise.resolve();
+  private last: Promise<void> | undefined;
 
+  /** `work` must reject, and not throw. */
   run<Result>(work: () => Promise<Result>): Promise<Result> {
-    const result = this.last.then(work);
-    // Keeping the result itself would keep its value alive until the next run.
-    this.last = result.then(ignore, ignore);
+    const result = this.last ? this.last.then(work) : work();
+    const release = (): void => {
+      if (this.last === last) this.last = undefined;
+    };
+    const last = (this.last = result.then(release, release));
     return result;
   }
 }
-
-function ignore(): void {}

@@ -12,10 +12,13 @@ export const wallTime: () => number = Date.now;
 /** Milliseconds that never jump, for measuring durations. */
 export const monotonicTime: () => number = performance.now.bind(performance);
 
-/** Resolves once the promise callbacks that are pending now, and those they lead to, have run. */
-export async function endOfTick(): Promise<void> {
-  await Promise.resolve();
-  await new Promise((resolve) => nextTick(resolve));
+/** Calls back once the promise callbacks that are pending now, and those they lead to, have run. */
+export function atEndOfTick(callback: () => void): void {
+  void Promise.resolve().then(() => nextTick(callback));
+}
+
+export function endOfTick(): Promise<void> {
+  return new Promise(atEndOfTick);
 }
 
 /** Resolves once the promises and immediates that are pending now have run. */

@@ -60,9 +60,7 @@ export class RetryLoop {
 
   /** Starts a run that is deferred, if there is one. */
   readonly startNow = (): void => {
-    if (this.state !== 'deferred') return;
-    this.state = 'running';
-    void this.loop();
+    if (this.state === 'deferred') void this.attempt();
   };
 
   runWithin(delay: number): void {
@@ -82,21 +80,21 @@ export class RetryLoop {
     this.timer.clear();
   }
 
-  private async loop(): Promise<void> {
-    while (this.isWanted && this.state === 'running') {
-      this.isWanted = false;
-      try {
-        await this.step();
-        this.failures = 0;
-        this.failure = undefined;
-      } catch (error) {
-        if (this.state !== 'running') return;
-        this.state = 'backing off';
-        this.failure = error;
-        this.timer.fireWithin(retryDelay(this.failures++));
-        this.options.onFailure?.(error);
-      }
+  private async attempt(): Promise<void> {
+    this.state = 'running';
+    this.isWanted = false;
+    try {
+      await this.step();
+    } catch (error) {
+      if (this.state !== 'running') return;
+      this.state = 'backing off';
+      this.failure = error;
+      this.timer.fireWithin(retryDelay(this.failures++));
+      return this.options.onFailure?.(error);
     }
+    this.failures = 0;
+    this.failure = undefined;
     if (this.state === 'running') this.state = 'idle';
+    if (this.isWanted) this.run();
   }
 }

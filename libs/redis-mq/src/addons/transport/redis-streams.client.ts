@@ -5,7 +5,7 @@ import { RedisBroker } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import { within } from '../../support/clock.js';
 import { nextImmediate } from '../../support/real-time.js';
-import { SILENCE_LIMIT } from '../../redis/client-factory.js';
+import { SILENCE_LIMIT } from '../../redis/silence.js';
 import { StreamProducer } from '../../queues/stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { inCleanContext } from '../../support/clean-context.js';
-import type { Clock } from '../../support/clock.js';
+import { type Clock, within } from '../../support/clock.js';
 
 /** The message keeps its slot while its backoff function runs, so one that hangs is given up on. */
 const BACKOFF_TIMEOUT = 5_000;
@@ -10,22 +10,11 @@ export async function callBackoff(
   backoff: () => unknown,
   clock: Clock,
 ): Promise<number | undefined> {
-  let cancel: (() => void) | undefined;
-  const expiry = new Promise<never>((_, reject) => {
-    cancel = clock.after(BACKOFF_TIMEOUT, () =>
-      reject(new Error(`It gave no delay within ${BACKOFF_TIMEOUT} ms`)),
-    );
-  });
-  try {
-    const delay = await Promise.race([inCleanContext(backoff), expiry]);
-    if (delay === undefined) return delay;
-    if (typeof delay === 'number' && Number.isFinite(delay) && delay >= 0) return delay;
-    const advice =
-      delay === -1 ? '. To stop retrying, throw UnrecoverableError in the handler' : '';
-    throw new Error(
-      `It must give a number from 0 up, not ${inspect(delay, { depth: -1 })}${advice}`,
-    );
-  } finally {
-    cancel?.();
-  }
+  const answer = await within(BACKOFF_TIMEOUT, Promise.all([inCleanContext(backoff)]), clock);
+  if (!answer) throw new Error(`It gave no delay within ${BACKOFF_TIMEOUT} ms`);
+  const [delay] = answer;
+  if (delay === undefined) return delay;
+  if (typeof delay === 'number' && Number.isFinite(delay) && delay >= 0) return delay;
+  const advice = delay === -1 ? '. To stop retrying, throw UnrecoverableError in the handler' : '';
+  throw new Error(`It must give a number from 0 up, not ${inspect(delay, { depth: -1 })}${advice}`);
 }

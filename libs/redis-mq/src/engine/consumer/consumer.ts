@@ -58,8 +58,8 @@ export class Consumer {
   private isFillDeferred = false;
   private slotFreedAt = -Infinity;
   private nextSuspectAt = -Infinity;
-  private tickStartedAt: number | undefined;
-  private mustYield = false;
+  private yieldAt = -Infinity;
+  private isYielding = false;
   private onIdle: (() => void) | undefined;
 
   constructor(
@@ -204,7 +204,7 @@ export class Consumer {
       const hasSuspect = this.hasSuspect(now);
       if (slots.free === 0 || (this.intake.size === 0 && !hasSuspect)) break;
       // A permit cannot be saved for later, so its message starts however long the tick has been.
-      if (!this.permits?.available && !this.hasTimeInTick(now)) break;
+      if (!this.permits?.available && this.mustYield(now)) break;
       if (slots.reserve(1) === 0) break;
       const messages = this.nextSlot(hasSuspect);
       if (messages.length === 0) break;
@@ -239,14 +239,14 @@ export class Consumer {
       const reserved = slots.reserve(Math.ceil(room / batchSize));
       intake.fill(intake.size + Math.min(reserved * batchSize, room), 0);
     }
-    const isAboutToStart = intake.size > 0 && this.mustYield;
+    const isAboutToStart = intake.size > 0 && this.isYielding;
     if (!intake.isFetching && !this.permits?.isAwaited && !isAboutToStart) slots.releaseUnused();
   }
 
   /** Whether a suspect may start now. */
   private hasSuspect(now: number): boolean {
     const { intake } = this;
-    const [suspect] = intake.suspects;
+    const suspect = intake.suspects[0];
     if (!suspect || (now < this.nextSuspectAt && (intake.size > 0 || intake.mayGrow))) return false;
     return this.dependencies.isolation.admits(suspect, this.resume);
   }
@@ -299,19 +299,17 @@ export class Consumer {
       this.nextSuspectAt = now + duration * (1 / SUSPECT_SHARE / this.slots.limit - 1);
   }
 
-  private hasTimeInTick(now: number): boolean {
-    if (this.tickStartedAt === undefined) {
-      this.tickStartedAt = now;
-      setImmediate(() => {
-        this.tickStartedAt = undefined;
-        if (!this.mustYield) return;
-        this.mustYield = false;
-        this.pump();
-      });
-    }
-    this.mustYield = now - this.tickStartedAt >= LONGEST_TICK;
-    return !this.mustYield;
+  private mustYield(now: number): boolean {
+    if (now < this.yieldAt) return false;
+    if (!this.isYielding) setImmediate(this.endYield);
+    return (this.isYielding = true);
   }
+
+  private readonly endYield = (): void => {
+    this.isYielding = false;
+    this.yieldAt = monotonicTime() + LONGEST_TICK;
+    this.pump();
+  };
 
   private releaseStale(): void {
     const isBusy = this.slots.free === 0 || this.slots.waitsForPool;

@@ -140,7 +140,8 @@ export class Intake {
 
   /** A source counts only messages of its priority or higher, so a prefetched backlog cannot starve it. */
   private fillByPriority(free: number, ahead: number): void {
-    let [held, bytes] = [0, 0];
+    let held = 0;
+    let bytes = 0;
     for (const feed of this.feeds) {
       held += feed.messages.length;
       bytes += feed.bytes;

@@ -1,5 +1,5 @@
 import type { DropReason, EventBus } from '../../message/events.js';
-import { isTransient } from '../../redis/errors.js';
+import { ConnectionError, isTransient } from '../../redis/errors.js';
 import type { Presence } from '../../redis/presence.js';
 import { runInSteps } from '../../redis/queue-key.js';
 import { Timer, within } from '../../support/clock.js';
@@ -10,7 +10,7 @@ import type { Beat, Heartbeater } from '../heartbeater.js';
 import type { Janitor } from '../janitor.js';
 import type { SendScheduler } from '../producer/send-scheduler.js';
 import { RedisSource } from '../redis-source.js';
-import type { Fetcher, LedgerDelivery } from './fetcher.js';
+import type { Fetcher, FetchRequest, LedgerDelivery } from './fetcher.js';
 import { checksAtRest, type Heartbeat, sendHeartbeat } from './heartbeat.js';
 import { Lease } from './lease.js';
 import * as lua from './lua.generated.js';
@@ -105,7 +105,7 @@ export class DurableSource extends RedisSource implements Source {
 
   ack(delivery: LedgerDelivery): void {
     const { successUnblocks = false } = this.fetcher;
-    this.settler.ack(delivery, successUnblocks || delivery.origin === 'again');
+    this.settler.add(delivery, successUnblocks || delivery.origin === 'again');
     // The consumer then fetches at once, and that call carries the success.
     this.ready ||= successUnblocks && !this.paused && !this.isClosed && !this.fault;
   }
@@ -143,8 +143,11 @@ export class DurableSource extends RedisSource implements Source {
     const { ledger } = fetcher;
     const interval = Math.min(BEAT_INTERVAL.usual, registration.lease / 4);
     try {
-      const beat = await registration.act(() =>
-        sendHeartbeat(ledger, registration, mayRest && interval === BEAT_INTERVAL.usual),
+      if (!registration.isCurrent) await registration.renew();
+      const beat = await sendHeartbeat(
+        ledger,
+        registration,
+        mayRest && interval === BEAT_INTERVAL.usual,
       );
       if (this.isClosed) return { nextIn: Infinity };
       this.onHeartbeat(beat);
@@ -171,21 +174,23 @@ export class DurableSource extends RedisSource implements Source {
     await this.registration.audit();
   }
 
-  protected async read(wanted: number): Promise<LedgerDelivery[]> {
+  protected read(wanted: number): Promise<LedgerDelivery[]> {
     // The consumer keeps to `mostHeld`, but does not count the successes that are yet to be stored.
     // A success that is on its way no longer takes room, and Redis stores it while the prefetched messages run.
     if (this.room < wanted / 2) this.settler.sendNow();
     const { room } = this;
     const isShortOfRoom = room < wanted / 2;
-    await this.settler.makeWay(isShortOfRoom);
-    return await this.registration.fetch(() =>
-      this.fetchRegistered(isShortOfRoom ? wanted : Math.min(wanted, room)),
-    );
+    const count = isShortOfRoom ? wanted : Math.min(wanted, room);
+    const fetch = (): Promise<LedgerDelivery[]> =>
+      this.registration.fetch(() => this.fetchRegistered(count));
+    return this.settler.makeWay(isShortOfRoom)?.then(fetch) ?? fetch();
   }
 
   protected override async report(error: unknown): Promise<void> {
     // The next call registers a forgotten worker again.
-    if (!this.isClosed && !this.fetcher.ledger.hasForgottenWorker(error)) await super.report(error);
+    if (this.fetcher.ledger.hasForgottenWorker(error)) return this.registration.noteForgotten();
+    if (error instanceof ConnectionError) this.registration.noteUnsure();
+    if (!this.isClosed) await super.report(error);
   }
 
   private get room(): number {
@@ -197,8 +202,13 @@ export class DurableSource extends RedisSource implements Source {
     const { registration, settler } = this;
     const mustAskLedger = this.isAnyDue || settler.blocksFetch;
     this.isAnyDue = false;
-    const request = { worker: registration.name, count, mustAskLedger, carry: settler.carry };
-    const result = await this.fetcher.fetch(request);
+    const run: FetchRequest['run'] = (argument) => settler.fetch(count, argument);
+    const result = await this.fetcher.fetch({
+      worker: registration.name,
+      count,
+      mustAskLedger,
+      run,
+    });
     const { deliveries, paused, dueIn, wait, notice } = result;
     for (const each of deliveries) if (each.origin !== 'unheld') registration.deliveries.add(each);
     if (deliveries.length > 0) this.nextTidyAt = -Infinity;
@@ -257,8 +267,7 @@ export class DurableSource extends RedisSource implements Source {
         );
         this.reportDrops('discarded', count);
       }
-      if (fetcher.tidy)
-        this.onRecovered(await registration.act(() => fetcher.tidy!(this.mayAdopt)));
+      this.onRecovered((await fetcher.tidy?.(this.mayAdopt)) ?? 0);
     } catch (error) {
       await this.report(error);
     }

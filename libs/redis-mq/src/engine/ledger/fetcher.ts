@@ -5,7 +5,6 @@ import type { Wait } from '../../redis/waiter.js';
 import type { Bagged } from '../../support/bag.js';
 import type { Delivery } from '../consumer/source.js';
 import type { Ledger } from './ledger.js';
-import * as lua from './lua.generated.js';
 
 /** A delivery from a durable queue. */
 export interface LedgerDelivery extends Delivery, Bagged {
@@ -31,8 +30,15 @@ export interface FetchResult {
   notice?: string;
 }
 
-/** How the reply of lua/fetch.lua begins, even where it only stores outcomes. */
-export type Settled = [codes: number[] | null, dueIn: number, ...rest: unknown[]];
+/** What lua/fetch.lua gives. It ends after `dueIn` where the script only stores outcomes. */
+export type FetchReply<Fresh> = [
+  codes: number[] | null,
+  dueIn: number,
+  state: number,
+  trimmed: number,
+  again?: (Content | null)[] | null,
+  fresh?: Fresh,
+];
 
 /** What a worker asks of one fetch. */
 export interface FetchRequest {
@@ -40,8 +46,8 @@ export interface FetchRequest {
   readonly count: number;
   /** Whether a message may be due again, which only lua/fetch.lua would find. */
   readonly mustAskLedger: boolean;
-  /** Makes the call, and gives it any outcomes that it is to store first. */
-  carry<Reply extends Settled>(call: (outcomes: Argument[]) => Promise<Reply>): Promise<Reply>;
+  /** Runs lua/fetch.lua, with an argument for the structure. */
+  run<Fresh>(argument: Argument): Promise<FetchReply<Fresh>>;
 }
 
 /** What is particular to fetching new messages from one kind of queue. */
@@ -85,42 +91,27 @@ interface MessageRecord {
 /** As in lua/fetch.lua. */
 const STATES = ['drained', 'more', 'paused', 'full'] as const;
 
-type FetchReply<Fresh> = [
-  codes: Settled[0],
-  dueIn: number,
-  state: number,
-  trimmed: number,
-  again?: (Content | null)[] | null,
-  fresh?: Fresh,
-];
+const FULL_POLL = 1_000;
+const FULL_NOTICE =
+  'Redis is at its maxmemory, and failures have used up the room beyond it. Messages wait, but for one now and then to see whether it succeeds.';
 
-const FULL = {
-  wait: 1_000,
-  notice:
-    'Redis is at its maxmemory, and failures have used up the room beyond it. Messages wait, but for one now and then to see whether it succeeds.',
-};
-
-/** Runs lua/fetch.lua. Also gives what the structure fetched, for its fetcher to add, and whether it has more. */
-export async function fetchFromLedger<Fresh>(
+/** Also gives what the structure fetched, for its fetcher to add, and whether it has more. */
+export function readFetch<Fresh>(
   ledger: Ledger,
-  request: FetchRequest,
-  argument: Argument = '',
-): Promise<[FetchResult, Fresh | undefined, boolean]> {
-  const { worker, count } = request;
-  const [, dueIn, stateIndex, trimmed, again, fresh] = await request.carry((outcomes) =>
-    ledger.run<FetchReply<Fresh>>(lua.fetch, [count, argument, ...outcomes], worker),
-  );
+  [, dueIn, stateIndex, trimmed, again, fresh]: FetchReply<Fresh>,
+): FetchResult & { fresh: Fresh | undefined; hasMore: boolean } {
   const state = STATES[stateIndex];
-  const result: FetchResult = {
+  return {
     deliveries: again ? deliveriesIn(ledger, again, 'again') : [],
     paused: state === 'paused',
     dueIn,
     trimmed,
     expired: 0,
-    wait: undefined,
-    notice: undefined,
+    wait: state === 'full' ? FULL_POLL : undefined,
+    notice: state === 'full' ? FULL_NOTICE : undefined,
+    fresh,
+    hasMore: state === 'more',
   };
-  return [state === 'full' ? { ...result, ...FULL } : result, fresh, state === 'more'];
 }
 
 /** Reads a flat list of (token, record or nothing, message). */

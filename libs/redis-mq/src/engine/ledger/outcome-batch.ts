@@ -25,6 +25,8 @@ export interface OtherOutcome {
     cause: string,
   ];
   readonly resolve: (settlement: Settlement) => void;
+  /** What Redis has answered, if the worker still held the message. */
+  settlement?: Settlement;
 }
 
 /** A success is its bare delivery, so that it costs no object of its own. */
@@ -51,10 +53,14 @@ export function weightOf(item: BatchItem): number {
 }
 
 /** The successes share one argument, since ioredis spends more on each than Lua does on decoding them all. */
-export function encodeBatch(successes: LedgerDelivery[], others: OtherOutcome[]): Argument[] {
+export function encodeBatch(
+  head: Argument[],
+  successes: LedgerDelivery[],
+  others: OtherOutcome[],
+): Argument[] {
   const tokens: Record<LedgerDelivery['origin'], string[]> = { new: [], again: [], unheld: [] };
   const withResults: string[] = [];
-  const args: Argument[] = ['', others.length];
+  const args: Argument[] = [...head, '', others.length];
   let bytes = 0;
   for (const other of others) args.push(...other.args);
   for (const { origin, token, content, result } of successes) {
@@ -64,7 +70,13 @@ export function encodeBatch(successes: LedgerDelivery[], others: OtherOutcome[])
     withResults.push(token);
     args.push(result);
   }
-  args[0] = JSON.stringify([tokens.new, tokens.again, tokens.unheld.length, bytes, withResults]);
+  args[head.length] = JSON.stringify([
+    tokens.new,
+    tokens.again,
+    tokens.unheld.length,
+    bytes,
+    withResults,
+  ]);
   return args;
 }
 

@@ -3,7 +3,6 @@ import { hostname } from 'node:os';
 import { Bag } from '../../support/bag.js';
 import { Mutex } from '../../support/mutex.js';
 import { monotonicTime } from '../../support/real-time.js';
-import { ConnectionError } from '../../redis/errors.js';
 import * as lua from './lua.generated.js';
 import type { Presence } from '../../redis/presence.js';
 import type { LedgerDelivery, Fetcher } from './fetcher.js';
@@ -54,36 +53,25 @@ export class Registration {
     return this.epoch !== undefined;
   }
 
-  /** Runs work that fetches deliveries. */
-  fetch<Result>(work: () => Promise<Result>): Promise<Result> {
-    return this.mutex.run(async () => {
-      try {
-        if (this.state !== 'registered') await this.reconcile();
-        return await work();
-      } catch (error) {
-        this.learnFrom(error);
-        if (error instanceof ConnectionError && this.state === 'registered') this.state = 'unsure';
-        throw error;
-      }
-    });
+  /** Whether Redis is known to agree with this worker. Otherwise, `renew` must come before any call in its name. */
+  get isCurrent(): boolean {
+    return this.state === 'registered';
   }
 
-  /** Runs other work that needs the worker to be registered. */
-  async act<Result>(work: () => Promise<Result>): Promise<Result> {
-    if (this.state !== 'registered') await this.fetch(() => Promise.resolve());
-    try {
-      return await work();
-    } catch (error) {
-      this.learnFrom(error);
-      throw error;
-    }
+  /** Runs work that fetches deliveries. */
+  fetch<Result>(work: () => Promise<Result>): Promise<Result> {
+    return this.mutex.run(() => (this.isCurrent ? work() : this.reconcile().then(work)));
+  }
+
+  renew(): Promise<void> {
+    return this.fetch(async () => {});
   }
 
   /** Reconciles now and then even with no error, to find a fetch that reached Redis after its connection was given up. */
   async audit(): Promise<void> {
     if (monotonicTime() < this.nextAuditAt) return;
     this.nextAuditAt = monotonicTime() + this.lease / 3;
-    await this.fetch(() => this.reconcile());
+    await this.mutex.run(() => this.reconcile());
   }
 
   /** Call when Redis has been found without the worker. */
@@ -91,8 +79,9 @@ export class Registration {
     this.state = 'unregistered';
   }
 
-  private learnFrom(error: unknown): void {
-    if (this.fetcher.ledger.hasForgottenWorker(error)) this.state = 'unregistered';
+  /** Call when the reply to a call may have been lost. */
+  noteUnsure(): void {
+    if (this.isCurrent) this.state = 'unsure';
   }
 
   /** The presence comes first: a worker can be killed by the first message that it fetches. */
@@ -110,7 +99,7 @@ export class Registration {
 
   private async reconcile(): Promise<void> {
     const isJoining = this.state === 'unregistered';
-    const isRoutine = this.state === 'registered';
+    const isRoutine = this.isCurrent;
     const heartbeat = isJoining ? await this.prepareToJoin() : '';
     const deliveries = this.deliveries.toArray();
     const [epoch, lostTokens, walked] = await this.fetcher.ledger.run<

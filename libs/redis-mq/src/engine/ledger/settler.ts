@@ -1,9 +1,11 @@
 import { isReplyError, mayHaveRun } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
-import { Batcher } from '../../support/batcher.js';
+import { firstBatchOf } from '../../support/batcher.js';
+import { Fifo } from '../../support/fifo.js';
 import { endOfTick, setImmediate } from '../../support/real-time.js';
+import { RetryLoop } from '../../support/retry-loop.js';
 import type { Outcome, Settlement } from '../consumer/source.js';
-import type { FetchRequest, LedgerDelivery, Settled } from './fetcher.js';
+import type { FetchReply, LedgerDelivery } from './fetcher.js';
 import type { Ledger } from './ledger.js';
 import * as lua from './lua.generated.js';
 import {
@@ -18,42 +20,37 @@ import {
 } from './outcome-batch.js';
 import type { Registration } from './registration.js';
 
-type Call = (outcomes: Argument[]) => Promise<Settled>;
-
 /** A fetch leaves ahead of more successes than this, so that Redis stores those while the next handlers run. */
 const MOST_CARRIED = 4;
 
 const KEEP_HOLD = new Set<Outcome['type']>(['begin-isolation', 'end-isolation', 'progress']);
+/** By the codes of lua/outcomes.lua. The first means that the worker did not hold the message. */
+const SETTLEMENTS: (Settlement | undefined)[] = [undefined, 'stored', 'superseded', 'cancelled'];
 
-/** Stores outcomes in batches, with the next fetch or by themselves, and repeats a batch until Redis has it. */
+/** Stores outcomes in order, with the next fetch or by themselves, and repeats them until Redis has them. */
 export class Settler {
-  private readonly batcher: Batcher<BatchItem>;
+  /** How many outcomes are on their way, and so reach Redis before any later command. */
+  sending = 0;
+  private readonly unstored = new Fifo<BatchItem>();
+  private readonly loop: RetryLoop;
   private waiters: { upTo: number; endsOnFailure: boolean; resolve(): void }[] = [];
-  /** Outcomes are counted as they are given and stored, in one order. */
-  private given = 0;
+  /** Outcomes are counted in the order in which they are given. The next three are such counts too. */
   private stored = 0;
-  /** The outcomes up to this count change what a fetch finds, so none may overtake them. */
+  /** These outcomes change what a fetch finds, so none may overtake them. */
   private neededForFetch = 0;
   private givenAtLastFetch = 0;
-  /** Whether a try of this batch may have been stored. Its repeat then finds nothing left to do. */
-  private mayBeStored = false;
+  /** A lost try may have stored these. Their repeat then finds nothing left to do. */
+  private mayBeStored = 0;
   private isClosed = false;
-  /** The fetch that the batch which is leaving now goes with. */
-  private fetch: Call | undefined;
 
   constructor(
     private readonly ledger: Ledger,
     private readonly registration: Registration,
     private readonly listener: { due(dueIn: number): void; failed(error: unknown): void },
   ) {
-    this.batcher = new Batcher({
-      limit: () => BATCH_LIMIT,
-      sizeOf: weightOf,
+    this.loop = new RetryLoop(() => this.storeAlone(), {
       defer: setImmediate,
-      send: (batch) => this.send(batch),
       onFailure: (error) => {
-        this.mayBeStored ||= mayHaveRun(error);
-        if (isReplyError(error, 'UNREGISTERED')) this.mayBeStored = false;
         listener.failed(error);
         this.wakeWaiters();
       },
@@ -62,12 +59,7 @@ export class Settler {
 
   /** Why outcomes cannot be stored just now. */
   get failure(): unknown {
-    return this.batcher.loop.failure;
-  }
-
-  /** Outcomes that are on their way, and so reach Redis before any later command. */
-  get sending(): number {
-    return this.batcher.batch?.length ?? 0;
+    return this.loop.failure;
   }
 
   /** Whether an outcome that the next fetch must not overtake is yet to be stored. */
@@ -75,47 +67,43 @@ export class Settler {
     return this.stored < this.neededForFetch;
   }
 
-  ack(delivery: LedgerDelivery, mustPrecedeFetch: boolean): void {
-    this.add(delivery, mustPrecedeFetch);
+  add(item: BatchItem, mustPrecedeFetch: boolean): void {
+    this.unstored.push(item);
+    if (mustPrecedeFetch) this.neededForFetch = this.given;
+    this.loop.run();
   }
 
   settle(delivery: LedgerDelivery, outcome: Outcome): Promise<Settlement> {
-    if (this.isClosed) return Promise.resolve('lost');
     const { type } = outcome;
+    if (this.isClosed) return Promise.resolve('lost');
     if (delivery.origin === 'unheld' && type !== 'dead-letter') return Promise.resolve('stored');
     const args = encodeOutcome(delivery, outcome);
     return new Promise((resolve) => this.add({ delivery, type, args, resolve }, true));
   }
 
   /**
-   * Call before a fetch. It waits for the outcomes that the fetch may not overtake and cannot carry. Those include any that
-   * the last fetch left behind, so that they cannot pile up. Throws while outcomes cannot be stored.
+   * Call before a fetch. It gives a promise if there are outcomes that the fetch may not overtake. Those include any that
+   * the last fetch left behind, so that they cannot pile up. The promise rejects while outcomes cannot be stored.
    * @param needsAllStored Whether the fetch may not overtake a success either.
    */
-  async makeWay(needsAllStored: boolean): Promise<void> {
+  makeWay(needsAllStored: boolean): Promise<void> | undefined {
     const isBehind = this.stored + this.sending < this.givenAtLastFetch;
     if (needsAllStored || isBehind) this.neededForFetch = this.given;
     this.givenAtLastFetch = this.given;
-    const upTo = this.neededForFetch;
-    // Handlers that end in this tick then share the call.
-    if (this.blocksFetch) await endOfTick();
-    if (this.stored < upTo && !this.failure && !this.canCarry) await this.waitFor(upTo, true);
-    if (this.failure) throw this.failure;
+    return this.blocksFetch || this.failure ? this.clearWay(this.neededForFetch) : undefined;
   }
 
-  readonly carry: FetchRequest['carry'] = (call) => {
-    const { waiting } = this.batcher;
-    if ((waiting.length > MOST_CARRIED && !this.blocksFetch) || !this.canCarry) return call([]);
-    let reply!: ReturnType<typeof call>;
-    // `sendNow` reaches `send` before it returns, and `send` makes the call.
-    this.fetch = (outcomes) => (reply = call(outcomes));
-    this.sendNow();
-    return reply;
-  };
+  /** Runs lua/fetch.lua, with the outcomes that it should carry. */
+  fetch<Fresh>(count: number, argument: Argument): Promise<FetchReply<Fresh>> {
+    const shouldCarry = this.unstored.length <= MOST_CARRIED || this.blocksFetch;
+    const batch = shouldCarry && this.portableBatch();
+    if (batch) return this.store(batch, count, argument);
+    return this.ledger.run(lua.fetch, [count, argument], this.registration.name);
+  }
 
   /** Sends what waits before this returns, unless a batch is under way. */
   sendNow(): void {
-    this.batcher.loop.startNow();
+    this.loop.startNow();
   }
 
   /** Resolves once the outcomes given so far are stored, whatever comes after them. */
@@ -125,75 +113,86 @@ export class Settler {
 
   /** Gives up on what is not stored. Those messages come again. */
   close(): void {
-    const { batch = [], waiting, loop } = this.batcher;
     this.isClosed = true;
-    loop.close();
-    for (const item of [...batch, ...waiting.take()]) if ('args' in item) item.resolve('lost');
+    this.loop.close();
+    for (const item of this.unstored.peek(Infinity)) if ('args' in item) item.resolve('lost');
     this.stored = Infinity;
     this.wakeWaiters();
   }
 
-  private get canCarry(): boolean {
-    return this.batcher.nextBatch?.some(isLarge) === false;
+  private get given(): number {
+    return this.stored + this.unstored.length;
   }
 
-  private add(item: BatchItem, mustPrecedeFetch: boolean): void {
-    this.given++;
-    if (mustPrecedeFetch) this.neededForFetch = this.given;
-    this.batcher.add(item);
+  /** All the outcomes that wait, if a fetch could carry them now. */
+  private portableBatch(): BatchItem[] | undefined {
+    if (this.sending > 0 || !this.loop.isDeferred) return undefined;
+    const batch = firstBatchOf(this.unstored, BATCH_LIMIT, weightOf);
+    return batch.length === this.unstored.length && !batch.some(isLarge) ? batch : undefined;
   }
 
-  private async send(batch: BatchItem[]): Promise<void> {
-    const { fetch, ledger, registration, listener } = this;
-    this.fetch = undefined;
-    // A fetch already holds the registration's lock, and tells its source what is due.
-    if (fetch) {
-      await this.store(batch, fetch);
-      return;
-    }
+  private async clearWay(upTo: number): Promise<void> {
+    // Handlers that end in this tick then share the call.
+    await endOfTick();
+    if (this.stored < upTo && !this.failure && !this.portableBatch())
+      await this.waitFor(upTo, true);
+    if (this.failure) throw this.failure;
+  }
+
+  private async storeAlone(): Promise<void> {
+    const { ledger, registration, listener } = this;
+    if (this.sending > 0 || this.unstored.length === 0) return;
+    const batch = firstBatchOf(this.unstored, BATCH_LIMIT, weightOf);
     for (const item of batch.filter(isLarge)) {
       const refusal = await shrink(item, ledger.queue.connection.limits);
       if (refusal) listener.failed(new Error(`A result cannot be stored: ${refusal}`));
     }
-    const settle: Call = (outcomes) =>
-      ledger.run(lua.fetch, [0, '', ...outcomes], registration.name);
-    await registration.act(() => this.store(batch, settle, (dueIn) => listener.due(dueIn)));
+    if (!registration.isCurrent) await registration.renew();
+    const [, dueIn] = await this.store(batch, 0, '');
+    listener.due(dueIn);
   }
 
-  private async store(
+  /** Takes the first of the outcomes that wait. If it fails, they go on waiting. */
+  private async store<Fresh>(
     batch: BatchItem[],
-    call: Call,
-    onDue?: (dueIn: number) => void,
-  ): Promise<void> {
-    const { deliveries } = this.registration;
-    const isOurs = (each: LedgerDelivery): boolean =>
-      each.origin === 'unheld' || deliveries.has(each);
+    count: number,
+    argument: Argument,
+  ): Promise<FetchReply<Fresh>> {
+    const { deliveries, name } = this.registration;
     const successes: LedgerDelivery[] = [];
     const others: OtherOutcome[] = [];
     for (const item of batch) {
-      if (!('args' in item)) {
-        if (isOurs(item)) successes.push(item);
-      } else if (isOurs(item.delivery)) others.push(item);
-      else item.resolve(this.mayBeStored ? 'stored' : 'lost');
+      const delivery = 'args' in item ? item.delivery : item;
+      if (delivery.origin !== 'unheld' && !deliveries.has(delivery)) continue;
+      if ('args' in item) others.push(item);
+      else successes.push(item);
     }
-    const [codes, dueIn] = await call(encodeBatch(successes, others));
+    this.sending = batch.length;
+    try {
+      const args = encodeBatch([count, argument], successes, others);
+      const reply = await this.ledger.run<FetchReply<Fresh>>(lua.fetch, args, name);
+      others.forEach((other, at) => (other.settlement = SETTLEMENTS[reply[0]![at]!]));
+      for (const item of batch) this.conclude(item);
+      this.unstored.drop(batch.length);
+      if (this.waiters.length > 0) this.wakeWaiters();
+      return reply;
+    } catch (error) {
+      if (mayHaveRun(error)) this.mayBeStored = this.stored + batch.length;
+      if (isReplyError(error, 'UNREGISTERED')) this.mayBeStored = 0;
+      throw error;
+    } finally {
+      this.sending = 0;
+      if (this.unstored.length > 0) this.loop.run();
+    }
+  }
 
-    const settlements: Settlement[] = [
-      this.mayBeStored ? 'stored' : 'lost',
-      'stored',
-      'superseded',
-      'cancelled',
-    ];
-    for (const success of successes) deliveries.delete(success);
-    others.forEach(({ delivery, type, resolve }, at) => {
-      const settlement = settlements[codes![at]!]!;
-      if (settlement === 'cancelled' || !KEEP_HOLD.has(type)) deliveries.delete(delivery);
-      resolve(settlement);
-    });
-    this.mayBeStored = false;
-    this.stored += batch.length;
-    onDue?.(dueIn);
-    this.wakeWaiters();
+  private conclude(item: BatchItem): void {
+    const { deliveries } = this.registration;
+    const mayBeStored = this.stored++ < this.mayBeStored;
+    if (!('args' in item)) return void deliveries.delete(item);
+    const { delivery, type, settlement = mayBeStored ? 'stored' : 'lost' } = item;
+    if (settlement === 'cancelled' || !KEEP_HOLD.has(type)) deliveries.delete(delivery);
+    item.resolve(settlement);
   }
 
   private waitFor(upTo: number, endsOnFailure: boolean): Promise<void> {

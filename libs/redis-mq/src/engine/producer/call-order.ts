@@ -7,6 +7,9 @@ type Access = 'send' | 'read' | 'write';
 /** An id with this many phases under way is called faster than Redis answers, and must not hold up the rest of its queue. */
 const BUSY = 8;
 
+/** What is known of an idle queue is kept, to spare a lone send making it anew, but not for every name an app makes up. */
+const MOST_IDLE = 1_000;
+
 /** Calls on one id that may be under way together. */
 class Phase {
   private pending = 0;
@@ -19,6 +22,10 @@ class Phase {
     readonly after: Promise<void> | undefined,
     private readonly onEnd: () => void,
   ) {}
+
+  get isUnderWay(): boolean {
+    return this.pending > 0;
+  }
 
   get isClosed(): boolean {
     return this.ended !== undefined;
@@ -49,13 +56,63 @@ interface Chain {
 
 /** The calls on one queue that are under way. */
 class QueueCalls {
-  /** By id. Sends with no id share one. */
-  readonly chains = new Map<string | undefined, Chain>();
+  /** By id. */
+  readonly chains = new Map<string, Chain>();
+  /** The sends that have no id. */
+  plainSends: Phase;
   /** Resolves once every send that is held back has been handed to its buffer. */
   heldSends: Promise<unknown> | undefined;
   /** Resolves once the last change to the whole queue lets later calls go. */
   barrier: Promise<unknown> | undefined;
   longSendEndedAt = -Infinity;
+
+  /** @param onEnd Called whenever some of the calls have ended. */
+  constructor(readonly onEnd: () => void) {
+    this.plainSends = new Phase('send', undefined, onEnd);
+  }
+
+  get isIdle(): boolean {
+    return (
+      this.chains.size === 0 && !this.plainSends.isUnderWay && !this.heldSends && !this.barrier
+    );
+  }
+
+  isBusy(id: string | undefined): boolean {
+    return id !== undefined && (this.chains.get(id)?.length ?? 0) >= BUSY;
+  }
+
+  /** The ends of all the calls so far. */
+  ends(): Promise<void>[] {
+    const ends = Array.from(this.chains.values(), ({ last }) => last.close());
+    if (!this.plainSends.isUnderWay) return ends;
+    const end = this.plainSends.close();
+    this.plainSends = new Phase('send', undefined, this.onEnd);
+    this.plainSends.add(end);
+    return [...ends, end];
+  }
+
+  phaseOf(id: string, access: Access): Phase {
+    const { chains } = this;
+    const earlier = chains.get(id);
+    const last = earlier?.last;
+    const mayOverlap = last?.access === access && access !== 'write';
+    if (mayOverlap && !last.isClosed) return last;
+    const phase = new Phase(access, mayOverlap ? last.after : last?.close(), () => {
+      if (--chains.get(id)!.length === 0) chains.delete(id);
+      this.onEnd();
+    });
+    // Whoever waits for the last phase of an id must thereby wait for all of them.
+    if (mayOverlap) phase.add(last.close());
+    chains.set(id, { last: phase, length: (earlier?.length ?? 0) + 1 });
+    return phase;
+  }
+
+  hold(what: 'heldSends' | 'barrier', until: Promise<unknown>): void {
+    const held = (this[what] = until.then(() => {
+      if (this[what] === held) this[what] = undefined;
+      this.onEnd();
+    }));
+  }
 }
 
 /** How a send differs from the usual one, which its buffer takes at once and whole. */
@@ -65,6 +122,8 @@ export interface SendTiming {
   /** It is written in parts, and later sends wait for the last. */
   readonly isLong?: boolean;
 }
+
+const USUAL: SendTiming = {};
 
 /**
  * Makes the calls of one process take effect in the order in which they were made.
@@ -84,19 +143,19 @@ export class CallOrder {
     queue: string,
     id: string | undefined,
     write: (deadline?: number) => Promise<Result>,
-    { ready, isLong }: SendTiming = {},
+    { ready, isLong }: SendTiming = USUAL,
   ): Promise<Result> {
     const calls = this.callsOn(queue);
-    const holdsOthers = !ready && !isBusy(calls, id);
-    const phase = this.phaseOf(queue, id, ready && id !== undefined ? 'write' : 'send');
+    const holdsOthers = !ready && !calls.isBusy(id);
+    const phase = id === undefined ? calls.plainSends : calls.phaseOf(id, ready ? 'write' : 'send');
     const mustWait = calls.barrier ?? calls.heldSends ?? phase.after ?? ready;
     const start =
       mustWait && this.deadlineAfter(calls, [calls.barrier, calls.heldSends, phase.after, ready]);
     const result = start ? start.then(write) : write();
     if (isLong) {
       const noteEnd = (): unknown => (calls.longSendEndedAt = monotonicTime());
-      this.hold(queue, 'heldSends', result.then(noteEnd, noteEnd));
-    } else if (start && holdsOthers) this.hold(queue, 'heldSends', start);
+      calls.hold('heldSends', result.then(noteEnd, noteEnd));
+    } else if (start && holdsOthers) calls.hold('heldSends', start);
     phase.add(result);
     return result;
   }
@@ -110,9 +169,9 @@ export class CallOrder {
   ): Promise<Result> {
     const calls = this.callsOn(queue);
     // Reads between sends would cost each send a round trip, so those of a busy id hold back nothing.
-    if (access === 'read' && isBusy(calls, id))
+    if (access === 'read' && calls.isBusy(id))
       return this.after(calls, [calls.chains.get(id)!.last.close()], work);
-    const phase = this.phaseOf(queue, id, access);
+    const phase = calls.phaseOf(id, access);
     const result = this.after(calls, [phase.after], work);
     phase.add(result);
     return result;
@@ -124,8 +183,8 @@ export class CallOrder {
    */
   readAll<Result>(queue: string, work: (timeLeft: number) => Promise<Result>): Promise<Result> {
     const calls = this.queues.get(queue);
-    if (!calls) return work(this.timeout);
-    const earlier = Promise.all(endsOf(calls));
+    if (!calls || calls.isIdle) return work(this.timeout);
+    const earlier = Promise.all(calls.ends());
     const impatience = Promise.resolve(calls.heldSends).then(() =>
       within(this.timeout / 2, earlier),
     );
@@ -143,42 +202,28 @@ export class CallOrder {
     const calls = this.callsOn(queue);
     let release!: () => void;
     const released = new Promise<void>((resolve) => (release = resolve));
-    const result = this.after(calls, endsOf(calls), () => {
+    const result = this.after(calls, calls.ends(), () => {
       void within(this.timeout / 2, released).then(release);
       return work(release);
     });
-    this.hold(queue, 'barrier', released);
+    calls.hold('barrier', released);
     return result.finally(release);
   }
 
   /** Resolves once the calls made so far on any queue have ended. */
   async settled(): Promise<void> {
     const queues = [...this.queues.values()];
-    await Promise.all(
-      queues.flatMap((calls) => [Promise.resolve(calls.barrier), ...endsOf(calls)]),
-    );
+    await Promise.all(queues.flatMap((calls) => [Promise.resolve(calls.barrier), ...calls.ends()]));
   }
 
   private callsOn(queue: string): QueueCalls {
-    let calls = this.queues.get(queue);
-    if (!calls) this.queues.set(queue, (calls = new QueueCalls()));
-    return calls;
-  }
-
-  private phaseOf(queue: string, id: string | undefined, access: Access): Phase {
-    const { chains } = this.callsOn(queue);
-    const earlier = chains.get(id);
-    const last = earlier?.last;
-    const mayOverlap = last?.access === access && access !== 'write';
-    if (mayOverlap && !last.isClosed) return last;
-    const phase = new Phase(access, mayOverlap ? last.after : last?.close(), () => {
-      if (--chains.get(id)!.length === 0) chains.delete(id);
-      this.forgetIfIdle(queue);
-    });
-    // Whoever waits for the last phase of an id must thereby wait for all of them.
-    if (mayOverlap) phase.add(last.close());
-    chains.set(id, { last: phase, length: (earlier?.length ?? 0) + 1 });
-    return phase;
+    const { queues } = this;
+    if (!queues.has(queue)) {
+      const forget = (): unknown =>
+        queues.size > MOST_IDLE && queues.get(queue)?.isIdle && queues.delete(queue);
+      queues.set(queue, new QueueCalls(forget));
+    }
+    return queues.get(queue)!;
   }
 
   private after<Result>(
@@ -197,25 +242,4 @@ export class CallOrder {
     await Promise.allSettled(ahead);
     return Math.max(calledAt, calls.longSendEndedAt) + this.timeout;
   }
-
-  private hold(queue: string, what: 'heldSends' | 'barrier', until: Promise<unknown>): void {
-    const calls = this.callsOn(queue);
-    const held = (calls[what] = until.then(() => {
-      if (calls[what] === held) calls[what] = undefined;
-      this.forgetIfIdle(queue);
-    }));
-  }
-
-  private forgetIfIdle(queue: string): void {
-    const calls = this.queues.get(queue);
-    if (calls?.chains.size === 0 && !calls.heldSends && !calls.barrier) this.queues.delete(queue);
-  }
-}
-
-function endsOf({ chains }: QueueCalls): Promise<void>[] {
-  return Array.from(chains.values(), ({ last }) => last.close());
-}
-
-function isBusy({ chains }: QueueCalls, id: string | undefined): boolean {
-  return id !== undefined && (chains.get(id)?.length ?? 0) >= BUSY;
 }

@@ -4,7 +4,7 @@ import type { SharedConnection } from '../../redis/shared-connection.js';
 import { SAFE_ARGUMENT_SIZE } from '../../redis/size-limits.js';
 import { Batcher } from '../../support/batcher.js';
 import { Timer, within } from '../../support/clock.js';
-import { endOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
+import { atEndOfTick, monotonicTime, nextTick } from '../../support/real-time.js';
 import { Overlap } from './overlap.js';
 import type { Destination, Outgoing } from './writer.js';
 
@@ -44,6 +44,9 @@ class Send implements Addressed {
 
 const isWaiting = (send: Send): boolean => !send.isSettled;
 
+const needsCheck = ({ destination, message }: Send): boolean =>
+  Boolean(destination.partOf ?? message.restamp) || message.size + HEAD_SIZE > SAFE_ARGUMENT_SIZE;
+
 /** Keeps one script call to a few milliseconds of Redis's only thread. */
 const LIMIT = { items: 1_000, bytes: 4 * 1024 * 1024 };
 
@@ -56,7 +59,7 @@ let lastSerial = 0;
 /** The sends waiting for one key, stored in order. Each is settled by its deadline, and never sent after that. */
 export class SendBuffer {
   readonly batcher: Batcher<Send> = new Batcher({
-    limit: () => ({ ...LIMIT, items: Math.min(this.overlap.share, LIMIT.items) }),
+    limit: () => ({ items: Math.min(this.overlap.share, LIMIT.items), bytes: LIMIT.bytes }),
     sizeOf: (send) => send.message.size,
     send: (batch) => this.send(batch),
   });
@@ -110,24 +113,17 @@ export class SendBuffer {
     if (written?.sends.some((send) => send.isSettled)) this.timeOut(batch);
     try {
       if (batch.some(isWaiting)) {
-        if (!connection.isUp) await connection.connect();
-        if (!connection.isUp) throw connection.unreachable();
-        if (!written) for (const { message } of batch) message.restamp?.();
-        if (writer.check && !written && batch.some((send) => send.destination.partOf))
-          await this.check(batch);
-        if (!written && batch.some((send) => send.message.size + HEAD_SIZE > SAFE_ARGUMENT_SIZE))
-          await this.checkSizes(batch);
+        if (!connection.isUp) await connection.reach();
+        if (!written && batch.some(needsCheck)) await this.check(batch);
         const { sends, serial } = (this.written ??= {
           sends: batch.filter(isWaiting),
           serial: ++lastSerial,
         });
         const sentAt = monotonicTime();
         const results = sends.length > 0 ? await writer.write(sends, serial) : [];
-        const roundTrip = monotonicTime() - sentAt;
-        this.written = undefined;
-        const answer = (): Promise<void> => this.answer(sends, results, roundTrip);
-        // The other half leaves first, for Redis to store while these callers run.
-        return overlap.isOn && this.batcher.waiting.length > 0 ? nextTick(answer) : answer();
+        // The other half leaves before these callers run, for Redis to store meanwhile.
+        if (overlap.isOn) nextTick(() => this.answer(sends, results, sentAt));
+        else this.answer(sends, results, sentAt);
       }
     } catch (thrown) {
       const error = toError(thrown);
@@ -147,38 +143,38 @@ export class SendBuffer {
     this.written = undefined;
   }
 
-  /** Resolves once the callers have run, so that what they send at once shares a batch. */
-  private async answer(sends: Send[], results: WriteResult[], roundTrip: number): Promise<void> {
-    const answeredAt = monotonicTime();
+  private answer(sends: Send[], results: WriteResult[], sentAt: number): void {
     sends.forEach((send, index) => this.settle(send, results[index]!));
+    if (sends.length === 1 && !this.overlap.isOn) return;
+    const answeredAt = monotonicTime();
     const others = this.unsettled;
-    await endOfTick();
-    const { unsettled } = this;
-    const callersTime = monotonicTime() - answeredAt;
-    this.overlap.record({
-      roundTrip,
-      answered: sends.length,
-      callersTime,
-      sentAgain: unsettled - others,
-      unsettled,
-    });
+    atEndOfTick(() =>
+      this.overlap.record({
+        roundTrip: answeredAt - sentAt,
+        answered: sends.length,
+        callersTime: monotonicTime() - answeredAt,
+        sentAgain: this.unsettled - others,
+        unsettled: this.unsettled,
+      }),
+    );
   }
 
+  /** Does what only a connection allows, and rejects the sends that must not be written. */
   private async check(batch: Send[]): Promise<void> {
     for (const destination of new Set(batch.map((send) => send.destination))) {
-      const refusal = await this.writer.check!(destination);
+      const refusal = await this.writer.check?.(destination);
       if (refusal)
         this.reject(
           batch.filter((send) => send.destination === destination),
           refusal,
         );
     }
-  }
-
-  /** Redis would close the connection on a message that is too large for it, and fail the whole batch. */
-  private async checkSizes(batch: Send[]): Promise<void> {
     for (const send of batch) {
-      const refusal = await this.connection.limits.refusalOf(send.message.size + HEAD_SIZE);
+      const { restamp, size } = send.message;
+      restamp?.();
+      if (size + HEAD_SIZE <= SAFE_ARGUMENT_SIZE) continue;
+      // Redis would close the connection on a message that is too large for it, and fail the whole batch.
+      const refusal = await this.connection.limits.refusalOf(size + HEAD_SIZE);
       if (refusal) this.reject([send], `Sending to "${this.name}" failed: ${refusal}.`);
     }
   }

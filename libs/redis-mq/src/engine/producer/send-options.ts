@@ -1,6 +1,7 @@
 import { type CodecOption, codecRule } from '../../message/codec.js';
 import { ConfigurationError } from '../../message/errors.js';
 import * as rule from '../../support/rules.js';
+import type { SendPlan } from './sender.js';
 import type { Due } from './writer.js';
 
 /** Options of every send. Durations are milliseconds. */
@@ -63,11 +64,20 @@ export const deduplicationRule: rule.Rule = rule.shape<Deduplication>(
   'window',
 );
 
-/** Takes checked options. Rounds up, so that nothing is early. */
-export function dueOf(owner: string, { delay, at }: TimingOptions): Due | undefined {
-  if (delay !== undefined && at !== undefined) {
+/** Checks the options of a send, and turns `delay` or `at` into a due time. */
+export function readPlan<Plan extends SendPlan>(
+  owner: string,
+  given: unknown,
+  rules: rule.Rules<TimingOptions>,
+): Plan {
+  const { delay, at, ...plan } = rule.readOptions(owner, given, rules);
+  if (delay !== undefined && at !== undefined)
     throw new ConfigurationError(`${owner}: give "delay" or "at", not both.`);
-  }
+  return { due: dueOf(delay, at), ...plan } as Plan;
+}
+
+/** Rounds up, so that nothing is early. */
+function dueOf(delay: number | undefined, at: Date | number | undefined): Due | undefined {
   if (delay !== undefined) return { delay: Math.ceil(delay) };
   return at === undefined ? undefined : { at: Math.max(Math.ceil(Number(at)), EARLIEST_TIME) };
 }

@@ -3,10 +3,10 @@ import { runConfirmed } from '../../engine/ledger/confirmed-run.js';
 import { idInToken } from '../../engine/ledger/dead-names.js';
 import {
   type Fetcher,
-  fetchFromLedger,
   type FetchRequest,
   type FetchResult,
   firstDelivery,
+  readFetch,
 } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
 import { type Check, CHECK_INTERVAL, firstScoreCheck } from '../../redis/idle-monitor.js';
@@ -45,7 +45,8 @@ export class DelayedDriver extends DurableDriver {
     let firstScores: Buffer[] = [];
 
     async function fetch(request: FetchRequest): Promise<FetchResult> {
-      const [result, fresh] = await fetchFromLedger<Fetched>(ledger, request);
+      const result = readFetch(ledger, await request.run<Fetched>(''));
+      const { fresh } = result;
       if (!fresh) return result;
       const [pairs, nextIn, lastSignal] = fresh;
       firstScores = fresh[3];

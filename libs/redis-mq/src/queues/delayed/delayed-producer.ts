@@ -2,7 +2,7 @@ import { type QueueRef, toContract } from '../../message/contract.js';
 import { ConfigurationError } from '../../message/errors.js';
 import * as rule from '../../support/rules.js';
 import {
-  dueOf,
+  readPlan,
   type SendOptions,
   sendRules,
   type TimingOptions,
@@ -72,8 +72,7 @@ export class DelayedProducer {
 
 function planOf(set: string, given: unknown, rules: rule.Rules<AllOptions>): SendPlan {
   const owner = `Scheduling in "${set}"`;
-  const { delay, at, ...plan } = rule.readOptions<AllOptions>(owner, given ?? {}, rules);
-  const due = dueOf(owner, { delay, at });
-  if (!due) throw new ConfigurationError(`${owner}: say when, with "delay" or "at".`);
-  return { ...(plan as SendPlan), subject: (plan as SendPlan).id, due };
+  const plan = readPlan(owner, given ?? {}, rules);
+  if (!plan.due) throw new ConfigurationError(`${owner}: say when, with "delay" or "at".`);
+  return { subject: plan.id, ...plan };
 }

@@ -4,10 +4,10 @@ import { idInToken } from '../../engine/ledger/dead-names.js';
 import {
   deliveriesIn,
   type Fetcher,
-  fetchFromLedger,
   type FetchRequest,
   type FetchResult,
   type LedgerDelivery,
+  readFetch,
 } from '../../engine/ledger/fetcher.js';
 import type { Structure } from '../../engine/ledger/ledger.js';
 import type { Room } from '../../engine/producer/send-buffer.js';
@@ -89,7 +89,8 @@ export class JobDriver extends DurableDriver {
     const retention = settingOf(contracts[0].retention);
 
     async function fetch(request: FetchRequest): Promise<FetchResult> {
-      const [result, fresh, hasMore] = await fetchFromLedger<Fetched>(ledger, request, limits);
+      const result = readFetch(ledger, await request.run<Fetched>(limits));
+      const { fresh, hasMore } = result;
       if (!fresh) return { ...result, wait: result.wait ?? result.dueIn };
       const [jobs, expired, nextIn = -1, lastSignal] = fresh;
       result.deliveries.push(...deliveriesIn(ledger, jobs, 'new'));

@@ -1,6 +1,6 @@
 import { distinctUntilChanged, map, Observable } from 'rxjs';
 import {
-  dueOf,
+  readPlan,
   type SendOptions,
   sendRules,
   type TimingOptions,
@@ -278,11 +278,10 @@ function planOf(
 ): JobPlan {
   if (given === undefined) return { retention };
   const owner = `Adding to "${name}"`;
-  const { id, delay, at, ...plan }: AddJobOptions = rule.readOptions(owner, given, rules);
+  const { id, ...plan } = readPlan<JobPlan>(owner, given, rules);
   if (plan.ifPending && id === undefined)
     throw new ConfigurationError(`${owner}: "ifPending" needs an "id".`);
-  const due = dueOf(owner, { delay, at });
-  return { ...(plan as JobPlan), subject: id as string | undefined, due, retention };
+  return { subject: id, retention, ...plan };
 }
 
 function identify(job: unknown, id: unknown): [Contract, string] {

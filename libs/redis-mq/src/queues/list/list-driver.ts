@@ -2,10 +2,10 @@ import type { Subscription } from '../../engine/consumer/subscription.js';
 import { DurableDriver, type Services } from '../../engine/driver.js';
 import {
   type Fetcher,
-  fetchFromLedger,
   type FetchRequest,
   type FetchResult,
   firstDelivery,
+  readFetch,
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger, Structure } from '../../engine/ledger/ledger.js';
 import type { Bytes } from '../../message/message.js';
@@ -47,11 +47,8 @@ export function listFetcher(
   const wait: Wait = pollInterval ?? ['blmove', key, key, popFrom, popFrom, BLOCK_TIME / 1_000];
 
   async function fetch(request: FetchRequest): Promise<FetchResult> {
-    const [result, fresh, hasMore] = await fetchFromLedger<[Buffer, Buffer[]]>(
-      ledger,
-      request,
-      pop,
-    );
+    const result = readFetch(ledger, await request.run<[serial: Buffer, items: Buffer[]]>(pop));
+    const { fresh, hasMore } = result;
     const serial = String(fresh?.[0]);
     fresh?.[1].forEach((item, index) =>
       result.deliveries.push(firstDelivery(ledger, serial + (1000 + index), item)),

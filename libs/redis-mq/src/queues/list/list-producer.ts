@@ -4,7 +4,7 @@ import * as rule from '../../support/rules.js';
 import {
   type Deduplication,
   deduplicationRule,
-  dueOf,
+  readPlan,
   type SendOptions,
   sendRules,
   type TimingOptions,
@@ -61,8 +61,5 @@ export class ListProducer {
 }
 
 function planOf(list: string, given: unknown, rules: rule.Rules<PushManyOptions>): SendPlan {
-  if (given === undefined) return {};
-  const owner = `Pushing to "${list}"`;
-  const { delay, at, ...plan } = rule.readOptions(owner, given, rules);
-  return { ...(plan as SendPlan), due: dueOf(owner, { delay, at }) };
+  return given === undefined ? {} : readPlan(`Pushing to "${list}"`, given, rules);
 }

@@ -1,10 +1,10 @@
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import {
   type Fetcher,
-  fetchFromLedger,
   type FetchRequest,
   type FetchResult,
   firstDelivery,
+  readFetch,
 } from '../../engine/ledger/fetcher.js';
 import type { Ledger } from '../../engine/ledger/ledger.js';
 import type { Content } from '../../message/message.js';
@@ -92,7 +92,8 @@ export class GroupFetcher implements Fetcher {
       };
 
     const mode = lanes?.capacity ?? (isAtMostOnce ? 'noack' : 'ack');
-    const [result, fetched, hasMore] = await fetchFromLedger<Fetched>(ledger, request, mode);
+    const result = readFetch(ledger, await request.run<Fetched>(mode));
+    const { fresh: fetched, hasMore } = result;
     if (!fetched) return result;
     const entries = unpackEntries(fetched);
     const position = fetched[2].toString('latin1');

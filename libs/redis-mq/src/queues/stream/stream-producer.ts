@@ -14,7 +14,7 @@ import { entryIdRule } from './terms.js';
 import {
   type Deduplication,
   deduplicationRule,
-  dueOf,
+  readPlan,
   type SendOptions,
   sendRules,
   type TimingOptions,
@@ -127,14 +127,13 @@ function planOf(
 ): SendPlan & Partial<OutgoingEntry> {
   if (given === undefined) return { retention };
   const owner = `Adding to "${name}"`;
-  const options: AddOptions = rule.readOptions(owner, given, rules);
-  const { delay, at, maxLen, minId, approximate, noMkStream, ...plan } = options;
-  const due = dueOf(owner, { delay, at });
-  if (due && (plan.id !== undefined || noMkStream)) {
+  const options = readPlan<SendPlan & AddOptions>(owner, given, rules);
+  const { maxLen, minId, approximate, noMkStream, ...plan } = options;
+  if (plan.due && (plan.id !== undefined || noMkStream)) {
     throw new ConfigurationError(`${owner}: a delayed entry cannot take "id" or "noMkStream".`);
   }
   const trim = trimOf(owner, { maxLen, minId, approximate });
-  return { retention, ...(plan as SendPlan), due, trim, createStream: !noMkStream };
+  return { retention, trim, createStream: !noMkStream, ...plan };
 }
 
 function trimOf(
