@@ -12,7 +12,7 @@ const CONDITIONS = {
   'reply-limit': 'server__replyLimit',
 };
 const CONSTANT_NAME = /^[A-Z][A-Z_]*$/;
-/** The keys that all the groups of a stream share. engine/ledger/ledger.ts has the same list. */
+/** The keys that all the groups of a stream share. */
 const SHARED_KEYS = ['schedule', 'payloads', 'history', 'marks', 'readers', 'bell'];
 /** A script is given its queue's key, the prefix of the keys beside that and, for a group, the prefix of its ledger. */
 const PREFIXES = 'KEYS[2], KEYS[3] or KEYS[2]';

@@ -90,12 +90,7 @@ export type {
 } from './admin/dead-letter-operations.js';
 export type { QueueReport } from './admin/overview.js';
 export type { DeadLetterCause } from './admin/causes.js';
-export type {
-  FoundMessage,
-  MessagePage,
-  MessageState,
-  SearchStep,
-} from './admin/message-browser.js';
+export type { FoundMessage, MessagePage, MessageState, SearchStep } from './admin/presenter.js';
 export type { Concern, QueueState, Verdict } from './admin/verdict.js';
 export type { RangeOptions } from './admin/stream-operations.js';
 export type { DeadLetter, QueuedMessage, StoredMessage } from './message/stored-message.js';

@@ -20,7 +20,7 @@ import {
   type MessageState,
   Presenter,
   type SearchStep,
-} from './message-browser.js';
+} from './presenter.js';
 import { StreamOperations } from './stream-operations.js';
 import { readTarget, type ViewTarget } from './target.js';
 

@@ -1,3 +1,5 @@
+import { toError } from './errors.js';
+
 /** Which handler an event is about. */
 export interface HandlerIdentity {
   readonly handler: string;
@@ -77,6 +79,10 @@ export class EventBus {
 
   warn(message: string): void {
     this.emit({ type: 'warning', message });
+  }
+
+  fault(subject: string, error: unknown): void {
+    this.emit({ type: 'fault', subject, error: toError(error) });
   }
 
   /** Returns the function that stops listening. */

@@ -1,6 +1,5 @@
 import { Observable } from 'rxjs';
 import { inCleanContext } from '../support/clean-context.js';
-import { toError } from '../message/errors.js';
 import type { EventBus, RedisMqEvent } from '../message/events.js';
 import { guarded } from './guarded-observable.js';
 
@@ -25,8 +24,6 @@ export class RedisMqEvents {
         },
       ),
     );
-    return guarded(events, (error) =>
-      this.bus.emit({ type: 'fault', subject: 'An event listener', error: toError(error) }),
-    );
+    return guarded(events, (error) => this.bus.fault('An event listener', error));
   }
 }

@@ -1,5 +1,6 @@
 import type { Redis, RedisOptions } from 'ioredis';
 import { inCleanContext } from '../support/clean-context.js';
+import { toError } from '../message/errors.js';
 import type { EventBus } from '../message/events.js';
 import { BlockingConnection } from './blocking-connection.js';
 import {
@@ -47,11 +48,7 @@ export class Connections {
     const credentials = credentialsOf(this.template);
     this.login =
       credentials &&
-      new Login(
-        credentials,
-        (error) =>
-          this.isClosed || events.emit({ type: 'fault', subject: 'Logging in again', error }),
-      );
+      new Login(credentials, (error) => this.isClosed || events.fault('Logging in again', error));
     this.main = this.openShared();
     this.main.watch((state) => {
       const error = state === 'down' ? this.main.lastError : undefined;
@@ -138,11 +135,12 @@ export class Connections {
   }
 
   /** Reports failed background work, unless it is the outage that the connection has reported. */
-  reportFault(subject: string, error: Error): void {
+  reportFault(subject: string, thrown: unknown): void {
+    const error = toError(thrown);
     if (this.isClosed || (error instanceof ConnectionError && (error.sent || !this.main.isUp)))
       return;
     if (isTransient(error) && /^(UNBLOCKED|MOVED|ASK|TRYAGAIN)/.test(error.message)) return;
-    this.events.emit({ type: 'fault', subject, error });
+    this.events.fault(subject, error);
   }
 
   close(): void {

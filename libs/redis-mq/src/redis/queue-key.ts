@@ -57,7 +57,7 @@ export class QueueKey<Kind extends Layout = Layout> {
   }
 
   /** The key that Lua calls `keys.<name>`. */
-  readonly keyOf = (name: string): string => (name === 'queue' ? this.key : this.prefix + name);
+  readonly keyOf = (name: string): string => this.prefix + name;
 
   scriptOf(lua: Lua): Script {
     return lua instanceof Script ? lua : lua[this.kind.name]!;

@@ -29,7 +29,7 @@ export async function checkServer(
       if (state === 'down') return;
       stop();
       checkServer(connections, events, usesWait).catch((late: Error) =>
-        events.emit({ type: 'fault', subject: 'Redis', error: late }),
+        events.fault('Redis', late),
       );
     });
   }

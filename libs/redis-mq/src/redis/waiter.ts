@@ -84,7 +84,7 @@ export class Waiter {
       this.poll();
       // A full Redis refuses BLMOVE, and polling drains the list meanwhile.
       if (!this.isClosed && !isReplyError(error, 'OOM'))
-        this.connections.reportFault(`Waiting on "${this.queueKey}"`, error as Error);
+        this.connections.reportFault(`Waiting on "${this.queueKey}"`, error);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { FoundMessage } from '../../admin/message-browser.js';
+import type { FoundMessage } from '../../admin/presenter.js';
 import type { StoredMessage } from '../../message/stored-message.js';
 import { fieldsText } from '../dashboard/message-view.js';
 

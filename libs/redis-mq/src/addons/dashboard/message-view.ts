@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import { StringDecoder } from 'node:string_decoder';
-import type { FoundMessage } from '../../admin/message-browser.js';
+import type { FoundMessage } from '../../admin/presenter.js';
 import type { Job } from '../../queues/job/job.js';
 import type { StoredMessage } from '../../message/stored-message.js';
 import { readJson } from '../../message/json.js';

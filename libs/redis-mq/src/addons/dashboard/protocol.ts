@@ -2,7 +2,7 @@
 // its arguments in the query, so that no prefix, proxy or body parser can come between them.
 import type { DeadLetterCause } from '../../admin/causes.js';
 import type { DeadLetterCount } from '../../admin/dead-letter-operations.js';
-import type { MessageState } from '../../admin/message-browser.js';
+import type { MessageState } from '../../admin/presenter.js';
 import type { QueueReport } from '../../admin/overview.js';
 import type { KeyBacklog } from '../../admin/redis-mq-admin.js';
 import type { JobState } from '../../queues/job/job.js';

@@ -1,4 +1,4 @@
-import { MESSAGE_STATES, type SearchStep } from '../../admin/message-browser.js';
+import { MESSAGE_STATES, type SearchStep } from '../../admin/presenter.js';
 import type { RangeOptions } from '../../admin/stream-operations.js';
 import { isGroupless } from '../../message/kinds.js';
 import { monotonicTime } from '../../support/real-time.js';

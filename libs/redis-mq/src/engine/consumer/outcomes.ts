@@ -1,4 +1,3 @@
-import { toError } from '../../message/errors.js';
 import type { DropReason, RunFacts } from '../../message/events.js';
 import { unstored } from '../../message/unstored.js';
 import { reasonOf } from '../../support/reason.js';
@@ -85,7 +84,7 @@ export class Outcomes {
   /** What a handler gives to be stored never fails its message, since its work is done all the same. */
   reportUnstored(what: string, error: unknown): void {
     const subject = `${this.subscription.identity.handler} gave ${what} that cannot be stored`;
-    this.dependencies.events.emit({ type: 'fault', subject, error: toError(error) });
+    this.dependencies.events.fault(subject, error);
   }
 
   /** A broken backoff function must cost neither the message nor a hot loop, so it is only reported. */
@@ -95,7 +94,7 @@ export class Outcomes {
       return await callBackoff(backoff, clock);
     } catch (error) {
       const subject = `${this.subscription.identity.handler}: "backoff" failed, so the default delay applies`;
-      events.emit({ type: 'fault', subject, error: toError(error) });
+      events.fault(subject, error);
       return undefined;
     }
   }

@@ -1,4 +1,3 @@
-import { toError } from '../../message/errors.js';
 import type { Content } from '../../message/message.js';
 import { whyWithheld } from '../../message/withheld.js';
 import { isReplyError } from '../../redis/errors.js';
@@ -9,17 +8,6 @@ import { retryDelay } from '../../support/retry-loop.js';
 import type { RateLimiter } from '../consumer/source.js';
 import type { Step } from './held.js';
 import * as lua from './lua.generated.js';
-
-/** The keys that all the groups of a stream share. The Lua linker has the same list. */
-const SHARED_KEYS = new Set([
-  'queue',
-  'schedule',
-  'payloads',
-  'history',
-  'marks',
-  'readers',
-  'bell',
-]);
 
 /** What is particular to the ledger of one kind of queue. lua/base-structure.lua is its other half. */
 export interface Structure extends Layout {
@@ -58,9 +46,8 @@ export class Ledger {
     this.scriptKeys = group ? [...queue.scriptKeys, this.prefix] : queue.scriptKeys;
   }
 
-  /** The key that Lua calls `keys.<name>`. */
-  readonly keyOf = (name: string): string =>
-    SHARED_KEYS.has(name) ? this.queue.keyOf(name) : this.prefix + name;
+  /** The key that Lua calls `keys.<name>`. For one that all the groups of a stream share, ask `queue`. */
+  readonly keyOf = (name: string): string => this.prefix + name;
 
   /** Runs a script whose own arguments start at ARGV[3], as lua/caller.lua says. */
   run<Reply>(code: Lua, args: Argument[] = [], worker: string = ''): Promise<Reply> {
@@ -86,7 +73,7 @@ export class Ledger {
       this.run<[number, number]>(lua.acquire, [max, per, count]).catch((error: unknown) => {
         this.queue.keyspace.connections.reportFault(
           `The rate limit at "${this.keyOf('rate')}"`,
-          toError(error),
+          error,
         );
         return [0, retryDelay(Infinity)];
       });

@@ -19,8 +19,9 @@ export class RedisQueue implements Queue {
   /** Throws if its key is something else. */
   async exists(): Promise<boolean> {
     const { queue } = this.ledger;
-    const names = ['state', 'held', 'due', 'dead', 'schedule', ...(queue.kind.companionKeys ?? [])];
-    return (await queue.checkType()) || (await this.hasAnyOf(names));
+    const own = ['state', 'held', 'due', 'dead'].map(this.ledger.keyOf);
+    const shared = ['schedule', ...(queue.kind.companionKeys ?? [])].map(queue.keyOf);
+    return (await queue.checkType()) || (await this.hasAnyOf([...own, ...shared]));
   }
 
   /** Clears what it has left if it is empty and unused, and gives whether nothing remains. */
@@ -85,7 +86,7 @@ export class RedisQueue implements Queue {
     const { queue } = this.ledger;
     const { redisType, companionKeys } = queue.kind;
     if (await queue.checkType()) {
-      if (!companionKeys || (await this.hasAnyOf(companionKeys))) return;
+      if (!companionKeys || (await this.hasAnyOf(companionKeys.map(queue.keyOf)))) return;
       throw new ConfigurationError(
         `The key "${queue.key}" holds a ${redisType}, which is no queue.`,
       );
@@ -124,8 +125,7 @@ export class RedisQueue implements Queue {
     return queue.connection.call(command, [keyOf(name), ...args]);
   }
 
-  private async hasAnyOf(names: readonly string[]): Promise<boolean> {
-    const { queue, keyOf } = this.ledger;
-    return (await queue.connection.call<number>('exists', names.map(keyOf))) > 0;
+  private async hasAnyOf(keys: string[]): Promise<boolean> {
+    return (await this.ledger.queue.connection.call<number>('exists', keys)) > 0;
   }
 }

@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import type { Retention } from '../../message/contract.js';
 import { SendError } from '../../message/errors.js';
 import type { Bytes } from '../../message/message.js';
 import { ConnectionError, RedisReplyError } from '../../redis/errors.js';
@@ -16,10 +17,10 @@ import type { Outgoing } from './writer.js';
 export interface Writable extends Pick<BatchWriter, 'check'> {
   /** The command that stores a message now, without its key; its last argument is a value. Unset where all are scheduled. */
   command?(message: Outgoing): Argument[];
-  /** Set where `command` takes the due time too. `idOf` gives the id of a message, where that is not what Redis gave. */
-  readonly ownSchedule?: { idOf(message: Outgoing): string | undefined };
-  /** One argument for the whole batch. */
-  setting?(batch: readonly Addressed[]): Bytes;
+  /** Set where `command` takes the due time too. */
+  readonly hasOwnSchedule?: boolean;
+  /** The argument for the whole batch, given the last retention that any of its sends names. */
+  setting?(retention: Retention | undefined): string;
 }
 
 /** What all writers of one process share. */
@@ -62,7 +63,13 @@ export class ScriptWriter implements BatchWriter {
     const { queue, writable, services } = this;
     const { sendTimeout, waitForReplicas } = services.settings;
     const lifetime = Math.ceil(sendTimeout) + RECEIPT_MARGIN;
-    const args = [serial, this.receipt, lifetime, writable.setting?.(batch) ?? ''];
+    const named = batch.findLast(({ message }) => message.retention !== undefined);
+    const args = [
+      serial,
+      this.receipt,
+      lifetime,
+      writable.setting?.(named?.message.retention) ?? '',
+    ];
     this.appendRuns(batch, args);
     const lines = (await services.sendConnection.run<Buffer>(this.script, queue.scriptKeys, args))
       .toString()
@@ -74,24 +81,26 @@ export class ScriptWriter implements BatchWriter {
     if (/^[^!]/.test(lines[0]!)) this.onStored(batch[0]!.destination.partOf?.name ?? queue.name);
     return lines.map((line, index) => {
       if (line === '') return null;
-      if (line.startsWith('!')) {
-        return (
-          explained ||
-          new SendError(`Redis refused a send to "${queue.name}": ${line.slice(1)}.`, false)
-        );
-      }
-      const { message } = batch[index]!;
-      const { due, id } = message;
-      if (writable.ownSchedule) return writable.ownSchedule.idOf(message) ?? line;
-      if (!due) return line;
-      // The reader may be another program, so the sender too moves what it has delayed.
-      if (writable.command)
-        services.scheduler.expect(
-          queue,
-          'delay' in due ? due.delay + 1 : Math.max(due.at - services.serverClock.earliest(), 0),
-        );
-      return id!;
+      if (!line.startsWith('!')) return this.idOf(batch[index]!.message, line);
+      return (
+        explained ||
+        new SendError(`Redis refused a send to "${queue.name}": ${line.slice(1)}.`, false)
+      );
     });
+  }
+
+  /** Takes a message that is stored, and what Redis gave for it. */
+  private idOf(message: Outgoing, reply: string): string {
+    const { queue, writable, services } = this;
+    const { due, id, subject } = message;
+    if (writable.hasOwnSchedule) return subject ?? reply;
+    if (!due) return reply;
+    // The reader may be another program, so the sender too moves what it has delayed.
+    if (writable.command) {
+      const dueIn = 'delay' in due ? due.delay + 1 : due.at - services.serverClock.earliest();
+      services.scheduler.expect(queue, Math.max(dueIn, 0));
+    }
+    return id!;
   }
 
   /** Neighbours that differ only in their value share one head, so Redis parses less. */
@@ -116,7 +125,7 @@ export class ScriptWriter implements BatchWriter {
 
   private commandOf(message: Outgoing): Argument[] {
     const { due, id, content } = message;
-    if (!due || this.writable.ownSchedule) return this.writable.command!(message);
+    if (!due || this.writable.hasOwnSchedule) return this.writable.command!(message);
     const command = this.writable.command?.({ ...message, id: undefined });
     const value = command
       ? pack(command.map((each) => (typeof each === 'number' ? String(each) : each)))

@@ -1,4 +1,3 @@
-import { toError } from '../../message/errors.js';
 import type { QueueKey } from '../../redis/queue-key.js';
 import { RetryLoop } from '../../support/retry-loop.js';
 import * as lua from './lua.generated.js';
@@ -19,7 +18,7 @@ export class SendScheduler {
     if (this.isClosed) return;
     const { key, keyspace } = queue;
     const onFailure = (error: unknown): void =>
-      keyspace.connections.reportFault(`Moving delayed messages into "${key}"`, toError(error));
+      keyspace.connections.reportFault(`Moving delayed messages into "${key}"`, error);
     if (!this.loops.has(key))
       this.loops.set(key, new RetryLoop(() => this.promote(queue), { onFailure }));
     this.loops.get(key)!.runWithin(Math.min(dueIn, LONGEST_SLEEP));

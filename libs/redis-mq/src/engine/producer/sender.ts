@@ -24,8 +24,6 @@ import type { Destination, Outgoing, Writer } from './writer.js';
 export interface SendPlan extends Omit<Outgoing, 'content' | 'size'> {
   codec?: CodecOption;
   headers?: MessageHeaders;
-  /** The id by which other calls can name the message, where its sender chose one. */
-  subject?: string;
 }
 
 /** Where a kind of queue puts a message, and in what form. */

@@ -1,4 +1,4 @@
-import type { QueueKind } from '../../message/contract.js';
+import type { QueueKind, Retention } from '../../message/contract.js';
 import type { Bytes } from '../../message/message.js';
 
 /** Where one message goes. */
@@ -19,6 +19,9 @@ export interface Outgoing {
   readonly size: number;
   /** The id that the caller gave, or that of a message with a due time. */
   id?: string;
+  /** The id by which other calls can name the message, where its sender chose one. */
+  subject?: string;
+  retention?: Retention;
   due?: Due;
   ttl?: number;
   key?: string;

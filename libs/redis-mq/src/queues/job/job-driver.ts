@@ -46,13 +46,8 @@ export class JobDriver extends DurableDriver {
   constructor(services: Services) {
     super(services, 'job', jobStructure, {
       command: commandOf,
-      ownSchedule: { idOf: ({ subject }: OutgoingJob) => subject },
-      setting: (batch) =>
-        settingOf(
-          batch
-            .map(({ message }): OutgoingJob => message)
-            .findLast(({ retention }) => retention !== undefined)?.retention,
-        ),
+      hasOwnSchedule: true,
+      setting: settingOf,
     });
     this.store = new RedisJobStore(
       services.settings.sendTimeout,

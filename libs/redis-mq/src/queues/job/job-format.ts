@@ -1,6 +1,5 @@
 import type { Format, SendPlan } from '../../engine/producer/sender.js';
 import type { Outgoing } from '../../engine/producer/writer.js';
-import type { Retention } from '../../message/contract.js';
 import { InvalidPayloadError } from '../../message/errors.js';
 import type { Bytes } from '../../message/message.js';
 import { toItem } from '../../message/wire.js';
@@ -8,11 +7,8 @@ import * as rule from '../../support/rules.js';
 
 /** What a job adds to a send. */
 export interface JobPlacement {
-  /** The sender's own id. */
-  subject?: string;
   ifPending?: 'keep' | 'replace';
   priority?: number;
-  retention?: Retention;
 }
 
 export type JobPlan = SendPlan & JobPlacement;

@@ -2,15 +2,13 @@ import type { Room } from '../../engine/producer/send-buffer.js';
 import type { Retention } from '../../message/contract.js';
 import { type QueueKey, runInSteps } from '../../redis/queue-key.js';
 import * as lua from './lua.generated.js';
-import type { OutgoingEntry } from './stream-producer.js';
 
 /** Keeps the acknowledged entries of streams within their retention. */
 export class History {
   constructor(private readonly moduleRetention: Retention | undefined) {}
 
   /** Sends trim only when retention is set. The default is left to the groups, which it needs. */
-  settingOf(batch: readonly OutgoingEntry[]): string {
-    const named = batch.findLast((message) => message.retention !== undefined)?.retention;
+  settingOf(named: Retention | undefined): string {
     return this.isDefault(named) ? '' : this.asked(named);
   }
 

@@ -51,7 +51,7 @@ export class StreamDriver extends DurableDriver {
     const partitions = new Partitions((name) => new QueueKey(services, stream, name));
     super(services, 'stream', stream, {
       command: commandOf,
-      setting: (batch) => history.settingOf(batch.map(({ message }) => message)),
+      setting: (named) => history.settingOf(named),
       check: ({ partOf }) => partOf && partitions.check(partOf.name, partOf.parts),
     });
     this.history = history;

@@ -33,7 +33,6 @@ export interface RawTrim {
 export interface OutgoingEntry extends Outgoing {
   createStream?: boolean;
   trim?: RawTrim;
-  retention?: Retention;
 }
 
 export const ENTRY: Format = { layOut: toEntry, destinationOf };

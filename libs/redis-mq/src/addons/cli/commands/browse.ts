@@ -1,4 +1,4 @@
-import { type FoundMessage, MESSAGE_STATES } from '../../../admin/message-browser.js';
+import { type FoundMessage, MESSAGE_STATES } from '../../../admin/presenter.js';
 import type { QueuedMessage } from '../../../message/stored-message.js';
 import { formatNumber, plural } from '../../../support/format.js';
 import { command } from '../command.js';

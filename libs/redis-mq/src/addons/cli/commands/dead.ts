@@ -1,6 +1,6 @@
 import type { DeadLetterCause } from '../../../admin/causes.js';
 import type { DeadLetterCount } from '../../../admin/dead-letter-operations.js';
-import type { FoundMessage } from '../../../admin/message-browser.js';
+import type { FoundMessage } from '../../../admin/presenter.js';
 import type { Target } from '../../../admin/target.js';
 import { plural } from '../../../support/format.js';
 import type { Client } from '../client.js';
