@@ -51,6 +51,14 @@ it.each([
   expect(new Set(stepsOf(due))).toEqual(new Set([step]));
 });
 
+it('does not show an occurrence that another version has made as its next', async () => {
+  await kit.advance(DAY - (kit.now % DAY));
+  await start(declaring({ every: 3 * HOUR }));
+  const { scheduler } = await start(declaring({ every: 2 * HOUR }));
+  await kit.advance(6 * HOUR);
+  expect(await scheduler.get('tick')).toMatchObject({ nextAt: new Date(kit.now + 2 * HOUR) });
+});
+
 it('declares nothing where it is disabled, or nothing consumes', async () => {
   await start(disabling(YEARLY));
   const app = await start({ ...declaring(YEARLY), options: { consume: false } });

@@ -54,7 +54,7 @@ export class MemoryBroker extends Broker {
   }
 
   async cancel(set: string, id: string): Promise<boolean> {
-    return this.store.delayedSet(set).cancel(id);
+    return this.store.open('delayed', set).cancel(id);
   }
 
   sources(subscription: Subscription): Source[] {
@@ -80,11 +80,12 @@ export class MemoryBroker extends Broker {
   rateLimiter(subscription: Subscription): RateLimiter | undefined {
     if (MEMORY_KINDS[subscription.mode.kind].limitsRate) return undefined;
     const { identity, contracts } = subscription;
-    const window = this.store.windowOf({ ...identity, name: contracts[0].name } as QueueAddress);
+    const { rates } = this.store;
+    const key = JSON.stringify([identity.kind, contracts[0].name, identity.group]);
     return {
       async acquire(count) {
-        const [room, retryIn] = window.room(subscription.settings.rateLimit!);
-        window.grant(Math.min(count, room));
+        const [room, retryIn] = rates.room(key, subscription.settings.rateLimit!);
+        rates.grant(key, Math.min(count, room));
         return [Math.min(count, room), retryIn];
       },
     };
@@ -100,7 +101,7 @@ export class MemoryBroker extends Broker {
   }
 
   async queuesOfHandler(handler: string): Promise<HandlerQueues> {
-    const queues = this.store.queuesOfHandler(handler);
+    const queues = this.store.queues.filter(({ handlers }) => handlers.has(handler));
     const jobs = queues.filter((queue) => queue instanceof MemoryJobs).map(({ name }) => name);
     return { queues, jobs };
   }

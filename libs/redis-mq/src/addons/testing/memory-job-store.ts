@@ -12,7 +12,7 @@ export class MemoryJobStore implements JobStore {
   constructor(private readonly store: MemoryStore) {}
 
   async get(name: string, id: string): Promise<StoredJob | undefined> {
-    const job = this.store.jobs(name).find(id);
+    const job = this.store.open('job', name).find(id);
     return job && snapshotOf(job);
   }
 
@@ -26,7 +26,7 @@ export class MemoryJobStore implements JobStore {
         `Listing "${name}": "cursor" is not from a page of ${state} jobs.`,
       );
     const rest = this.store
-      .jobs(name)
+      .open('job', name)
       .all()
       .filter((job) => job.state === state && compare(placeOf(job), after.map(Number)) > 0)
       .sort((a, b) => compare(placeOf(a), placeOf(b)));
@@ -37,12 +37,12 @@ export class MemoryJobStore implements JobStore {
   }
 
   async cancel(name: string, id: string, serial: string | undefined): Promise<boolean> {
-    return this.store.jobs(name).cancel(id, serial);
+    return this.store.open('job', name).cancel(id, serial);
   }
 
   async countByKey(name: string): Promise<Map<string, number>> {
     const byKey = new Map<string, number>();
-    for (const { key, state } of this.store.jobs(name).all())
+    for (const { key, state } of this.store.open('job', name).all())
       if (key && state === 'waiting') byKey.set(key, (byKey.get(key) ?? 0) + 1);
     return byKey;
   }
@@ -56,7 +56,7 @@ export class MemoryJobStore implements JobStore {
       const snapshot = job && snapshotOf(job);
       void Promise.resolve().then(() => observers.has(observer) && observer.next(snapshot));
     };
-    follow(this.store.jobs(name).find(id));
+    follow(this.store.open('job', name).find(id));
     observers.add(observer);
     observer.started();
     if (this.isClosing) void this.endWatches();
@@ -72,13 +72,19 @@ export class MemoryJobStore implements JobStore {
 
 /** The payload is copied, so that a caller which changes its bytes changes nothing that is stored. */
 function snapshotOf(job: MemoryJob): StoredJob {
-  return { ...job, content: job.content && Buffer.from(job.content as Buffer) };
+  return {
+    ...job,
+    content: job.isPayloadDropped ? undefined : Buffer.from(job.content as Buffer),
+    attempts: job.attempts + Number(job.state === 'active'),
+    dueAt: job.state === 'retrying' ? job.retryAt : job.dueAt,
+  };
 }
 
 function placeOf(job: MemoryJob): number[] {
   if (hasEnded(job)) return [-job.endedAt!, -job.serial];
-  const isTimed = job.state === 'scheduled' || job.state === 'retrying';
-  return [isTimed ? job.dueAt! : job.state === 'waiting' ? (job.priority ?? 0) : 0, job.serial];
+  if (job.state === 'scheduled') return [job.dueAt!, job.serial];
+  if (job.state === 'retrying') return [job.retryAt!, job.serial];
+  return [job.state === 'waiting' ? (job.priority ?? 0) : 0, job.serial];
 }
 
 function compare(a: number[], b: number[]): number {

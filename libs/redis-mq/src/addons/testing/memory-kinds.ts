@@ -17,13 +17,13 @@ import { partitionsOf } from '../../queues/stream/partitioning.js';
 import type { GroupHandlerOptions } from '../../queues/stream/stream-options.js';
 import { ENTRY, type OutgoingEntry } from '../../queues/stream/stream-producer.js';
 import * as rule from '../../support/rules.js';
-import type { MemoryQueue } from './memory-queue.js';
+import { type MemoryQueue, newItem } from './memory-queue.js';
 import { broadcastSource, jobSource, queueSource } from './memory-sources.js';
 import type { MemoryStore } from './memory-store.js';
 import type { MemorySubscriber } from './memory-subscriber.js';
 
 type Outgoing = OutgoingEntry & OutgoingItem & OutgoingJob;
-type Encoded = Outgoing & { content: Content };
+type Encoded = Outgoing & { content: Content; dueAt: number | undefined };
 
 /** What became of a send that was stored. */
 export interface StoredSend {
@@ -49,10 +49,8 @@ interface App {
 interface MemoryKind {
   /** One, or one for each partition. */
   queues(store: MemoryStore, address: QueueAddress): MemoryQueue[];
-  /** Runs before deduplication. Gives `false` where the message asked not to be stored. */
-  accepts?(store: MemoryStore, to: Destination, message: Outgoing): boolean;
   /** Gives the id of the message, unless it was not stored. */
-  add(store: MemoryStore, name: string, message: Encoded, dueAt?: number): string | undefined;
+  add(store: MemoryStore, destination: Destination, message: Encoded): string | undefined;
   /** Set where a message goes straight to its handlers. Gives how many received it. */
   publish?(store: MemoryStore, name: string, content: Content, id: string): number;
   /** Default: one for each queue that the handler names. */
@@ -71,19 +69,15 @@ const valueRules = { headers: sendRules.headers, codec: codecRule };
 
 const stream: MemoryKind = {
   queues: (store, { name, group }) => store.partitions(name).map((part) => part.group(group!)),
-  accepts(store, { name, partOf }, { createStream = true, retention }) {
-    const part = store.stream(name);
+  add(store, { name, partOf }, message) {
+    const { content, id, dueAt, trim, createStream = true } = message;
+    const part = store.open('stream', name);
     store.claimPartitions(partOf?.name ?? name, partOf?.parts);
-    if (!createStream && !part.exists) return false;
-    part.retain(retention);
-    return true;
-  },
-  add(store, name, { content, id, trim }, dueAt) {
-    const part = store.stream(name);
+    if (!createStream && !part.exists) return undefined;
+    part.retain(message.retention);
+    if (part.isRepeat(message)) return undefined;
     if (trim) part.checkTrim(trim);
-    if (dueAt === undefined) return part.add(content, id);
-    sendLater(part, dueAt, () => part.add(content));
-    return id;
+    return part.receive(message, () => part.add(content, dueAt === undefined ? id : '*'));
   },
   sources({ store, settings: { maxMessageSize, retention }, events }, subscription) {
     const { contracts, identity, settings } = subscription;
@@ -91,7 +85,7 @@ const stream: MemoryKind = {
     const { group, from = group ? 'beginning' : 'latest' } = settings;
     store.claimPartitions(name, partitions);
     return partitionsOf(name, partitions).map(({ name, idPrefix }, at) => {
-      const part = store.stream(name);
+      const part = store.open('stream', name);
       const source = group
         ? queueSource(
             part.createGroup(group, from, retention),
@@ -112,32 +106,30 @@ const stream: MemoryKind = {
 };
 
 const list: MemoryKind = {
-  queues: (store, { name }) => [store.list(name)],
-  add(store, name, { content, id, pushTo }, dueAt) {
-    const queue = store.list(name);
-    const push = (): string =>
-      queue.add(store.nextId(), content, pushTo === 'right' ? 0 : undefined).id;
-    if (dueAt === undefined) return push();
-    sendLater(queue, dueAt, push);
-    return id;
+  queues: (store, { name }) => [store.open('list', name)],
+  add(store, { name }, message) {
+    const queue = store.open('list', name);
+    if (queue.isRepeat(message)) return undefined;
+    const place = message.pushTo === 'right' ? 0 : undefined;
+    return queue.receive(message, () => queue.add(newItem(store.nextId(), message.content), place));
   },
   delivery: { rules: valueRules },
 };
 
 const delayed: MemoryKind = {
-  queues: (store, { name }) => [store.delayedSet(name)],
-  add(store, name, { content, id }, dueAt) {
-    store.delayedSet(name).schedule(id!, content, dueAt!);
+  queues: (store, { name }) => [store.open('delayed', name)],
+  add(store, { name }, { content, id, dueAt }) {
+    store.open('delayed', name).schedule(id!, content, dueAt!);
     return id;
   },
   delivery: { rules: valueRules, plan: { due: { delay: 0 } } },
 };
 
 const job: MemoryKind = {
-  queues: (store, { name }) => [store.jobs(name)],
-  add: (store, name, message, dueAt) => store.jobs(name).addJob(message.content, message, dueAt),
+  queues: (store, { name }) => [store.open('job', name)],
+  add: (store, { name }, message) => store.open('job', name).addJob(message),
   sources: ({ store, events }, subscription) => [
-    jobSource(store.jobs(subscription.contracts[0].name), subscription, events),
+    jobSource(store.open('job', subscription.contracts[0].name), subscription, events),
   ],
   limitsRate: true,
   delivery: { rules: { ...valueRules, key: labelRule }, format: JOB },
@@ -163,37 +155,15 @@ export function storeSend(
   message: Outgoing,
 ): StoredSend | undefined {
   const { name, partOf } = destination;
-  const { deduplicate, due, key } = message;
+  const { due, key } = message;
   const kind = MEMORY_KINDS[destination.kind];
-  if (kind.accepts) {
-    if (!kind.accepts(store, destination, message)) return undefined;
-  } else {
-    for (const queue of kind.queues(store, destination as QueueAddress)) queue.isUsed = true;
-  }
-  const now = store.clock.now();
-  const seenUntil = store.deduplicationOf(name);
-  if (deduplicate && now < (seenUntil.get(deduplicate.id) ?? 0)) return undefined;
-
   const content = Array.isArray(message.content)
     ? message.content.map(toBuffer)
     : toBuffer(message.content);
-  const dueAt = due && ('at' in due ? due.at : now + due.delay);
-  const stored = kind.add(store, name, { ...message, content }, dueAt);
+  const dueAt = due && ('at' in due ? due.at : store.clock.now() + due.delay);
+  const stored = kind.add(store, destination, { dueAt, ...message, content });
   if (stored === undefined) return undefined;
-  if (deduplicate) seenUntil.set(deduplicate.id, now + deduplicate.window);
   const id = (partOf?.idPrefix ?? '') + stored;
   const reply = String(kind.publish?.(store, name, content, id) ?? id);
   return { destination, content, id, reply, dueAt, key };
-}
-
-function sendLater(
-  { clock, delayedSends }: Pick<MemoryQueue, 'clock' | 'delayedSends'>,
-  dueAt: number,
-  send: () => unknown,
-): void {
-  const cancel = clock.at(dueAt, () => {
-    delayedSends.delete(cancel);
-    send();
-  });
-  delayedSends.add(cancel);
 }

@@ -1,19 +1,22 @@
 import type { JobHandlerOptions } from '../../queues/job/job-options.js';
 import type { Clock } from '../../support/clock.js';
-import { RateWindow } from './rate-window.js';
+import { RateWindows } from './rate-windows.js';
 
-export type Limits = Pick<JobHandlerOptions, 'rateLimit' | 'globalConcurrency' | 'perKey'>;
+type Limits = Pick<JobHandlerOptions, 'rateLimit' | 'globalConcurrency' | 'perKey'>;
 
-/** Counts the jobs of one name against the limits of whichever handler asks. `''` is no key. */
+/** Counts the jobs of one name against the limits of whichever handler asks. */
 export class MemoryLimits {
   /** Milliseconds until a refusal since the last `use` ends by itself. */
   retryIn = Infinity;
   private limits: Limits = {};
   private active = 0;
   private readonly running = new Map<string, number>();
-  private readonly windows = new Map<string, RateWindow>();
+  /** The key `''` counts all jobs. */
+  private readonly windows: RateWindows;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(clock: Clock) {
+    this.windows = new RateWindows(clock);
+  }
 
   use(limits: Limits): void {
     this.limits = limits;
@@ -26,31 +29,29 @@ export class MemoryLimits {
     return Math.max(Math.min(globalConcurrency - this.active, this.roomIn('', rateLimit)), 0);
   }
 
-  /** Gives whether a job of this key may start and, if so, counts it. */
-  admit(key: string): boolean {
-    const { rateLimit, perKey: { concurrency = Infinity, rateLimit: ofKey } = {} } = this.limits;
-    const running = this.running.get(key) ?? 0;
-    if (key !== '' && (running >= concurrency || this.roomIn(key, ofKey) === 0)) return false;
-    if (rateLimit) this.windowOf('').grant(1);
-    if (key !== '' && ofKey) this.windowOf(key).grant(1);
-    this.running.set(key, running + 1);
-    this.active++;
-    return true;
+  /** Whether a job of this key may start. Jobs with no key have no limit of their own. */
+  allows(key: string): boolean {
+    const { concurrency = Infinity, rateLimit } = this.limits.perKey ?? {};
+    if (key === '') return true;
+    return (this.running.get(key) ?? 0) < concurrency && this.roomIn(key, rateLimit) > 0;
   }
 
-  release(key: string): void {
+  countStart(key: string = ''): void {
+    const { rateLimit, perKey } = this.limits;
+    if (rateLimit) this.windows.grant('');
+    if (key !== '' && perKey?.rateLimit) this.windows.grant(key);
+    this.running.set(key, (this.running.get(key) ?? 0) + 1);
+    this.active++;
+  }
+
+  countEnd(key: string = ''): void {
     this.running.set(key, this.running.get(key)! - 1);
     this.active--;
   }
 
   private roomIn(key: string, limit: Limits['rateLimit']): number {
-    const [room, retryIn] = limit ? this.windowOf(key).room(limit) : [Infinity, 0];
+    const [room, retryIn] = limit ? this.windows.room(key, limit) : [Infinity, 0];
     if (room === 0) this.retryIn = Math.min(this.retryIn, retryIn);
     return room;
-  }
-
-  private windowOf(key: string): RateWindow {
-    if (!this.windows.has(key)) this.windows.set(key, new RateWindow(this.clock));
-    return this.windows.get(key)!;
   }
 }

@@ -1,11 +1,14 @@
 /** The waiting jobs, in a line for each priority and key. The lines of one priority are served round-robin. */
 export class MemoryLines<Item extends { readonly priority?: number; readonly key?: string }> {
-  size = 0;
   /** By priority, and then by key in round-robin order. */
   private readonly levels = new Map<number, Map<string, Item[]>>();
 
   /** @param compare Orders the items of a line. */
   constructor(private readonly compare: (a: Item, b: Item) => number) {}
+
+  get isEmpty(): boolean {
+    return this.levels.size === 0;
+  }
 
   join(item: Item): void {
     const { priority = 0, key = '' } = item;
@@ -13,7 +16,6 @@ export class MemoryLines<Item extends { readonly priority?: number; readonly key
     const line = level.get(key) ?? [];
     line.splice(line.findLastIndex((other) => this.compare(other, item) <= 0) + 1, 0, item);
     this.levels.set(priority, level.set(key, line));
-    this.size++;
   }
 
   leave(item: Item): void {
@@ -22,7 +24,6 @@ export class MemoryLines<Item extends { readonly priority?: number; readonly key
     const line = level?.get(key) ?? [];
     if (!level || !line.includes(item)) return;
     line.splice(line.indexOf(item), 1);
-    this.size--;
     if (line.length === 0) level.delete(key);
     if (level.size === 0) this.levels.delete(priority);
   }

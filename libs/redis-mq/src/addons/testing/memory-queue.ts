@@ -6,137 +6,139 @@ import { errorForStorage } from '../../message/error-text.js';
 import type { Content } from '../../message/message.js';
 import type { StoredDeadLetter } from '../../message/stored-message.js';
 import type { JobDelivery } from '../../queues/job/job-context.js';
-import type { MovableClock } from './movable-clock.js';
-import { WakeSignal } from './wake-signal.js';
+import type { JobState } from '../../queues/job/job.js';
+import { MemoryKey } from './memory-key.js';
+import { MultiMap, removeFrom } from './multi-map.js';
 
-/** One message of a queue, from its arrival to its end. */
-export interface Item extends JobDelivery {
-  attempt: number;
-  progress?: string;
-  letter?: StoredDeadLetter;
+/** One message of a queue, from its arrival to its end. Every message has the states of a job. */
+export interface Item extends Omit<JobDelivery, 'source' | 'attempt'> {
+  state: JobState;
+  /** How many of its runs have succeeded or failed. */
+  attempts: number;
+  isRedriven?: boolean;
   /** Its place in the order of first fetching, which it keeps when it is released. */
   rank?: number;
+  /** The items of one lane run one at a time, in the order in which they became due. */
   lane?: string;
   dueAt?: number;
+  retryAt?: number;
+  /** Cancels the timer that ends its delay or its backoff. */
+  cancelTimer?: () => void;
 }
 
 /** How one handler fetches from a queue. */
 export interface Reading {
-  readonly popFrom: 'left' | 'right' | undefined;
+  readonly popFrom?: 'left' | 'right';
   /** Set for an ordered group. */
-  readonly laneOf: ((content: Content) => string) | undefined;
-  /** `false` where the queue forgets a message as soon as it is fetched. */
-  readonly isHeld: boolean;
+  readonly laneOf?: (content: Content) => string;
+  readonly atMostOnce?: boolean;
 }
 
-/** The ledger of one durable queue. An unfinished item is in exactly one state. */
-export class MemoryQueue implements Queue {
-  readonly signal: WakeSignal;
+export function newItem(id: string, content: Content): Item {
+  return { id, token: randomUUID(), content, state: 'waiting', attempts: 0 };
+}
+
+/** Whether an item is unfinished, and no handler holds it. */
+export function isWaiting({ state }: Item): boolean {
+  return state === 'scheduled' || state === 'waiting' || state === 'retrying';
+}
+
+/** One durable queue: a table of its messages, and the order in which they are to be fetched. */
+export class MemoryQueue<Kept extends Item = Item> extends MemoryKey implements Queue {
   /** The names of the handlers that have read it. */
   readonly handlers: Set<string> = new Set();
   paused = false;
-  /** Whether a send or a handler has reached it. */
-  isUsed = false;
-  /** The handlers that read it now. */
-  readers = 0;
-  /** For each delayed send, the function that cancels its timer. */
-  readonly delayedSends: Set<() => void> = new Set();
+  /** What its dead-letter handlers read, once there has been one. */
+  letters: MemoryQueue | undefined;
+  /** Set where this is the queue of a group. */
+  stream: { readonly exists: boolean; readonly groupNames: string[] } | undefined;
 
+  /** The table: every item that has not ended, by id. */
+  readonly unfinished: MultiMap<Kept> = new MultiMap();
+  /** The unfinished items of each lane that have become due. Only the first may be fetched. */
+  protected readonly lanes: MultiMap<Kept> = new MultiMap();
   /** The items that were never fetched. Index 0 is a list's right end. */
-  protected unread: Item[] = [];
-  protected readonly held: Set<Item> = new Set();
-  /** The items that were released or redriven, or are at the head of a lane, by rank. */
-  private ready: Item[] = [];
-  /** The items that wait for a retry, each with the function that cancels its timer. */
-  private readonly backingOff = new Map<Item, () => void>();
+  protected readonly unread: Kept[] = [];
+  /** The items that were released or redriven, or are first in their lane, by rank. */
+  protected readonly ready: Kept[] = [];
   /** The items whose backoff is over. */
-  private due: Item[] = [];
+  protected readonly retries: Kept[] = [];
   /** The dead letters by token, oldest first. */
   private readonly dead = new Map<
     string,
-    { item: Item; letter: StoredDeadLetter; serial: number }
+    { item: Kept; letter: StoredDeadLetter; serial: number }
   >();
-  /** The unfinished items of each ordering key. Only the first is in any of the states above. */
-  private readonly lanes = new Map<string, Item[]>();
-  /** What its dead-letter handlers read, once there has been one. */
-  letters: MemoryQueue | undefined;
   private lastRank = 0;
   private lastDeadSerial = 0;
   private oddShares = 0;
 
-  constructor(
-    readonly name: string,
-    readonly clock: MovableClock,
-    private readonly stream?: { readonly exists: boolean; readonly groupNames: string[] },
-  ) {
-    this.signal = new WakeSignal(clock);
-  }
-
+  /** Whether a fetch would find something, but for a pause or a limit. */
   get hasWork(): boolean {
-    return (
-      !this.paused &&
-      (this.ready.length + this.due.length > 0 || this.unread.some((item) => this.mayStart(item)))
-    );
+    const { ready, retries, unread } = this;
+    return ready.length + retries.length > 0 || unread.some((item) => this.mayStart(item));
   }
 
-  add(id: string, content: Content, place: number = this.unread.length): Item {
-    const item = { id, token: randomUUID(), source: this.name, content, attempt: 1 };
+  /** Gives the id of the item. */
+  add(item: Kept, place: number = this.unread.length): string {
+    this.unfinished.add(item.id, item);
     this.unread.splice(place, 0, item);
-    this.signal.wake();
-    return item;
+    this.wake();
+    return item.id;
   }
 
-  /** Forgets the items that match and that no handler holds. Gives whether there were any. */
-  dropWaiting(matches: (item: Item) => boolean): boolean {
-    const dropped = new Set(
-      [...this.unread, ...this.ready, ...this.due, ...this.backingOff.keys()].filter(matches),
-    );
-    for (const state of ['unread', 'ready', 'due'] as const)
-      this[state] = this[state].filter((item) => !dropped.has(item));
-    for (const item of dropped) {
-      this.backingOff.get(item)?.();
-      this.backingOff.delete(item);
-    }
-    return dropped.size > 0;
+  /** Deletes those of the items that wait, and gives how many. */
+  dropWaiting(items: readonly Kept[] = this.unfinished.values()): number {
+    const waiting = items.filter(isWaiting);
+    for (const item of waiting) this.drop(item);
+    return waiting.length;
   }
 
   /** Gives up to `count` items: the ready, then new ones, with half of the count for retries. */
-  fetch(count: number, { popFrom, laneOf, isHeld }: Reading): Item[] {
+  fetch(count: number, { popFrom, laneOf, atMostOnce }: Reading): Kept[] {
     if (this.paused) return [];
-    if (laneOf) for (const item of this.unread.splice(0)) this.enter(item, laneOf(item.content));
-    const items: Item[] = [];
-    this.ready = this.ready.filter((item) => !this.readmit(item));
-    this.due = this.due.filter((item) => !this.readmit(item));
-    const hold = (item: Item): void => {
-      item.rank ??= ++this.lastRank;
-      if (isHeld) this.held.add(item);
-      items.push(item);
+    if (laneOf) {
+      for (const item of this.unread.splice(0)) {
+        item.lane = laneOf(item.content);
+        item.rank = ++this.lastRank;
+        this.admit(item);
+      }
+    }
+    const items: Kept[] = [];
+    const takeUpTo = (most: number, next: () => Kept | undefined): void => {
+      for (let item; items.length < most && (item = next());) {
+        this.start(item);
+        if (atMostOnce) this.unfinished.delete(item.id, item);
+        items.push(item);
+      }
     };
-    const share =
-      2 * this.due.length > count ? (count + (++this.oddShares % 2)) >> 1 : this.due.length;
-    this.ready.splice(0, count - share).forEach(hold);
-    for (let item; items.length < count - share && (item = this.takeUnread(popFrom));) hold(item);
-    this.due.splice(0, count - items.length).forEach(hold);
+    const due = this.retries.length;
+    const share = 2 * due > count ? (count + (++this.oddShares % 2)) >> 1 : due;
+    takeUpTo(count - share, () => this.ready.shift() ?? this.takeUnread(popFrom));
+    takeUpTo(count, () => this.retries.shift());
     return items;
   }
 
-  settle(item: Item, outcome: Outcome): Settlement {
-    this.held.delete(item);
-    if (outcome.type === 'retry') item.attempt++;
-    if (outcome.type === 'dead-letter') this.deadLetter(item, outcome.error, outcome.attempts);
+  settle(item: Kept, outcome: Outcome): Settlement {
+    this.wake();
+    if ((outcome.type === 'release' || 'delay' in outcome) && this.isSuperseded(item)) {
+      this.drop(item);
+      return 'superseded';
+    }
+    if (outcome.type === 'ack' || 'error' in outcome) item.attempts++;
     if (outcome.type === 'release') this.makeReady(item);
     else if ('delay' in outcome) this.backOff(item, outcome.delay);
-    else this.leaveLane(item);
+    else if (outcome.type === 'dead-letter') this.deadLetter(item, outcome.error, outcome.attempts);
+    else this.end(item, outcome.type === 'ack' ? 'completed' : 'expired');
     return 'stored';
   }
 
   async stats(): Promise<QueueStats> {
-    let waiting = this.unread.length + this.ready.length;
-    for (const lane of this.lanes.values()) waiting += lane.length - 1;
+    const items = this.unfinished.values();
+    const count = (state: JobState): number => items.filter((item) => item.state === state).length;
     return {
-      waiting,
-      active: this.held.size,
-      retrying: this.backingOff.size + this.due.length,
+      waiting: count('scheduled') + count('waiting'),
+      active: count('active'),
+      retrying: count('retrying'),
       dead: this.dead.size,
     };
   }
@@ -182,8 +184,8 @@ export class MemoryQueue implements Queue {
       .filter(({ serial }) => serial <= upTo);
     for (const { item } of cleared) {
       this.dead.delete(item.token);
-      if (action === 'redrive') this.redrive({ ...item, attempt: 1, isRedriven: true });
-      else this.forgetDead(item);
+      if (action === 'redrive') this.redrive(item);
+      else this.drop(item);
     }
     return cleared.length;
   }
@@ -194,25 +196,25 @@ export class MemoryQueue implements Queue {
     for (const [token, { item, letter }] of this.dead) {
       const isPast =
         this.dead.size > maxLength || this.clock.now() - letter.failedAt.getTime() >= maxAge;
-      if (isPast && this.dead.delete(token)) this.forgetDead(item);
+      if (isPast && this.dead.delete(token)) this.drop(item);
     }
     return before - this.dead.size;
   }
 
   async clear(onStep: (count: number) => void): Promise<void> {
-    const { waiting, retrying } = await this.stats();
-    const count = waiting + retrying + this.delayedSends.size;
-    this.dropAllWaiting();
+    const count = this.dropWaiting() + this.delayedSends.size;
+    this.cancelDelayedSends();
     if (count > 0) onStep(count);
   }
 
   /** Makes it as new. What a handler holds can still be settled. */
   reset(): void {
-    this.dropAllWaiting();
+    this.dropWaiting();
+    this.cancelDelayedSends();
     this.discardDead({ maxLength: 0 });
     this.letters?.reset();
     this.paused = false;
-    this.isUsed = this.readers > 0;
+    this.isUsed = this.readers.size > 0;
   }
 
   /** Copies of its dead letters, those so far and all to come. */
@@ -226,96 +228,108 @@ export class MemoryQueue implements Queue {
   async setPaused(paused: boolean): Promise<boolean> {
     const wasPaused = this.paused;
     this.paused = paused;
-    this.signal.wake();
+    this.wake();
     return wasPaused;
   }
 
+  /** Lets an item that is due wait for a handler, behind any others of its lane. */
+  protected admit(item: Kept): void {
+    item.state = 'waiting';
+    if (item.lane === undefined || this.lanes.add(item.lane, item) === 1) this.enqueue(item);
+  }
+
+  /** Puts an item that no other holds back where a fetch finds it. */
+  protected enqueue(item: Kept): void {
+    this.makeReady(item);
+  }
+
+  /** Takes an item from wherever it waits. */
+  protected unqueue(item: Kept): void {
+    item.cancelTimer?.();
+    for (const items of [this.unread, this.ready, this.retries]) removeFrom(items, item);
+  }
+
   /** Whether an unread item may be fetched now. */
-  protected mayStart(_: Item): boolean {
+  protected mayStart(_: Kept): boolean {
     return true;
   }
 
-  protected takeUnread(popFrom: Reading['popFrom']): Item | undefined {
+  protected takeUnread(popFrom: Reading['popFrom']): Kept | undefined {
     const at = this.unread[popFrom === 'left' ? 'findLastIndex' : 'findIndex']((item) =>
       this.mayStart(item),
     );
     return at < 0 ? undefined : this.unread.splice(at, 1)[0];
   }
 
-  /** Offers an item that is due again to the subclass. Gives whether that has kept it. */
-  protected readmit(_: Item): boolean {
+  protected start(item: Kept): void {
+    item.state = 'active';
+    item.rank ??= ++this.lastRank;
+  }
+
+  /** Whether a newer message runs in place of any further attempt of this one. */
+  protected isSuperseded(_: Kept): boolean {
     return false;
   }
 
-  protected dropAllWaiting(): void {
-    this.dropWaiting(() => true);
-    for (const cancel of this.delayedSends) cancel();
-    this.delayedSends.clear();
-    for (const [lane, [head]] of this.lanes) {
-      if (this.held.has(head!)) this.lanes.set(lane, [head!]);
-      else this.lanes.delete(lane);
-    }
+  protected end(item: Kept, state: JobState): void {
+    this.remove(item);
+    item.state = state;
   }
 
-  protected redrive(item: Item): void {
-    this.enter(item, item.lane);
+  /** Deletes an item for good, in whatever state it is. */
+  protected drop(item: Kept): void {
+    this.remove(item);
   }
 
-  protected forgetDead(_: Item): void {}
+  protected redrive(item: Kept): void {
+    item.attempts = 0;
+    item.isRedriven = true;
+    this.unfinished.add(item.id, item);
+    this.admit(item);
+  }
+
+  /** Takes an item out of the table, and lets the next of its lane run. */
+  private remove(item: Kept): void {
+    if (isWaiting(item)) this.unqueue(item);
+    this.unfinished.delete(item.id, item);
+    if (item.lane === undefined) return;
+    const [first, next] = this.lanes.get(item.lane);
+    this.lanes.delete(item.lane, item);
+    if (first === item && next) this.enqueue(next);
+  }
+
+  private makeReady(item: Kept): void {
+    item.state = 'waiting';
+    this.ready.splice(this.ready.findLastIndex((other) => other.rank! < item.rank!) + 1, 0, item);
+    this.wake();
+  }
+
+  private backOff(item: Kept, delay: number): void {
+    item.state = 'retrying';
+    item.retryAt = this.clock.now() + delay;
+    item.cancelTimer = this.clock.at(item.retryAt, () => {
+      this.retries.push(item);
+      this.wake();
+    });
+  }
+
+  private deadLetter(item: Kept, thrown: Error, attempts: number): void {
+    const { id, token, content } = item;
+    const { message: error, stack } = errorForStorage(thrown);
+    const letter = { id, content, error, stack, attempts, failedAt: new Date(this.clock.now()) };
+    this.end(item, 'dead');
+    this.dead.set(token, { item, letter, serial: ++this.lastDeadSerial });
+    this.forward(letter);
+  }
+
+  private forward(letter: StoredDeadLetter): void {
+    this.letters?.add({ letter, ...newItem(letter.id, letter.content) });
+  }
 
   private deadNamed(name: string): string[] {
     const items = Array.from(this.dead.values(), ({ item }) => item);
     return items
       .filter(({ id, token }) => name === id || name === qualifiedId(id, token))
       .map(({ token }) => token);
-  }
-
-  private backOff(item: Item, delay: number): void {
-    const cancel = this.clock.after(delay, () => {
-      this.backingOff.delete(item);
-      this.due.push(item);
-      this.signal.wake();
-    });
-    this.backingOff.set(item, cancel);
-  }
-
-  private deadLetter(item: Item, thrown: Error, attempts: number): void {
-    const { message: error, stack } = errorForStorage(thrown);
-    const letter = {
-      id: item.id,
-      content: item.content,
-      error,
-      stack,
-      attempts,
-      failedAt: new Date(this.clock.now()),
-    };
-    this.dead.set(item.token, { item, letter, serial: ++this.lastDeadSerial });
-    this.forward(letter);
-  }
-
-  private forward(letter: StoredDeadLetter): void {
-    if (this.letters) this.letters.add(letter.id, letter.content).letter = letter;
-  }
-
-  private makeReady(item: Item): void {
-    this.ready.splice(this.ready.findLastIndex((other) => other.rank! < item.rank!) + 1, 0, item);
-    this.signal.wake();
-  }
-
-  /** Readies an item, unless others are ahead of it in its lane. */
-  private enter(item: Item, lane: string | undefined): void {
-    item.rank ??= ++this.lastRank;
-    item.lane = lane;
-    if (lane === undefined) return this.makeReady(item);
-    if (!this.lanes.has(lane)) this.lanes.set(lane, []);
-    if (this.lanes.get(lane)!.push(item) === 1) this.makeReady(item);
-  }
-
-  private leaveLane({ lane }: Item): void {
-    if (lane === undefined) return;
-    const items = this.lanes.get(lane)!;
-    items.shift();
-    if (items[0]) this.makeReady(items[0]);
-    else this.lanes.delete(lane);
   }
 }

@@ -12,7 +12,7 @@ export async function removeQueue(
   force: boolean,
 ): Promise<boolean> {
   const { kind, name, group } = address;
-  const { hasGroups, hasSchedules } = KINDS[kind];
+  const { hasGroups } = KINDS[kind];
   const streams = hasGroups ? store.partitions(name) : [];
   const whole = group === undefined ? streams : [];
   const groups = streams.flatMap((stream) =>
@@ -29,7 +29,7 @@ export async function removeQueue(
 
   const use = { workers: 0, messages: 0 };
   for (const { readers, delayedSends } of [...queues, ...whole]) {
-    use.workers += readers;
+    use.workers += readers.size;
     use.messages += delayedSends.size;
   }
   for (const { waiting, active, retrying, dead } of await Promise.all(
@@ -42,9 +42,9 @@ export async function removeQueue(
     throw needsRedis(`Removing the stream "${name}" while handlers read it`);
 
   for (const queue of own) queue.reset();
-  if (hasSchedules) store.schedules(name).byId.clear();
   for (const [stream, each] of groups) stream.destroyGroup(each);
-  for (const { delayedSends } of whole) for (const cancel of delayedSends) cancel();
-  if (group === undefined && use.workers === 0) store.forget(name);
+  for (const stream of whole) stream.cancelDelayedSends();
+  if (group === undefined && use.workers === 0)
+    for (const key of [address, ...whole]) store.keys.delete(key.name);
   return existed;
 }

@@ -1,4 +1,5 @@
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
+import { SendError } from '../../message/errors.js';
 import { type Bytes, toBuffer } from '../../message/message.js';
 import type { AddedJob } from '../../queues/job/job-producer.js';
 import type {
@@ -6,6 +7,9 @@ import type {
   ScheduleStore,
   TickSession,
 } from '../../queues/schedule/schedule.js';
+import { Timer } from '../../support/clock.js';
+import { MemoryJobs } from './memory-jobs.js';
+import type { MemorySchedules } from './memory-schedules.js';
 import type { MemoryStore } from './memory-store.js';
 
 /** The schedules of a kit. */
@@ -14,56 +18,71 @@ export class MemoryScheduleStore implements ScheduleStore {
 
   async write({ name }: Destination, message: Outgoing): Promise<string> {
     const { schedule, key, content } = message as OutgoingSchedule;
-    this.store.schedules(name).set({ ...schedule, key }, toBuffer(content as Bytes));
-    this.store.jobs(name).isUsed = true;
+    const jobs = this.store.open('job', name);
+    if (jobs.schedules.byId.get(schedule.id)?.declared) {
+      const reason = 'its id is that of a schedule which @OnSchedule declares';
+      throw new SendError(`Redis refused a send to "${name}": ${reason}.`, false);
+    }
+    jobs.schedules.define({
+      ...schedule,
+      key,
+      content: toBuffer(content as Bytes),
+      declared: false,
+    });
+    jobs.isUsed = true;
     return '1';
   }
 
   open(job: string, wake: () => void): TickSession {
-    const schedules = this.store.schedules(job);
-    const stop = schedules.signal.add(wake);
+    const { schedules } = this.store.open('job', job);
+    const timer = new Timer(wake, this.store.clock);
     return {
       async tick(tick) {
-        schedules.versions.set(wake, tick.declared?.version);
+        schedules.tickers.set(timer, tick.declared?.version);
         return schedules.tick(tick);
       },
       report() {},
-      close() {
-        stop();
-        schedules.leave(wake);
-      },
+      close: () => schedules.leave(timer),
     };
   }
 
   async jobs(): Promise<string[]> {
-    return [...this.store.schedulesByJob.keys()];
+    return this.store.queues.filter((queue) => queue instanceof MemoryJobs).map(({ name }) => name);
   }
 
   async list(job: string, start: string, limit: number): ReturnType<ScheduleStore['list']> {
     const compare = (a: string, b: string): number => toBuffer(a).compare(toBuffer(b));
-    const rest = [...(this.store.schedulesByJob.get(job)?.byId.values() ?? [])]
+    const rest = [...(this.find(job)?.byId.values() ?? [])]
       .filter(({ id }) => compare(id, start) >= 0)
       .sort((a, b) => compare(a.id, b.id));
     return { now: this.store.clock.now(), schedules: rest.slice(0, limit), next: rest[limit]?.id };
   }
 
   async remove(job: string, id: string): Promise<boolean> {
-    return this.store.schedules(job).byId.delete(id);
+    return this.store.open('job', job).schedules.byId.delete(id);
   }
 
   async trigger(job: string, id: string): Promise<AddedJob | undefined> {
-    const schedules = this.store.schedules(job);
+    const { schedules } = this.store.open('job', job);
     const kept = schedules.byId.get(id);
     return kept && schedules.occur(kept);
   }
 
-  async setPaused(job: string, id: string, paused: boolean): Promise<true | undefined> {
-    const schedules = this.store.schedules(job);
+  async setPaused(job: string, id: string, paused: boolean): Promise<boolean> {
+    const { schedules } = this.store.open('job', job);
     const kept = schedules.byId.get(id);
-    return kept && schedules.setPaused(kept, paused);
+    if (kept) schedules.setPaused(kept, paused);
+    return kept !== undefined;
   }
 
   async disable(job: string): Promise<void> {
-    this.store.schedulesByJob.get(job)?.disable(job);
+    const kept = this.find(job)?.byId.get(job);
+    if (kept?.declared) kept.disabledAt = this.store.clock.now();
+  }
+
+  /** Unlike `open`, this does not take the name for jobs. */
+  private find(job: string): MemorySchedules | undefined {
+    const { key } = this.store.keys.get(job) ?? {};
+    return key instanceof MemoryJobs ? key.schedules : undefined;
   }
 }

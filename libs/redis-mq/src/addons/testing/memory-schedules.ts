@@ -1,15 +1,14 @@
-import { SendError } from '../../message/errors.js';
-import type { Content } from '../../message/message.js';
+import type { JobPlan } from '../../queues/job/job-format.js';
 import type { AddedJob } from '../../queues/job/job-producer.js';
-import type {
-  Definition,
-  Move,
-  StoredSchedule,
-  Tick,
-  TickReply,
-} from '../../queues/schedule/schedule.js';
-import type { MemoryJobs } from './memory-jobs.js';
-import { WakeSignal } from './wake-signal.js';
+import type { Move, StoredSchedule, Tick, TickReply } from '../../queues/schedule/schedule.js';
+import type { Timer } from '../../support/clock.js';
+import type { Item, MemoryQueue } from './memory-queue.js';
+
+/** The queue that the occurrences go to. */
+interface Jobs extends Pick<MemoryQueue, 'name' | 'clock' | 'paused'> {
+  addJob(job: JobPlan & Pick<Item, 'content' | 'occurrence'>): string | undefined;
+  find(id: string): Item | undefined;
+}
 
 type MemorySchedule = { -readonly [Field in keyof StoredSchedule]: StoredSchedule[Field] } & {
   /** The last occurrence that was made or skipped. */
@@ -24,73 +23,70 @@ const TOLERANCE = 500;
 
 /** The schedules of one job. It follows the Lua of queues/schedule. */
 export class MemorySchedules {
-  readonly signal: WakeSignal;
-  /** What each running ticker declares. */
-  readonly versions: Map<object, string | undefined> = new Map();
+  /** The timer that wakes each running ticker, with the version that the ticker declares. */
+  readonly tickers: Map<Timer, string | undefined> = new Map();
   readonly byId: Map<string, MemorySchedule> = new Map();
   private tickedAt = 0;
   private upSince = 0;
 
-  constructor(private readonly jobs: MemoryJobs) {
-    this.signal = new WakeSignal(jobs.clock);
-    jobs.onOccurrenceEnd = ({ id, state, occurrence, endedAt }) => {
-      const kept = this.byId.get(occurrence!.schedule);
-      if (kept) kept.lastRun = { id, state, dueAt: occurrence!.dueAt, endedAt: endedAt! };
-    };
-  }
+  constructor(private readonly jobs: Jobs) {}
 
   private get now(): number {
     return Math.floor(this.jobs.clock.now());
   }
 
-  set(definition: Definition & { id: string }, content: Content): void {
-    if (this.byId.get(definition.id)?.declared) {
-      const reason = 'its id is that of a schedule which @OnSchedule declares';
-      throw new SendError(`Redis refused a send to "${this.jobs.name}": ${reason}.`, false);
-    }
-    this.define({ ...definition, content, declared: false });
+  /** Creates or changes a schedule. Only a new timing moves it, to `from`. */
+  define(definition: StoredSchedule, from: number = this.now + 1): MemorySchedule {
+    const older = this.byId.get(definition.id);
+    const isNew = older?.timing !== definition.timing || older.declared !== definition.declared;
+    const kept: MemorySchedule = { through: 0, ...older, ...definition, from: older?.from };
+    if (isNew && !kept.paused) kept.from = from;
+    if (isNew || older.version !== kept.version) this.wake();
+    this.byId.set(kept.id, kept);
+    return kept;
   }
 
-  setPaused(kept: MemorySchedule, paused: boolean): true {
+  setPaused(kept: MemorySchedule, paused: boolean): void {
     if (paused) kept.from = undefined;
-    else if (kept.paused) kept.from = (kept.through = this.now) + 1;
+    else if (kept.paused) this.skipUntilNow(kept);
     kept.paused = paused;
-    this.signal.wake();
-    return true;
-  }
-
-  disable(id: string): void {
-    const kept = this.byId.get(id);
-    if (kept?.declared) kept.disabledAt = this.now;
+    this.wake();
   }
 
   /** On Redis, a ticker that still runs ends an old disabling within a minute. Here it does so when it leaves. */
-  leave(ticker: object): void {
-    const kept = this.versions.get(ticker) && this.byId.get(this.jobs.name);
-    if (kept && kept.disabledAt !== undefined) this.endDisabling(kept, false);
-    this.versions.delete(ticker);
-    this.signal.wake();
+  leave(ticker: Timer): void {
+    const kept = this.tickers.get(ticker) && this.byId.get(this.jobs.name);
+    if (kept) this.endDisabling(kept, false);
+    this.tickers.delete(ticker);
+    this.wake();
   }
 
-  occur(kept: MemorySchedule, dueAt: number = this.now): AddedJob {
-    const content = kept.content ?? Buffer.from(JSON.stringify({ dueAt }));
-    const occurrence = { schedule: kept.id, dueAt };
-    return this.jobs.addOccurrence(content, kept, occurrence, kept.overlap !== 'allow');
+  /** Gives the unfinished job of the schedule instead, if that must not be overlapped. */
+  occur(schedule: MemorySchedule, dueAt: number = this.now): AddedJob {
+    const { id, key, priority, overlap } = schedule;
+    const content = schedule.content ?? Buffer.from(JSON.stringify({ dueAt }));
+    const subject = overlap === 'allow' ? undefined : `mq1:schedule ${id}`;
+    const occurrence = { schedule: id, dueAt };
+    const made = this.jobs.addJob({ content, subject, key, priority, occurrence });
+    return { id: made ?? this.jobs.find(subject!)!.id, added: made !== undefined };
+  }
+
+  noteEnd({ id, state, occurrence }: Item, endedAt: number): void {
+    const kept = this.byId.get(occurrence!.schedule);
+    if (kept) kept.lastRun = { id, state, dueAt: occurrence!.dueAt, endedAt };
   }
 
   tick({ moves, tolerance, declared }: Tick): TickReply {
     const { now } = this;
     const own = declared && this.declare(declared);
-    if (own && !own.paused && this.jobs.paused)
-      for (const each of [own, this.byId.get(own.id)!]) this.setPaused(each, true);
-    const find = (id: string): MemorySchedule | undefined =>
-      id === own?.id ? own : this.byId.get(id)?.declared ? undefined : this.byId.get(id);
-    const results = moves.map((move) => this.apply(move, find(move.id)));
-    const planned = [...this.byId.keys()]
-      .flatMap((id) => find(id) ?? [])
-      .flatMap((kept) => (kept.paused ? [] : { ...kept, from: this.fromOf(kept) }));
+    const schedules = new Map(own && [[own.id, own]]);
+    for (const [id, kept] of this.byId) if (!kept.declared) schedules.set(id, kept);
+    const results = moves.map((move) => this.apply(move, schedules.get(move.id)));
+    const planned = [...schedules.values()]
+      .filter(({ paused }) => !paused)
+      .map((kept) => ({ ...kept, from: kept.from! }));
     const first = planned.reduce((least, { from }) => Math.min(least, from), Infinity);
-    if (first <= now && tolerance < Number.MAX_SAFE_INTEGER) {
+    if (first <= now && tolerance !== undefined) {
       if (now - Math.max(this.tickedAt, first) > tolerance) this.upSince = now;
       this.tickedAt = now;
     }
@@ -100,53 +96,50 @@ export class MemorySchedules {
       results,
       due: planned.filter(({ from }) => from <= now).sort((a, b) => a.from - b.from),
       dueIn: first < Infinity ? Math.max(first - now, 0) : -1,
-      declaredFrom: own && (own.paused ? now + 1 : this.fromOf(own)),
+      declaredFrom: own && (own.from ?? now + 1),
       isDeclaredPaused: own?.paused,
     };
   }
 
-  private fromOf({ id, from }: MemorySchedule): number {
-    return Math.max(from!, this.byId.get(id)!.through + 1);
-  }
-
-  private define(definition: StoredSchedule, from: number = this.now + 1): MemorySchedule {
-    const older = this.byId.get(definition.id);
-    const isNew = older?.timing !== definition.timing || older.declared !== definition.declared;
-    const kept: MemorySchedule = { through: 0, ...older, ...definition, from: older?.from };
-    if (isNew && !kept.paused) kept.from = from;
-    if (isNew || older.version !== kept.version) this.signal.wake();
-    this.byId.set(kept.id, kept);
-    return kept;
-  }
-
   /** Gives the schedule as the caller has it: a copy, if another version is the one that is kept. */
   private declare(own: NonNullable<Tick['declared']>): MemorySchedule {
-    const kept = this.byId.get(own.id);
-    if (kept?.disabledAt !== undefined) this.endDisabling(kept, own.from === undefined);
-    if (kept && own.from !== undefined) {
-      if (kept.version === own.version) return kept;
-      if (kept.declared && [...this.versions.values()].includes(kept.version))
-        return { ...kept, ...own };
+    const isStarting = own.from === undefined;
+    let kept = this.byId.get(own.id);
+    if (kept) this.endDisabling(kept, isStarting);
+    // Another version may have made occurrences since the caller's last tick.
+    const from = own.from && Math.max(own.from, (kept?.through ?? 0) + 1);
+    if (isStarting || !kept?.declared || ![...this.tickers.values()].includes(kept.version)) {
+      const rest = { declared: true, content: undefined, key: undefined, priority: undefined };
+      kept = this.define({ ...own, ...rest }, from);
     }
-    const rest = { declared: true, content: undefined, key: undefined, priority: undefined };
-    return this.define({ ...own, ...rest }, own.from);
+    if (this.jobs.paused && !kept.paused) this.setPaused(kept, true);
+    return kept.paused || kept.version === own.version ? kept : { ...kept, ...own, from };
   }
 
   private endDisabling(kept: MemorySchedule, isStarting: boolean): void {
-    const { now } = this;
-    if (!isStarting && now - kept.disabledAt! <= LONGEST_DEPLOY) return;
-    if (isStarting && !kept.paused && now - this.fromOf(kept) > TOLERANCE)
-      kept.from = (kept.through = now) + 1;
+    if (kept.disabledAt === undefined) return;
+    if (!isStarting && this.now - kept.disabledAt <= LONGEST_DEPLOY) return;
+    if (isStarting && !kept.paused && this.now - kept.from! > TOLERANCE) this.skipUntilNow(kept);
     kept.disabledAt = undefined;
   }
 
+  private skipUntilNow(kept: MemorySchedule): void {
+    kept.through = this.now;
+    kept.from = kept.through + 1;
+  }
+
   private apply(move: Move, own: MemorySchedule | undefined): TickReply['results'][0] {
-    if (own?.timing !== move.timing || own.paused || this.fromOf(own) !== move.from) return 'stale';
+    if (own?.timing !== move.timing || own.from !== move.from) return 'stale';
     const kept = this.byId.get(own.id)!;
     const overlaps = move.dueAt !== undefined && !this.occur(own, move.dueAt).added;
-    kept.through = move.through ?? kept.through;
-    kept.skipped = (kept.skipped ?? 0) + move.missed + Number(overlaps);
     own.from = move.next;
+    kept.through = move.through ?? kept.through;
+    kept.from = Math.max(kept.from!, kept.through + 1);
+    kept.skipped = (kept.skipped ?? 0) + move.missed + Number(overlaps);
     return overlaps ? 'overlapped' : 'moved';
+  }
+
+  private wake(): void {
+    for (const ticker of this.tickers.keys()) ticker.fireWithin(0);
   }
 }

@@ -1,33 +1,29 @@
-import {
-  AT_MOST_ONCE,
-  type Delivery,
-  type Source,
-  type SourceListener,
-} from '../../engine/consumer/source.js';
+import { AT_MOST_ONCE, type Source, type SourceListener } from '../../engine/consumer/source.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
 import type { EventBus } from '../../message/events.js';
 import type { Content } from '../../message/message.js';
+import type { JobDelivery } from '../../queues/job/job-context.js';
 import { compareIds } from '../../redis/entry-ids.js';
 import { cancellation } from '../../queues/job/job-errors.js';
 import { Timer } from '../../support/clock.js';
-import type { MemoryJobs } from './memory-jobs.js';
+import type { MemoryJob, MemoryJobs } from './memory-jobs.js';
+import type { MemoryKey } from './memory-key.js';
 import type { Item, MemoryQueue, Reading } from './memory-queue.js';
 import type { MemoryStream } from './memory-stream.js';
 
-type Copy = Delivery & { readonly item: Item };
+type Copy = JobDelivery & { readonly item: Item };
 
 /** Reads a durable queue in memory. No worker dies here, so no delivery is ever lost. */
 export function queueSource(
   queue: MemoryQueue,
-  { identity, settings }: Subscription<{ atMostOnce: boolean; popFrom: Reading['popFrom'] }>,
+  { identity, settings }: Subscription<Reading>,
   events: EventBus,
   idPrefix: string = '',
   laneOf?: Reading['laneOf'],
 ): Source {
-  const isHeld = !settings.atMostOnce;
   queue.isUsed = true;
   queue.handlers.add(identity.handler);
-  const { deadLetterRetention: retention } = settings;
+  const { popFrom, atMostOnce, deadLetterRetention: retention } = settings;
   const discard = (): void => {
     const count = queue.discardDead(retention!);
     if (count > 0) events.emit({ type: 'dropped', ...identity, reason: 'discarded', count });
@@ -40,25 +36,30 @@ export function queueSource(
   return {
     ...openAndClose(queue),
     scope: JSON.stringify([queue.name, identity.group]),
-    guarantees: { redelivery: isHeld, deadLetters: true, prefetch: isHeld },
+    guarantees: { redelivery: !atMostOnce, deadLetters: true, prefetch: !atMostOnce },
     get ready() {
-      return queue.hasWork;
+      return !queue.paused && queue.hasWork;
     },
     get paused() {
       return queue.paused;
     },
     fetch: async (count) =>
-      queue.fetch(count, { popFrom: settings.popFrom, laneOf, isHeld }).map((item): Copy => ({
-        ...item,
-        id: idPrefix + item.id,
-        content: copy(item.content),
-        letter: item.letter && {
-          ...item.letter,
-          id: idPrefix + item.id,
-          content: copy(item.content),
-        },
-        item,
-      })),
+      queue.fetch(count, { popFrom, laneOf, atMostOnce }).map((item): Copy => {
+        const { token, content, attempts, isRedriven, progress, occurrence } = item;
+        const id = idPrefix + item.id;
+        return {
+          id,
+          token,
+          source: queue.name,
+          content: copy(content),
+          attempt: attempts + 1,
+          isRedriven,
+          progress,
+          occurrence,
+          letter: item.letter && { ...item.letter, id, content: copy(content) },
+          item,
+        };
+      }),
     ack: ({ item, result }: Copy) =>
       void queue.settle(Object.assign(item, { result }), { type: 'ack' }),
     async settle({ item }: Copy, outcome) {
@@ -82,7 +83,7 @@ export function jobSource(queue: MemoryJobs, subscription: Subscription, events:
     ...source,
     guarantees: { ...source.guarantees, prefetch: false },
     get ready() {
-      return queue.hasWork && !isAtLimit;
+      return source.ready && !isAtLimit;
     },
     get paused() {
       return queue.paused;
@@ -98,7 +99,7 @@ export function jobSource(queue: MemoryJobs, subscription: Subscription, events:
       const copies = (await fetching) as Copy[];
       isAtLimit = copies.length === 0;
       for (const each of copies) {
-        const job = queue.jobOf(each.item);
+        const job = each.item as MemoryJob;
         job.abort = () =>
           queue.clock.after(0, () => listener.cancelled(new Set([each]), cancellation));
         if (job.isCancelled) job.abort();
@@ -137,18 +138,19 @@ export function broadcastSource(
   };
 }
 
-function openAndClose(queue: MemoryQueue | MemoryStream): Pick<Source, 'open' | 'close'> {
-  let stop: (() => void) | undefined;
+function openAndClose(key: MemoryKey): Pick<Source, 'open' | 'close'> {
+  let listener: SourceListener;
+  const timer = new Timer(() => listener.changed(), key.clock);
   return {
-    async open(listener: SourceListener) {
+    async open(given) {
       // An app can boot within one tick of the event loop, so overdue timers may not have fired.
-      queue.clock.skip(0);
-      queue.readers++;
-      stop = queue.signal.add(() => listener.changed());
+      key.clock.skip(0);
+      listener = given;
+      key.readers.add(timer);
     },
     async close() {
-      if (stop) queue.readers--;
-      stop?.();
+      key.readers.delete(timer);
+      timer.clear();
     },
   };
 }

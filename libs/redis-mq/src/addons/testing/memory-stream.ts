@@ -5,9 +5,8 @@ import { idBefore, type StreamPosition } from '../../queues/stream/terms.js';
 import type { Retention } from '../../message/contract.js';
 import type { RawTrim } from '../../queues/stream/stream-producer.js';
 import { compareIds } from '../../redis/entry-ids.js';
-import { MemoryQueue } from './memory-queue.js';
-import type { MovableClock } from './movable-clock.js';
-import { WakeSignal } from './wake-signal.js';
+import { MemoryKey } from './memory-key.js';
+import { MemoryQueue, newItem } from './memory-queue.js';
 
 interface Entry {
   readonly id: string;
@@ -18,25 +17,15 @@ interface Entry {
 const DEFAULT_RETENTION: Retention = { maxAge: 24 * 60 * 60 * 1_000, maxBytes: 64 * 1024 * 1024 };
 
 /** One stream, or one partition. It keeps every entry, and gives each group a queue of them. */
-export class MemoryStream {
+export class MemoryStream extends MemoryKey {
   readonly entries: Entry[] = [];
-  readonly signal: WakeSignal;
-  /** The broadcast handlers that read it now. */
-  readers = 0;
-  /** For each delayed send, the function that cancels its timer. */
-  readonly delayedSends: Set<() => void> = new Set();
+  /** How the stream of this name is split, once a send or a handler has said so. */
+  layout: { readonly partitions: number | undefined } | undefined;
   private readonly groups = new Map<string, MemoryQueue>();
   /** For each group that a handler has created, the id that it reads on from. */
   private readonly starts = new Map<string, string>();
   private retention: Retention | undefined;
   private isTimed = false;
-
-  constructor(
-    readonly name: string,
-    readonly clock: MovableClock,
-  ) {
-    this.signal = new WakeSignal(clock);
-  }
 
   get exists(): boolean {
     return this.entries.length + this.starts.size > 0;
@@ -63,9 +52,9 @@ export class MemoryStream {
     if (this.entries.length === 0) this.isTimed = wantedId === '*';
     this.entries.push({ id, content });
     for (const [group, queue] of this.groups) {
-      if (compareIds(id, this.starts.get(group) ?? '0-0') > 0) queue.add(id, content);
+      if (compareIds(id, this.starts.get(group) ?? '0-0') > 0) queue.add(newItem(id, content));
     }
-    this.signal.wake();
+    this.wake();
     return id;
   }
 
@@ -88,8 +77,9 @@ export class MemoryStream {
   group(name: string): MemoryQueue {
     let queue = this.groups.get(name);
     if (queue) return queue;
-    this.groups.set(name, (queue = new MemoryQueue(this.name, this.clock, this)));
-    for (const { id, content } of this.entries) queue.add(id, content);
+    this.groups.set(name, (queue = new MemoryQueue(this.name, this.clock)));
+    queue.stream = this;
+    for (const { id, content } of this.entries) queue.add(newItem(id, content));
     return queue;
   }
 
@@ -99,7 +89,7 @@ export class MemoryStream {
     if (this.starts.has(name)) return queue;
     const start = this.startOf(from, ofModule);
     this.starts.set(name, start);
-    queue.dropWaiting(({ id }) => compareIds(id, start) <= 0);
+    queue.dropWaiting(queue.unfinished.values().filter(({ id }) => compareIds(id, start) <= 0));
     return queue;
   }
 
@@ -107,7 +97,7 @@ export class MemoryStream {
   destroyGroup(name: string): void {
     const queue = this.group(name);
     queue.reset();
-    if (queue.readers > 0) return;
+    if (queue.readers.size > 0) return;
     this.groups.delete(name);
     this.starts.delete(name);
   }

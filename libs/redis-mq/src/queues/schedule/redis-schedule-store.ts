@@ -7,7 +7,6 @@ import { SendBuffers } from '../../engine/producer/send-buffers.js';
 import type { Destination, Outgoing } from '../../engine/producer/writer.js';
 import type { Bytes } from '../../message/message.js';
 import { QueueKey } from '../../redis/queue-key.js';
-import type { Lua } from '../../redis/script.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Waiter, waitForEntry } from '../../redis/waiter.js';
 import type { AddedJob } from '../job/job-producer.js';
@@ -36,6 +35,7 @@ const layout = { redisType: 'hash', name: 'schedule' };
 /** Schedules in Redis, beside the queue of their job. */
 export class RedisScheduleStore implements ScheduleStore {
   readonly buffers: SendBuffers;
+  private readonly sendTimeout: number;
 
   constructor(
     private readonly services: Services,
@@ -52,7 +52,8 @@ export class RedisScheduleStore implements ScheduleStore {
         producer,
         (job) => catalog.recordSend('job', job),
       );
-    this.buffers = new SendBuffers(sendConnection, settings.sendTimeout, writerOf, makeRoom);
+    this.sendTimeout = settings.sendTimeout;
+    this.buffers = new SendBuffers(sendConnection, this.sendTimeout, writerOf, makeRoom);
   }
 
   write(destination: Destination, message: Outgoing): Promise<string | null> {
@@ -94,14 +95,13 @@ export class RedisScheduleStore implements ScheduleStore {
     job: string,
     start: string,
     limit: number,
-    timeLeft?: number,
+    timeLeft: number = this.sendTimeout,
   ): ReturnType<ScheduleStore['list']> {
-    const [now, rows, next] = await this.run<[number, [Buffer, Buffer?][], Buffer?]>(
-      'Listing the schedules of',
-      job,
+    const [now, rows, next] = await runConfirmed<[number, [Buffer, Buffer?][], Buffer?]>(
+      this.ledgerOf(job),
       lua.list,
       [start, limit],
-      timeLeft,
+      { verb: 'Listing the schedules of', timeLeft, isRepeatable: true },
     );
     const schedules = rows.map(([json, content]) => ({ ...readSchedule(json), content }));
     return { now, schedules, next: next?.toString() };
@@ -113,42 +113,29 @@ export class RedisScheduleStore implements ScheduleStore {
     return count > 0 ? { count, overdueBy: Math.max(0, ...delays) } : undefined;
   }
 
-  async remove(job: string, id: string, timeLeft?: number): Promise<boolean> {
-    return (await this.run('Removing a schedule of', job, lua.remove, [id], timeLeft)) === 1;
+  async remove(job: string, id: string, timeLeft: number = this.sendTimeout): Promise<boolean> {
+    const call = { verb: 'Removing a schedule of', timeLeft, isRepeatable: false };
+    return (await runConfirmed(this.ledgerOf(job), lua.remove, [id], call)) === 1;
   }
 
   async trigger(job: string, id: string, timeLeft: number): Promise<AddedJob | undefined> {
-    const reply = await this.run<[Buffer, number] | null>(
-      'Triggering',
-      job,
-      lua.trigger,
-      [id],
-      timeLeft,
+    const reply = await runConfirmed<[Buffer, number] | null>(
+      this.ledgerOf(job),
+      lua.operate,
+      [id, 'trigger'],
+      { verb: 'Triggering', timeLeft, isRepeatable: false },
     );
     return reply ? { id: reply[0].toString(), added: reply[1] === 1 } : undefined;
   }
 
-  async setPaused(job: string, id: string, paused: boolean): Promise<true | undefined> {
-    const verb = `${paused ? 'Pausing' : 'Resuming'} a schedule of`;
-    return (await this.run(verb, job, lua.pause, [id, Number(paused)])) === 1 || undefined;
+  async setPaused(job: string, id: string, paused: boolean): Promise<boolean> {
+    const [action, verb] = paused ? ['pause', 'Pausing'] : ['resume', 'Resuming'];
+    const call = { verb: `${verb} a schedule of`, timeLeft: this.sendTimeout, isRepeatable: true };
+    return (await runConfirmed(this.ledgerOf(job), lua.operate, [id, action], call)) === 1;
   }
 
   async disable(job: string): Promise<void> {
-    await this.ledgerOf(job).run(lua.disable, [job]);
-  }
-
-  private run<Reply>(
-    verb: string,
-    job: string,
-    script: Lua,
-    args: Argument[],
-    timeLeft: number = this.services.settings.sendTimeout,
-  ): Promise<Reply> {
-    return runConfirmed(this.ledgerOf(job), script, args, {
-      verb,
-      timeLeft,
-      isRepeatable: script !== lua.trigger && script !== lua.remove,
-    });
+    await this.ledgerOf(job).run(lua.operate, [job, 'disable']);
   }
 }
 

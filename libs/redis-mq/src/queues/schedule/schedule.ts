@@ -80,8 +80,11 @@ export interface Move extends Pick<StoredSchedule, 'id' | 'timing'> {
 /** One exchange of a ticker with its store. */
 export interface Tick {
   readonly moves: Move[];
-  /** If a schedule has been due for this long and no ticker has come, what is due has been missed. */
-  readonly tolerance: number;
+  /**
+   * If a schedule has been due for this long and no ticker has come, what is due has been missed.
+   * Unset where the ticker only declares.
+   */
+  readonly tolerance: number | undefined;
   /** What this process declares, with the `from` that the last reply gave for it. */
   readonly declared?: Definition & { id: string; from: number | undefined };
 }
@@ -123,9 +126,10 @@ export interface ScheduleStore extends Writer {
     timeLeft?: number,
   ): Promise<{ now: number; schedules: StoredSchedule[]; next: string | undefined }>;
   remove(job: string, id: string, timeLeft: number): Promise<boolean>;
-  /** Like `setPaused`, gives nothing if there is no such schedule. */
+  /** Gives nothing if there is no such schedule. */
   trigger(job: string, id: string, timeLeft: number): Promise<AddedJob | undefined>;
-  setPaused(job: string, id: string, paused: boolean): Promise<true | undefined>;
+  /** Gives whether there is such a schedule. */
+  setPaused(job: string, id: string, paused: boolean): Promise<boolean>;
   /** Notes that the schedule declared with this name is disabled, so that enabling it catches up on nothing. */
   disable(job: string): Promise<void>;
 }

@@ -28,7 +28,7 @@ export class Ticker implements Companion {
   private readonly session: TickSession;
   /** Of the schedule that the handler declares, if it does. */
   private readonly calendar: Calendar | undefined;
-  private state: 'new' | 'running' | 'stopped' = 'new';
+  private isRunning = false;
   private tolerance = TOLERANCE.whenBack;
   private moves: Move[] = [];
   /** Carries the declared schedule on while Redis holds another version of it, or has lost it. */
@@ -43,7 +43,7 @@ export class Ticker implements Companion {
     private readonly serverClock: ServerClock,
     private readonly events: EventBus,
   ) {
-    const wake = (): unknown => this.state === 'running' && this.loop.run();
+    const wake = (): unknown => this.isRunning && this.loop.run();
     const { settings } = subscription;
     this.calendar = settings.declares === undefined ? undefined : Calendar.of('', settings);
     this.timer = new Timer(wake, clock);
@@ -65,7 +65,7 @@ export class Ticker implements Companion {
     const { identity } = this.subscription;
     if (!this.calendar) return;
     // The first tick declares it again, and reports a failure.
-    const reply = await this.exchange(Number.MAX_SAFE_INTEGER).catch(() => undefined);
+    const reply = await this.exchange().catch(() => undefined);
     this.declaredAt = reply?.now;
     if (reply?.isDeclaredPaused)
       this.events.warn(`${identity.handler}: its schedule is paused until someone resumes it.`);
@@ -77,18 +77,18 @@ export class Ticker implements Companion {
   }
 
   start(): void {
-    this.state = 'running';
+    this.isRunning = true;
     this.loop.run();
   }
 
   stop(): void {
-    this.state = 'stopped';
+    this.isRunning = false;
     this.loop.close();
     this.timer.clear();
     this.session.close();
   }
 
-  private async exchange(tolerance: number): Promise<TickReply> {
+  private async exchange(tolerance?: number): Promise<TickReply> {
     const { moves, calendar, declaredFrom: from } = this;
     const { contracts, settings } = this.subscription;
     const { declares: version, missed, overlap } = settings;
@@ -110,7 +110,7 @@ export class Ticker implements Companion {
   private async tick(): Promise<void> {
     const reply = await this.exchange(this.tolerance);
     this.tolerance = TOLERANCE.whenRunning;
-    if (this.state !== 'running') return;
+    if (!this.isRunning) return;
     const deadline = monotonicTime() + PLANNING_TIME;
     const plans = new Map<string, Omit<Move, 'id'>>();
     for (const schedule of reply.due) {

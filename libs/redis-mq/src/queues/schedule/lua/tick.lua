@@ -53,7 +53,7 @@ end
 -- Notes the end of a downtime, in which the first schedule was due and no ticker came. Gives the last such end.
 local function upSince(firstDueAt)
   local tickedAt, since = unpack(redis.call('HMGET', keys.state, 'tickedAt', 'upSince'))
-  if tick.tolerance < 2 ^ 52 then
+  if tick.tolerance then
     if now - math.max(tonumber(tickedAt) or 0, firstDueAt) > tick.tolerance then
       since = now
     end
