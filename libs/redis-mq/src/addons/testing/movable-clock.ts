@@ -10,6 +10,8 @@ interface Timer {
 /** The system's time, or a frozen one, plus whatever a test has skipped. */
 export class MovableClock implements Clock, ServerClock {
   readonly isKnown = true;
+  /** How many timers have fired. */
+  firedCount = 0;
   /** The timers by time, and then in the order in which they were set. */
   private readonly timers: Timer[] = [];
   private readonly frozenAt: number | undefined;
@@ -56,7 +58,10 @@ export class MovableClock implements Clock, ServerClock {
   /** Moves the time on, and fires what is due by then. */
   skip(duration: number): void {
     this.skipped += duration;
-    while (this.nextIn === 0) this.timers.shift()!.callback();
+    while (this.nextIn === 0) {
+      this.firedCount++;
+      this.timers.shift()!.callback();
+    }
     this.arm();
   }
 

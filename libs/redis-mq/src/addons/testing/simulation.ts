@@ -48,12 +48,14 @@ export class Simulation {
     let isLate = false;
     const timer = setTimeout(() => (isLate = true), this.timeout);
     try {
-      while (!isLate) {
-        const { eventCount } = this;
+      // The first tick is never the quiet one, since a consumer may yield once before it starts a message.
+      for (let before = -1; !isLate;) {
         this.clock.skip(0);
         await nextImmediate();
+        const activity = this.eventCount + this.clock.firedCount;
         if (waitsForHandlers && this.running().length > 0) await sleep(1);
-        else if (eventCount === this.eventCount && this.clock.nextIn > 0) return;
+        else if (activity === before && this.clock.nextIn > 0) return;
+        before = activity;
       }
     } finally {
       clearTimeout(timer);
