@@ -73,8 +73,8 @@ export class JobWatcher extends Watcher<JobWatch> {
   protected async exchange(): Promise<NextExchange | void> {
     const leave = this.isEmpty;
     const drop = this.droppable();
-    const groups = groupAlike(this.unsent);
-    const replies = await Promise.all(this.call(groups, drop, leave)).catch((error: unknown) => {
+    const begun = [...this.unsent];
+    const replies = await Promise.all(this.call(begun, drop, leave)).catch((error: unknown) => {
       for (const { observer } of this.unsent) observer.started();
       this.resendAll();
       throw error;
@@ -83,7 +83,7 @@ export class JobWatcher extends Watcher<JobWatch> {
     for (const token of drop) this.unwanted.delete(token);
     if (replies.some(([wasKnown]) => !wasKnown)) this.resendAll();
     const tokens = replies.flatMap(([, followed]) => followed);
-    groups.forEach((group, at) => this.onFollowed(group, tokens[at]?.toString()));
+    begun.forEach((watch, at) => this.onFollowed(watch, tokens[at]?.toString()));
     const [, , changed, cursor, askAgainIn, lastSignal] = replies.at(-1)!;
     this.cursor = cursor.toString();
     for (const change of changed) this.onChanged(change);
@@ -103,14 +103,14 @@ export class JobWatcher extends Watcher<JobWatch> {
   }
 
   /** The calls leave together, so that no job can end and leave the history while its watch waits to be sent. */
-  private call(groups: JobWatch[][], drop: string[], leave: boolean): Promise<Reply>[] {
-    const length = Math.max(Math.ceil(Math.max(groups.length, drop.length) / STEP), 1);
+  private call(begun: JobWatch[], drop: string[], leave: boolean): Promise<Reply>[] {
+    const length = Math.max(Math.ceil(Math.max(begun.length, drop.length) / STEP), 1);
     return Array.from({ length }, (_, at) => {
       const part = <Item>(all: Item[]): Item[] => all.slice(at * STEP, (at + 1) * STEP);
-      const follow = part(groups).map((group) => [
-        group[0]!.id,
-        group[0]!.token ?? '',
-        group.some(({ observer }) => !observer.completed),
+      const follow = part(begun).map(({ id, token = '', observer }) => [
+        id,
+        token,
+        !observer.completed,
       ]);
       const last = at === length - 1 && { readAfter: this.cursor, leave };
       const asked = JSON.stringify({ follow, drop: part(drop), ...last });
@@ -120,25 +120,29 @@ export class JobWatcher extends Watcher<JobWatch> {
 
   /** Leaves out the tokens that a watch follows, or may be about to. */
   private droppable(): string[] {
-    return [...this.unwanted].filter((token) => {
+    const tokens: string[] = [];
+    for (const token of this.unwanted) {
       const watches = this.watchesOf(idInToken(token));
       if (watches.some((watch) => watch.token === token)) this.unwanted.delete(token);
-      return this.unwanted.has(token) && !watches.some((watch) => this.unsent.has(watch));
-    });
+      else if (!watches.some((watch) => this.unsent.has(watch))) tokens.push(token);
+    }
+    return tokens;
   }
 
-  private onFollowed(group: JobWatch[], token: string | undefined): void {
-    const wanted = group.filter((watch) => this.unsent.delete(watch));
-    if (token !== undefined && wanted.length === 0) this.unwanted.add(token);
-    for (const watch of wanted) {
-      if (watch.token !== token) {
-        if (watch.token !== undefined) this.unwanted.add(watch.token);
-        watch.content = undefined;
-      }
-      watch.token = token;
-      watch.observer.started();
-      if (token === undefined && this.remove(watch)) watch.observer.next(undefined);
+  /** Redis has said which job the watch follows, if any. */
+  private onFollowed(watch: JobWatch, token: string | undefined): void {
+    const isOver = !this.unsent.delete(watch);
+    if (isOver) {
+      if (token) this.unwanted.add(token);
+      return;
     }
+    if (watch.token !== token) {
+      if (watch.token) this.unwanted.add(watch.token);
+      watch.token = token;
+      watch.content = undefined;
+    }
+    watch.observer.started();
+    if (!token && this.remove(watch)) watch.observer.next(undefined);
   }
 
   private onCompleted(token: string, result: Buffer): void {
@@ -176,14 +180,4 @@ function delayFor(askAgainIn: number): number {
   if (askAgainIn === 0) return 0;
   if (askAgainIn < 0) return CHECK_INTERVAL.usual;
   return Math.min(Math.max(askAgainIn, SHORTEST_SLEEP), CHECK_INTERVAL.usual);
-}
-
-/** Watches of one job share a request. */
-function groupAlike(watches: Iterable<JobWatch>): JobWatch[][] {
-  const groups = new Map<string, JobWatch[]>();
-  for (const watch of watches) {
-    const key = `${watch.token ?? ''}\n${watch.id}`;
-    if (!groups.get(key)?.push(watch)) groups.set(key, [watch]);
-  }
-  return [...groups.values()];
 }
