@@ -252,3 +252,9 @@ it('points out a pattern that looks like a wildcard', async () => {
   const { logs } = await serve([controller(EventPattern(patterns), () => {})]);
   expect(logs).toEqual([expect.stringContaining('"order.*" is a literal name')]);
 });
+
+it('stores a number beyond 2^53 so that the admin reads it as a number too', async () => {
+  await serve([controller(placed, () => Promise.reject(new UnrecoverableError('Declined')))]);
+  await emit({ total: 2 ** 60 });
+  expect((await deadLetter()).payload.data).toEqual({ total: 2 ** 60 });
+});

@@ -27,6 +27,11 @@ export function writeJson(
   return replaceUnsafeIntegers(stringifyCarefully(value, subject, takesVoid), withExponent);
 }
 
+/** What `JSON.stringify` makes of a value, with its losses. `readJson` reads it as `JSON.parse` does. */
+export function writeLossyJson(value: unknown): JsonText {
+  return new JsonText(replaceUnsafeIntegers(JSON.stringify(value), withExponent));
+}
+
 /** Whether `JSON.stringify` is sure to keep all of a value. Finding that out costs far less than a replacer. */
 function isPlain(given: unknown): boolean {
   if (typeof given === 'string') return true;

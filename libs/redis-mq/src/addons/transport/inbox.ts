@@ -27,7 +27,8 @@ export interface Call extends Watch {
   readonly failed: (error: Error) => void;
 }
 
-type Exchanged = [since: Buffer, isPresent: number, replies: Entry[]];
+/** `replies` is a flat list of (request id, packet). */
+type Exchanged = [since: Buffer, isPresent: number, replies: Buffer[], lastEntry?: Buffer];
 
 /**
  * Where one client's replies arrive, and where services see which requests it still waits for.
@@ -90,7 +91,7 @@ export class Inbox extends Watcher<Call> {
     const exchanging = keys.run<Exchanged>(exchange, args);
     const sentBeside = !isRepeat && this.maySendBeside ? begun : [];
     this.send(sentBeside);
-    const [since, isPresent, replies] = await exchanging;
+    const [since, isPresent, replies, lastEntry] = await exchanging;
 
     this.renewedAt = startedAt;
     this.registering = undefined;
@@ -99,17 +100,13 @@ export class Inbox extends Watcher<Call> {
     if (!isPresent && this.unwanted.size === 0) presence.restore(keys.replies);
     if (this.since !== String(since)) this.reset(String(since), new Set(sentBeside));
     this.send(begun.filter((call) => this.unsent.delete(call) && !call.isSent));
-    for (const entry of replies) this.read(entry);
-    const hasMore = replies.length === BATCH || ended.length === BATCH;
+    if (lastEntry) this.deliver(replies, lastEntry);
+    const hasMore = replies.length === 2 * BATCH || ended.length === BATCH;
     return { after: this.cursor, delay: hasMore ? 0 : HEARTBEAT_INTERVAL };
   }
 
   protected read([id, [, request, , packet]]: Entry): void {
-    this.cursor = String(id);
-    for (const call of this.watchesOf(String(request))) {
-      call.isAnswered = true;
-      call.replied(packet!);
-    }
+    this.deliver([request!, packet!], id);
   }
 
   protected fail(error: unknown): void {
@@ -123,6 +120,16 @@ export class Inbox extends Watcher<Call> {
    */
   private get maySendBeside(): boolean {
     return !this.connections.main.isCluster && monotonicTime() - this.renewedAt < KEY_TTL / 2;
+  }
+
+  private deliver(replies: Buffer[], lastEntry: Buffer): void {
+    this.cursor = lastEntry.toString();
+    for (let at = 0; at < replies.length; at += 2) {
+      for (const call of this.watchesOf(replies[at]!.toString())) {
+        call.isAnswered = true;
+        call.replied(replies[at + 1]!);
+      }
+    }
   }
 
   private send(calls: Call[]): void {

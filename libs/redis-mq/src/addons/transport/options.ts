@@ -5,11 +5,16 @@ import {
   brokerRules,
   type BrokerSettings,
 } from '../../broker/settings.js';
-import { resolveSubscription, type Subscription } from '../../engine/consumer/subscription.js';
+import {
+  type ReadMode,
+  resolveSubscription,
+  type Subscription,
+} from '../../engine/consumer/subscription.js';
 import { ConfigurationError } from '../../message/errors.js';
 import { type GroupHandlerOptions, groupMode } from '../../queues/stream/stream-options.js';
 import * as rule from '../../support/rules.js';
 import { packetCodec } from './packet.js';
+import { TransportMessage } from './transport-message.js';
 
 /** How a `@MessagePattern` is run. Durations are milliseconds. */
 export interface MessagePatternOptions extends Pick<
@@ -72,6 +77,11 @@ function handlerOptions<Options>(
 ): rule.Rule {
   return rule.shape(Object.fromEntries(names.map((name) => [name, groupMode.rules[name]!])));
 }
+
+const patternMode: ReadMode = {
+  ...groupMode,
+  contextOf: (message) => new TransportMessage(message),
+};
 
 const OF_BOTH = ['concurrency', 'attempts', 'backoff', 'lease', 'rateLimit'] as const;
 
@@ -137,7 +147,7 @@ export function subscriptionOf(
   };
   return resolveSubscription({
     name: `${group}:${pattern}`,
-    mode: groupMode,
+    mode: patternMode,
     source: pattern,
     options,
   });

@@ -13,9 +13,4 @@ export function parsePacket(data: Buffer): unknown {
   }
 }
 
-/** What JSON makes of a packet. Any reader of the library can decode it, the admin too. */
-export function toJsonValue(packet: unknown): unknown {
-  return JSON.parse(JSON.stringify(packet));
-}
-
 export const packetCodec: Codec = { encode: JSON.stringify, decode: parsePacket };

@@ -3,22 +3,23 @@ import { ClientProxy, type ReadPacket, type WritePacket } from '@nestjs/microser
 import type { Observable } from 'rxjs';
 import { RedisBroker } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
+import { type JsonText, writeLossyJson } from '../../message/json.js';
 import { within } from '../../support/clock.js';
 import { nextImmediate } from '../../support/real-time.js';
 import { SILENCE_LIMIT } from '../../redis/silence.js';
-import { StreamProducer } from '../../queues/stream/stream-producer.js';
+import { toContract } from '../../message/contract.js';
+import { ENTRY } from '../../queues/stream/stream-producer.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {
   type ClientSettings,
   readClientOptions,
   type RedisStreamsClientOptions,
 } from './options.js';
-import { parsePacket, toJsonValue } from './packet.js';
+import { parsePacket } from './packet.js';
 import { Requester } from './requester.js';
 
 interface Connected {
   readonly runtime: Runtime<RedisBroker>;
-  readonly streams: StreamProducer;
   readonly requester: Requester;
   readonly checked: Promise<void>;
 }
@@ -73,8 +74,8 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
   protected async dispatchEvent<Result>(packet: ReadPacket): Promise<Result> {
     const pattern = this.normalizePattern(packet.pattern);
     try {
-      const { streams } = this.current();
-      await streams.add(pattern, await this.serialize(packet));
+      const { sender } = this.current().runtime;
+      await sender.send(toContract('stream', pattern), await this.serialize(packet), {}, ENTRY);
       return undefined as Result;
     } catch (error) {
       // Most callers never subscribe to `emit`, and would not learn of the loss.
@@ -105,8 +106,8 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     return () => ((isStopped = true), end?.());
   }
 
-  private async serialize(packet: ReadPacket): Promise<unknown> {
-    return toJsonValue(await this.serializer.serialize(packet));
+  private async serialize(packet: ReadPacket): Promise<JsonText> {
+    return writeLossyJson(await this.serializer.serialize(packet));
   }
 
   private current(): Connected {
@@ -118,8 +119,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     const { settings, notifier } = this;
     const broker = new RedisBroker(settings, notifier.events);
     const runtime = new Runtime(broker, notifier.events, settings);
-    const streams = new StreamProducer(runtime.sender);
-    const requester = new Requester(broker.connections, streams, settings.timeout);
+    const requester = new Requester(broker.connections, runtime.sender, settings.timeout);
     const check = broker.check().catch(async (error: Error) => {
       this.connected = undefined;
       notifier.fault('Connecting', error);
@@ -128,7 +128,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
       throw error;
     });
     // A try that never ends, as ioredis's can under fake timers, counts as a Redis that is down.
-    return { runtime, streams, requester, checked: within(SILENCE_LIMIT, check) };
+    return { runtime, requester, checked: within(SILENCE_LIMIT, check) };
   }
 
   private async disconnect(): Promise<void> {

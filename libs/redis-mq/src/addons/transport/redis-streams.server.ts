@@ -1,6 +1,5 @@
 import {
   type CustomTransportStrategy,
-  type IncomingRequest,
   type MessageHandler,
   Server,
   Transport,
@@ -11,13 +10,13 @@ import { RedisBroker } from '../../broker/redis-broker.js';
 import { Runtime } from '../../broker/runtime.js';
 import type { Handler } from '../../engine/consumer/dependencies.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
-import type { MessageContext } from '../../message/context.js';
 import { ConfigurationError, InvalidPayloadError } from '../../message/errors.js';
+import type { MessageHeaders } from '../../message/message.js';
+import { open } from '../../message/wire.js';
 import { checkTransportInternals, watchApp } from '../../nest/internals/transport.js';
 import { globWarnings } from '../../nest/warnings.js';
-import { failDeadRequest } from './dead-request.js';
 import { runEvent, separateHandlers } from './event-outcome.js';
-import { INTERRUPTED, isRequest } from './inbox-layout.js';
+import { HEADERS, InboxKeys, INTERRUPTED, isRequest } from './inbox-layout.js';
 import { Notifier, type RedisStreamsEvents, type RedisStreamsStatus } from './notifier.js';
 import {
   readServerOptions,
@@ -30,10 +29,12 @@ import { Replier } from './replier.js';
 import { Reply } from './reply.js';
 import { sendPackets } from './reply-packets.js';
 import { StartGate } from './start-gate.js';
-import { TransportMessage } from './transport-message.js';
+import type { TransportMessage } from './transport-message.js';
 
 /** What Nest answers for an error that the caller must not see. */
 const INTERNAL_ERROR = { status: 'error', message: 'Internal server error' };
+
+type Work = (data: unknown, context: RedisStreamsContext) => Promise<void>;
 
 /** A transport strategy that reads each pattern from a Redis stream, in the service's group. */
 export class RedisStreamsServer
@@ -45,6 +46,7 @@ export class RedisStreamsServer
   private readonly settings: ServerSettings;
   private readonly notifier = new Notifier(this._status$);
   private readonly gate = new StartGate(this.notifier.events);
+  private readonly repliers = new Map<string, Replier>();
   private runtime: Runtime<RedisBroker> | undefined;
 
   constructor(options: RedisStreamsServerOptions) {
@@ -54,7 +56,11 @@ export class RedisStreamsServer
     this.initializeSerializer({ serializer });
     this.initializeDeserializer({ deserializer });
     watchApp(this, { init: this.gate, beforeDestroy: () => this.runtime?.drain() });
-    this.on('dead-lettered', ({ source, id }) => this.onDeadLetter(source, id));
+    this.on('dead-lettered', ({ source, id }) => {
+      this.failDeadRequest(source, id).catch((error: unknown) =>
+        this.notifier.fault(`Looking for the caller of a dead letter of "${source}"`, error),
+      );
+    });
   }
 
   /** An observer that throws harms nothing. */
@@ -74,6 +80,7 @@ export class RedisStreamsServer
     await this.runtime.close();
     this.notifier.reportClosed();
     this.runtime = undefined;
+    this.repliers.clear();
   }
 
   /** Listens from now on, connected or not. A listener that throws harms nothing. */
@@ -97,11 +104,10 @@ export class RedisStreamsServer
     const { settings } = this;
     const { events } = this.notifier;
     const runtime = new Runtime(new RedisBroker(settings, events), events, settings);
-    const replier = new Replier(runtime.broker.connections, settings.group);
     this.runtime = runtime;
     try {
       await checkTransportInternals(this);
-      this.gate.start(await runtime.open(this.subscriptions(replier)));
+      this.gate.start(await runtime.open(this.subscriptions()));
     } catch (error) {
       // An app that failed to start is never closed, and its sockets would keep the process alive.
       await this.close();
@@ -109,7 +115,7 @@ export class RedisStreamsServer
     }
   }
 
-  private subscriptions(replier: Replier): [Subscription, Handler][] {
+  private subscriptions(): [Subscription, Handler][] {
     const overrides = new Map<MessageHandler, unknown>();
     for (const [pattern, options] of Object.entries(this.settings.patterns ?? {})) {
       const handler = this.getHandlerByPattern(pattern);
@@ -125,75 +131,89 @@ export class RedisStreamsServer
       const kind = handler.isEventHandler ? 'events' : 'requests';
       const subscription = subscriptionOf(this.settings, pattern, kind, overrides.get(handler));
       for (const message of globWarnings(subscription)) this.notifier.events.warn(message);
-      const invoke = (value: unknown, message: MessageContext): Promise<void> => {
-        this.gate.admit(message.headers);
-        // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
-        return isRequest(message.headers)
-          ? this.consumeRequest(handler, value, message, replier)
-          : this.consumeEvent(handler, value, message);
-      };
+      const invoke = (value: unknown, message: TransportMessage): Promise<void> =>
+        this.consume(handler, value, message);
       return [subscription, { declared: 'other', invoke }];
     });
   }
 
-  private async consumeEvent(
+  private consume(
     handler: MessageHandler,
     value: unknown,
-    message: MessageContext,
+    message: TransportMessage,
   ): Promise<void> {
-    const [{ data }, context] = await this.unpack(value, new TransportMessage(message));
-    await this.withinHooks(context, async () => {
-      // After a slow deserializer or hook, the slot may be another message's.
-      if (!message.signal.aborted) await runEvent(() => handler(data, context), context);
-    });
-  }
-
-  private async consumeRequest(
-    handler: MessageHandler,
-    value: unknown,
-    message: MessageContext,
-    replier: Replier,
-  ): Promise<void> {
-    const reply = new Reply(replier, message, this.settings.shutdownTimeout);
-    if (!(await reply.claim())) return;
-    // Only the reply is awaited, so a user's callback that hangs cannot hold the slot.
-    this.answer(handler, value, new TransportMessage(message, reply), reply).catch(
-      (error: unknown) => this.respondToFault(reply, error),
-    );
-    await reply.finish();
-  }
-
-  private async answer(
-    handler: MessageHandler,
-    value: unknown,
-    request: MessageContext,
-    reply: Reply,
-  ): Promise<void> {
-    const [{ data }, context] = await this.unpack(value, request);
-    await this.withinHooks(context, async () => {
-      if (reply.isAborted) return;
+    const { headers, inFlight } = message;
+    this.gate.admit(headers);
+    // As in Nest, it is `emit` or `send` that makes an event or a request, not the decorator.
+    if (!isRequest(headers)) {
+      return this.dispatch(value, message, (data, context) =>
+        runEvent(() => handler(data, context), context),
+      );
+    }
+    const reply = new Reply(this.replierOf(headers), inFlight, this.settings.shutdownTimeout);
+    const answer: Work = async (data, context) => {
       reply.isHandlerBusy = true;
       const result: unknown = await Promise.race([handler(data, context), reply.ended]);
       const values = this.transformToObservable(result);
       const subscription = sendPackets(values, (packet) => this.respond(reply, packet));
       await reply.ended;
       subscription.unsubscribe();
+    };
+    // Only the reply is awaited, so a user's callback that hangs cannot hold the slot.
+    return reply.run(() => {
+      this.dispatch(value, message, answer).catch((error: unknown) =>
+        this.respondToFault(reply, error),
+      );
     });
   }
 
-  private onDeadLetter(pattern: string, id: string): void {
-    if (!this.runtime) return;
-    failDeadRequest(this.runtime.broker, pattern, this.settings.group, id).catch((error: unknown) =>
-      this.notifier.fault(`Looking for the caller of a dead letter of "${pattern}"`, error),
-    );
+  /** Deserializes a message, and does `work` between the processing hooks, which the first releases of Nest 11 lack. */
+  private async dispatch(value: unknown, message: TransportMessage, work: Work): Promise<void> {
+    const { source, inFlight } = message;
+    const packet = await this.deserializer.deserialize(value, { channel: source });
+    const context = new RedisStreamsContext([source, packet.metadata], message);
+    await new Promise<void>((resolve, reject) => {
+      const run = async (): Promise<void> => {
+        // After a slow deserializer or hook, the slot may be another message's.
+        if (inFlight.isAborted) resolve();
+        else await work(packet.data, context).then(resolve, reject);
+        void this.callEndHook(context);
+      };
+      if (!this.onProcessingStartHook) return void run();
+      // A hook need not return the promise of `run`, but one that fails must fail the message.
+      const started: unknown = this.onProcessingStartHook(this.transportId, context, run);
+      Promise.resolve(started).catch(reject);
+    });
   }
 
-  private async unpack(
-    value: unknown,
-    message: MessageContext,
-  ): Promise<[Omit<IncomingRequest, 'id'>, RedisStreamsContext]> {
-    const packet = await this.deserializer.deserialize(value, { channel: message.source });
-    return [packet, new RedisStreamsContext([message.source, packet.metadata], message)];
+  /** The work is done, so this hook can neither fail the message nor hold its slot. */
+  private async callEndHook(context: RedisStreamsContext): Promise<void> {
+    try {
+      await Promise.resolve<unknown>(this.onProcessingEndHook?.(this.transportId, context));
+    } catch (error) {
+      this.notifier.fault('The processing end hook', error);
+    }
+  }
+
+  private replierOf(headers: MessageHeaders): Replier {
+    const client = headers[HEADERS.client]!;
+    let replier = this.repliers.get(client);
+    if (!replier) {
+      const keys = new InboxKeys(this.runtime!.broker.connections, client);
+      replier = new Replier(keys, this.settings.group, () => this.repliers.delete(client));
+      this.repliers.set(client, replier);
+    }
+    return replier;
+  }
+
+  /** If this dead letter is a request, tells its caller, who might otherwise wait for ever. */
+  private async failDeadRequest(pattern: string, id: string): Promise<void> {
+    const address = { kind: 'stream', name: pattern, group: this.settings.group } as const;
+    const [queue] = (await this.runtime?.broker.queues(address)) ?? [];
+    const [letter] = (await queue?.readDead([id])) ?? [];
+    const headers = letter && open(letter.content).metadata?.headers;
+    if (!headers || !isRequest(headers) || !this.runtime) return;
+    await this.replierOf(headers).giveUp('fail', headers[HEADERS.request]!);
   }
 
   private async respond(reply: Reply, packet: WritePacket): Promise<void> {
@@ -213,8 +233,9 @@ export class RedisStreamsServer
 
   private async encode(reply: Reply, packet: WritePacket): Promise<string> {
     reply.isHandlerBusy = false;
-    const id = reply.requestId;
-    const json = JSON.stringify(await this.serializer.serialize({ ...packet, id }));
+    const json = JSON.stringify(
+      await this.serializer.serialize({ id: reply.requestId, ...packet }),
+    );
     const size = Buffer.byteLength(json);
     const { maxMessageSize } = this.settings;
     if (size > maxMessageSize) {
@@ -226,29 +247,5 @@ export class RedisStreamsServer
     const refusal = await this.runtime?.broker.connections.main.limits.refusalOf(size);
     if (refusal) throw new InvalidPayloadError(`The reply cannot be stored: ${refusal}`);
     return json;
-  }
-
-  /** Instrumentation sets these hooks, which the first releases of Nest 11 lack. */
-  private withinHooks(context: RedisStreamsContext, work: () => Promise<void>): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const run = async (): Promise<void> => {
-        await work().then(resolve, reject);
-        void this.callEndHook(context);
-      };
-      if (!this.onProcessingStartHook) return void run();
-      // A hook need not return the promise of `run`, but one that fails must fail the message.
-      Promise.resolve<unknown>(this.onProcessingStartHook(this.transportId, context, run)).catch(
-        reject,
-      );
-    });
-  }
-
-  /** The work is done, so this hook can neither fail the message nor hold its slot. */
-  private async callEndHook(context: RedisStreamsContext): Promise<void> {
-    try {
-      await Promise.resolve<unknown>(this.onProcessingEndHook?.(this.transportId, context));
-    } catch (error) {
-      this.notifier.fault('The processing end hook', error);
-    }
   }
 }

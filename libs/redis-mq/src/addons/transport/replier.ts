@@ -1,69 +1,83 @@
 import { toError } from '../../message/errors.js';
-import type { Connections } from '../../redis/connections.js';
 import { isTransient } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { Batcher } from '../../support/batcher.js';
 import { inCleanContext } from '../../support/clean-context.js';
-import { InboxKeys } from './inbox-layout.js';
+import { clearInterval, setInterval } from '../../support/real-time.js';
+import type { InboxKeys } from './inbox-layout.js';
 import { answer } from './lua.generated.js';
 
 const BATCH = { items: 500, bytes: 4 * 1024 * 1024 };
+/** How often a run with nothing to send asks whether its caller still waits. */
+const CHECK_INTERVAL = 1_000;
 
-/** One step in a client's inbox, as lua/answer.lua takes it. */
-export type StepArguments = [
-  verb: 'claim' | 'next' | 'last' | 'check' | 'leave' | 'fail',
-  request: string,
-  run: string,
-  number: Argument,
-  packet: string,
-];
+export type Verb = 'claim' | 'next' | 'last' | 'check';
 
-interface Step {
-  readonly args: StepArguments;
-  /** The step is left out once this is over. */
-  readonly run: { readonly isOver: boolean; end(failure: Error): void };
-  readonly answered: (answer: number) => void;
+/** The reply of one run of a request. */
+export interface OpenReply {
+  readonly requestId: string;
+  readonly runId: string;
+  /** Is to ask whether its caller still waits, unless a step is about to tell. */
+  check(): void;
+  /** Takes what Redis has said of one of its steps. */
+  answered(verb: Verb, answer: number): void;
+  end(failure: Error): void;
 }
 
-/** Takes the steps of a service's runs to Redis, in order, with one batch at a time for each client. */
+/** One step in a client's inbox, as lua/answer.lua takes it. */
+interface Step {
+  readonly verb: Verb;
+  readonly reply: OpenReply;
+  readonly number: number | string;
+  readonly packet: string;
+}
+
+/** Takes the steps of the replies to one client to Redis, in order, with one batch at a time. */
 export class Replier {
-  private readonly byClient = new Map<string, Batcher<Step>>();
+  /** The replies that are not over. The steps of any other are left out. */
+  readonly open: Set<OpenReply> = new Set();
+  private readonly batcher = new Batcher<Step>({
+    limit: () => BATCH,
+    sizeOf: ({ packet }) => packet.length,
+    send: (batch) => inCleanContext(() => this.send(batch)),
+  });
 
+  /** @param onIdle Called once a check finds no open reply. */
   constructor(
-    private readonly connections: Connections,
+    private readonly keys: InboxKeys,
     private readonly group: string,
-  ) {}
-
-  add(client: string, step: Step): void {
-    let batcher = this.byClient.get(client);
-    if (!batcher) {
-      batcher = new Batcher<Step>({
-        limit: () => BATCH,
-        sizeOf: ({ args }) => args[4].length,
-        send: (batch) => inCleanContext(() => this.send(client, batch)),
-      });
-      this.byClient.set(client, batcher);
-    }
-    batcher.add(step);
+    onIdle: () => void,
+  ) {
+    const checks = setInterval(() => {
+      for (const reply of this.open) reply.check();
+      if (this.open.size > 0) return;
+      clearInterval(checks);
+      onIdle();
+    }, CHECK_INTERVAL).unref();
   }
 
-  /** Takes steps at once, and does not repeat them. */
-  run(client: string, steps: StepArguments[]): Promise<number[]> {
-    const args = ([this.group] as Argument[]).concat(...steps);
-    return new InboxKeys(this.connections, client).run(answer, args);
+  add(step: Step): void {
+    this.batcher.add(step);
+  }
+
+  /** Gives a request up, for the whole service or for one run. It is sent at once, and is not repeated. */
+  async giveUp(verb: 'fail' | 'leave', requestId: string, runId: string = ''): Promise<void> {
+    await this.keys.run(answer, [this.group, verb, requestId, runId, 0, '']);
   }
 
   /** Throws a transient error, so that the batcher repeats the steps of the requests that this worker still holds. */
-  private async send(client: string, batch: Step[]): Promise<void> {
-    const steps = batch.filter(({ run }) => !run.isOver);
+  private async send(batch: Step[]): Promise<void> {
+    const steps = batch.filter(({ reply }) => this.open.has(reply));
+    if (steps.length === 0) return;
+    const args: Argument[] = [this.group];
+    for (const { verb, reply, number, packet } of steps)
+      args.push(verb, reply.requestId, reply.runId, number, packet);
     try {
-      const args = steps.map((step) => step.args);
-      const answers = steps.length > 0 ? await this.run(client, args) : [];
-      steps.forEach((step, at) => step.answered(answers[at]!));
+      const answers = await this.keys.run<number[]>(answer, args);
+      steps.forEach(({ reply, verb }, at) => reply.answered(verb, answers[at]!));
     } catch (error) {
       if (isTransient(error)) throw error;
-      for (const { run } of steps) run.end(toError(error));
+      for (const { reply } of steps) reply.end(toError(error));
     }
-    if (this.byClient.get(client)!.waiting.length === 0) this.byClient.delete(client);
   }
 }

@@ -1,104 +1,93 @@
-import { randomUUID } from 'node:crypto';
-import { Timer } from '../../support/clock.js';
-import type { MessageContext } from '../../message/context.js';
+import { randomBytes } from 'node:crypto';
+import type { InFlight } from '../../engine/consumer/in-flight.js';
 import { PostponeError, UnrecoverableError } from '../../message/errors.js';
+import { within } from '../../support/clock.js';
 import { HEADERS } from './inbox-layout.js';
-import type { Replier, StepArguments } from './replier.js';
+import type { OpenReply, Replier, Verb } from './replier.js';
 
-/** How often a run with nothing to send asks whether its caller still waits. */
-const CHECK_INTERVAL = 1_000;
 /** How soon to look again for a client that is dead or reconnecting. */
 const ABSENCE_DELAY = 250;
 /** What lua/answer.lua says of a step. */
 const [YES, NO, LATER] = [1, 0, -1];
 
+const RUN_PREFIX = randomBytes(8).toString('hex');
+let runCount = 0;
+
+class CallerLeftError extends Error {}
+
 /** Writes the reply of one run of a request to the caller's inbox: in order, each packet once. */
-export class Reply {
+export class Reply implements OpenReply {
   readonly requestId: string;
-  /** Resolves when `finish` settles, and never rejects. */
-  readonly ended: Promise<void>;
+  readonly runId: string = RUN_PREFIX + runCount++;
+  /** Resolves when the last packet is stored or no more are wanted, or with the error of a step that Redis refused. */
+  readonly ended: Promise<Error | undefined>;
   /** The handler has been called, and has given nothing yet. */
   isHandlerBusy: boolean = false;
-  isOver: boolean = false;
-  private readonly client: string;
-  private readonly run = randomUUID();
-  /** Made on demand, since most handlers never look at the signal. */
-  private controller: AbortController | undefined;
-  private readonly nextCheck = new Timer(() => this.take('check', this.pushed));
-  private readonly grace = new Timer(() => this.end());
   private onClaimed: ((answer: number) => void) | undefined;
-  private onEnd!: () => void;
-  private failure: Error | undefined;
+  private onEnd!: (failure: Error | undefined) => void;
   private pushed = 0;
   private hasLastPacket = false;
+  /** Redis has said that the caller waits, and has been asked nothing since. */
+  private isConfirmed = false;
 
   /** @param gracePeriod How long a handler whose caller has left may take for its first value. */
   constructor(
     private readonly replier: Replier,
-    private readonly message: MessageContext,
+    private readonly message: InFlight,
     private readonly gracePeriod: number,
   ) {
-    this.client = message.headers[HEADERS.client]!;
     this.requestId = message.headers[HEADERS.request]!;
     this.ended = new Promise((resolve) => (this.onEnd = resolve));
-    message.signal.addEventListener('abort', () => this.interrupt());
+    message.onAbort = (reason) =>
+      reason instanceof CallerLeftError ? this.abandon() : this.interrupt();
+    replier.open.add(this);
   }
 
-  /** Aborts with the message's own signal, and when the caller gives up. */
-  get signal(): AbortSignal {
-    return (this.controller ??= new AbortController()).signal;
-  }
-
-  get isAborted(): boolean {
-    return this.controller?.signal.aborted ?? false;
-  }
-
-  /** Whether to run the handler: the caller still waits, and no other service is answering. */
-  async claim(): Promise<boolean> {
-    this.take('claim', this.message.headers[HEADERS.registration] ?? '');
+  /** Calls `start` if the caller still waits and no other service is answering, and then waits for the reply to end. */
+  async run(start: () => void): Promise<void> {
+    this.take('claim', this.message.headers[HEADERS.registration] ?? 0);
     const answer = await new Promise<number>((resolve) => (this.onClaimed = resolve));
-    if (this.failure) throw this.failure;
     if (answer === LATER) throw new PostponeError(ABSENCE_DELAY);
-    return answer === YES && !this.isOver;
+    const mayStart = !this.isOver;
+    if (mayStart) start();
+    const failure = await this.ended;
+    if (failure && !mayStart) throw failure;
+    // The handler has run, and a retry would be refused in the same way.
+    if (failure) throw new UnrecoverableError(`Redis refused the reply: ${failure.message}`);
   }
 
   push(packet: string, isLast: boolean): void {
-    if (this.isAborted) this.end();
+    if (this.message.isAborted) this.end();
     if (this.isOver || this.hasLastPacket) return;
     this.hasLastPacket = isLast;
     this.take(isLast ? 'last' : 'next', this.pushed++, packet);
   }
 
-  /** Resolves when the last packet is stored or no more are wanted. */
-  async finish(): Promise<void> {
-    await this.ended;
-    const { failure } = this;
-    // The handler has run, and a retry would be refused in the same way.
-    if (failure) throw new UnrecoverableError(`Redis refused the reply: ${failure.message}`);
+  check(): void {
+    if (this.isConfirmed) this.take('check', this.pushed);
+  }
+
+  answered(verb: Verb, answer: number): void {
+    if (verb === 'claim') this.onClaimed!(answer);
+    if (verb === 'last' || this.isOver) this.end();
+    else if (answer === YES) this.isConfirmed = true;
+    else if (verb === 'claim') this.end();
+    else this.message.abort(new CallerLeftError('The caller no longer waits for this reply'));
   }
 
   end(failure?: Error): void {
-    if (!this.isOver) this.failure = failure;
-    this.isOver = true;
-    this.nextCheck.clear();
-    this.grace.clear();
+    this.replier.open.delete(this);
     this.onClaimed?.(NO);
-    this.onEnd();
+    this.onEnd(failure);
   }
 
-  private take(verb: StepArguments[0], number: string | number, packet: string = ''): void {
-    const answered = (answer: number): void => {
-      if (verb === 'claim') this.onClaimed!(answer);
-      if (verb === 'last' || this.isOver) this.end();
-      else if (answer === YES) this.nextCheck.fireWithin(CHECK_INTERVAL);
-      else if (verb !== 'claim') this.abandon();
-    };
-    const args: StepArguments = [verb, this.requestId, this.run, number, packet];
-    this.replier.add(this.client, { args, run: this, answered });
+  private get isOver(): boolean {
+    return !this.replier.open.has(this);
   }
 
-  private abort(reason: unknown): void {
-    (this.controller ??= new AbortController()).abort(reason);
+  private take(verb: Verb, number: number | string, packet: string = ''): void {
+    this.isConfirmed = false;
+    this.replier.add({ verb, reply: this, number, packet });
   }
 
   /**
@@ -106,16 +95,14 @@ export class Reply {
    * inside interceptors, where unsubscribing would not stop the handler but would cut them short.
    */
   private abandon(): void {
-    this.abort(new Error('The caller no longer waits for this reply'));
-    if (this.isHandlerBusy) this.grace.fireWithin(this.gracePeriod);
-    else this.end();
+    if (!this.isHandlerBusy) return this.end();
+    void within(this.gracePeriod, this.ended).then(() => this.end());
   }
 
   /** This worker has lost the request. The next runs it again, unless part of the reply is out. */
   private interrupt(): void {
-    this.abort(this.message.signal.reason);
     if (this.pushed > 0 && !this.isOver)
-      this.replier.run(this.client, [['leave', this.requestId, this.run, 0, '']]).catch(() => {});
+      this.replier.giveUp('leave', this.requestId, this.runId).catch(() => {});
     this.end();
   }
 }

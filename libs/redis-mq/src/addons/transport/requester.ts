@@ -2,7 +2,9 @@ import { randomBytes } from 'node:crypto';
 import { systemClock, Timer } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
 import type { Connections } from '../../redis/connections.js';
-import type { StreamProducer } from '../../queues/stream/stream-producer.js';
+import type { Sender } from '../../engine/producer/sender.js';
+import { toContract } from '../../message/contract.js';
+import { ENTRY } from '../../queues/stream/stream-producer.js';
 import { RequestInterruptedError, RequestTimeoutError } from './errors.js';
 import { INTERRUPTED, HEADERS, InboxKeys } from './inbox-layout.js';
 import { type Call, Inbox } from './inbox.js';
@@ -23,7 +25,7 @@ export class Requester {
 
   constructor(
     private readonly connections: Connections,
-    private readonly streams: StreamProducer,
+    private readonly sender: Sender,
     private readonly timeout: number,
   ) {}
 
@@ -38,8 +40,9 @@ export class Requester {
     listener: (reply: Buffer | Error) => void,
   ): () => void {
     const { connections } = this;
+    const stream = toContract('stream', pattern);
     const inbox = (this.inbox ??= new Inbox(connections, new InboxKeys(connections, this.id)));
-    let sending: Promise<string | void> | undefined;
+    let sending: Promise<string | null | void> | undefined;
     const end = (): void => {
       cancelTimeout();
       forget();
@@ -54,9 +57,9 @@ export class Requester {
         const headers = {
           [HEADERS.client]: this.id,
           [HEADERS.request]: id,
-          [HEADERS.registration]: registration,
+          [HEADERS.registration]: String(registration),
         };
-        sending = this.streams.add(pattern, packet, { headers }).catch(call.failed);
+        sending = this.sender.send(stream, packet, { headers }, ENTRY).catch(call.failed);
       },
       replied: (reply) => {
         cancelTimeout();

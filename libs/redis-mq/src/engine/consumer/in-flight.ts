@@ -18,6 +18,8 @@ export class InFlight {
   controller: AbortController | undefined;
   /** Stores what the handler's context still holds back, ahead of the outcome. */
   beforeSettling: (() => void) | undefined;
+  /** Is told of each abort, at far less cost than a listener on the signal. */
+  onAbort: ((reason: Error) => void) | undefined;
 
   constructor(
     readonly delivery: Delivery,
@@ -40,9 +42,14 @@ export class InFlight {
     return (this.controller ??= new AbortController()).signal;
   }
 
+  get isAborted(): boolean {
+    return this.controller?.signal.aborted ?? false;
+  }
+
   abort(reason: Error): void {
     const controller = (this.controller ??= new AbortController());
     inCleanContext(() => controller.abort(reason));
+    this.onAbort?.(reason);
   }
 }
 

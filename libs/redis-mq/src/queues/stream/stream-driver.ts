@@ -20,7 +20,6 @@ import { partitionsOf } from './partitioning.js';
 import { Partitions, readPartitionMark } from './partitions.js';
 import { pendingIn } from './pending.js';
 import { destroyGroup, groupsOf } from './stream-admin.js';
-import { groupMode } from './stream-options.js';
 import type { OutgoingEntry } from './stream-producer.js';
 
 const stream: Structure = {
@@ -59,7 +58,7 @@ export class StreamDriver extends DurableDriver {
   }
 
   override sources(subscription: Subscription): Source[] {
-    if (subscription.mode === groupMode) return super.sources(subscription);
+    if (subscription.settings.group !== undefined) return super.sources(subscription);
     const [{ name, partitions }] = subscription.contracts;
     const claim = this.partitions.sharedClaim(subscription.contracts[0]);
     return partitionsOf(name, partitions).map(({ name, idPrefix }) => {

@@ -3,7 +3,8 @@
 -- Safe to repeat, since a registration counts once, and a reply is dropped only when the cursor has passed it.
 -- ARGV: the keys' ttl, presence channel, cursor, count, the number of this registration, then pairs of a request id
 --   and its time left: milliseconds, 'endless', or 'over' for one that is no longer awaited
--- Gives when the keys were created, whether the client is present, and the replies after the cursor.
+-- Gives when the keys were created, whether the client is present, a flat list of (request id, packet) for the replies
+--   after the cursor, and the entry id of the last of those.
 
 local keys = require('keys')
 local clock = require('redis/clock')
@@ -29,5 +30,9 @@ end
 
 redis.call('XTRIM', keys.queue, 'MINID', cursor)
 redis.call('XDEL', keys.queue, cursor)
-local fresh = redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', count)
-return { since, inbox.isPresent(channel) and 1 or 0, fresh }
+local replies, last = {}, nil
+for i, entry in ipairs(redis.call('XRANGE', keys.queue, '(' .. cursor, '+', 'COUNT', count)) do
+  local _, request, _, packet = unpack(entry[2])
+  last, replies[2 * i - 1], replies[2 * i] = entry[1], request, packet
+end
+return { since, inbox.isPresent(channel) and 1 or 0, replies, last }
