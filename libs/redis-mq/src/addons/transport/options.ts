@@ -78,19 +78,19 @@ function handlerOptions<Options>(
   return rule.shape(Object.fromEntries(names.map((name) => [name, groupMode.rules[name]!])));
 }
 
-const patternMode: ReadMode = {
-  ...groupMode,
-  contextOf: (message) => new TransportMessage(message),
-};
-
 const OF_BOTH = ['concurrency', 'attempts', 'backoff', 'lease', 'rateLimit'] as const;
+
+const eventMode: ReadMode = { ...groupMode, contextOf: (message) => new TransportMessage(message) };
 
 const KINDS = {
   events: {
+    mode: eventMode,
     builtIn: { concurrency: 16 },
     rule: handlerOptions<EventPatternOptions>(...OF_BOTH, 'timeout', 'from', 'retention'),
   },
   requests: {
+    // An answered request never runs again, so its acknowledgement can wait for the next fetch.
+    mode: { ...eventMode, outcomeDelay: 10 },
     builtIn: { concurrency: 100, attempts: 3 },
     rule: handlerOptions<MessagePatternOptions>(...OF_BOTH),
   },
@@ -147,7 +147,7 @@ export function subscriptionOf(
   };
   return resolveSubscription({
     name: `${group}:${pattern}`,
-    mode: patternMode,
+    mode: KINDS[kind].mode,
     source: pattern,
     options,
   });

@@ -39,6 +39,8 @@ export interface ReadMode<Options = object> {
   readonly hasPriorities?: boolean;
   /** Whether the handler gets the dead letters of its queue, and not its messages. */
   readonly readsDeadLetters?: boolean;
+  /** Set where an outcome may wait this many ms for a fetch to carry it. */
+  readonly outcomeDelay?: number;
   /** Set where a handler gets more than a `MessageContext`. */
   contextOf?(message: InFlight, outcomes: UnstoredReporter): MessageContext;
   /** Set where what a handler returns is kept. Throws if it cannot be. */

@@ -96,10 +96,15 @@ export class DurableSource extends RedisSource implements Source {
         lost: (deliveries) => this.listener?.lost(deliveries),
       },
     );
-    this.settler = new Settler(ledger, this.registration, {
-      due: (dueIn) => this.expectDue(dueIn),
-      failed: (error) => void this.report(error),
-    });
+    this.settler = new Settler(
+      ledger,
+      this.registration,
+      {
+        due: (dueIn) => this.expectDue(dueIn),
+        failed: (error) => void this.report(error),
+      },
+      subscription.mode.outcomeDelay,
+    );
     services.recoverer.add(ledger);
   }
 

@@ -1,6 +1,7 @@
 import { isReplyError, mayHaveRun } from '../../redis/errors.js';
 import type { Argument } from '../../redis/shared-connection.js';
 import { firstBatchOf } from '../../support/batcher.js';
+import { Timer } from '../../support/clock.js';
 import { Fifo } from '../../support/fifo.js';
 import { endOfTick, setImmediate } from '../../support/real-time.js';
 import { RetryLoop } from '../../support/retry-loop.js';
@@ -43,13 +44,16 @@ export class Settler {
   private mayBeStored = 0;
   private isClosed = false;
 
+  /** @param delay How long outcomes may wait for a fetch. By default, only one of the same tick carries them. */
   constructor(
     private readonly ledger: Ledger,
     private readonly registration: Registration,
     private readonly listener: { due(dueIn: number): void; failed(error: unknown): void },
+    delay: number | undefined,
   ) {
+    const timer = new Timer(() => this.sendNow());
     this.loop = new RetryLoop(() => this.storeAlone(), {
-      defer: setImmediate,
+      defer: delay ? () => timer.fireWithin(delay) : setImmediate,
       onFailure: (error) => {
         listener.failed(error);
         this.wakeWaiters();
