@@ -58,7 +58,7 @@ export class Consumer {
   private isFillDeferred = false;
   private slotFreedAt = -Infinity;
   private nextSuspectAt = -Infinity;
-  private yieldAt = -Infinity;
+  private tickStartedAt: number | undefined;
   private isYielding = false;
   private onIdle: (() => void) | undefined;
 
@@ -300,14 +300,17 @@ export class Consumer {
   }
 
   private mustYield(now: number): boolean {
-    if (now < this.yieldAt) return false;
-    if (!this.isYielding) setImmediate(this.endYield);
-    return (this.isYielding = true);
+    if (this.tickStartedAt === undefined) {
+      this.tickStartedAt = now;
+      setImmediate(this.endTick);
+    }
+    return (this.isYielding = now - this.tickStartedAt >= LONGEST_TICK);
   }
 
-  private readonly endYield = (): void => {
+  private readonly endTick = (): void => {
+    this.tickStartedAt = undefined;
+    if (!this.isYielding) return;
     this.isYielding = false;
-    this.yieldAt = monotonicTime() + LONGEST_TICK;
     this.pump();
   };
 
