@@ -1,6 +1,5 @@
 import type { Observable, Observer } from 'rxjs';
 import { inCleanContext } from '../../support/clean-context.js';
-import { toError } from '../../message/errors.js';
 import { EventBus, type RedisMqEvent } from '../../message/events.js';
 import * as rule from '../../support/rules.js';
 import { EventLogger } from '../../nest/event-logger.js';
@@ -60,7 +59,7 @@ export class Notifier {
   }
 
   fault(subject: string, error: unknown): void {
-    this.events.emit({ type: 'fault', subject, error: toError(error) });
+    this.events.fault(subject, error);
   }
 
   on(name: keyof RedisStreamsEvents, callback: (value: never) => unknown): void {

@@ -44,22 +44,15 @@ export class Pipeline {
   /** Takes a batch, or one message, which is how a suspect always comes. Never rejects. */
   run(messages: InFlight[]): Promise<void> {
     const message = messages[0]!;
-    if (!message.isSuspect) return this.handle(messages);
+    if (!message.isSuspect) return this.process(messages);
     if (!isPoison(message.delivery, this.subscription.settings)) {
-      return this.dependencies.isolation.run(message, () => this.handle(messages));
+      return this.dependencies.isolation.run(message, () => this.process(messages));
     }
     const error = new Error('The process died while it was handling this message');
     return Promise.resolve(
       this.outcomes.deadLetter(message, error, message.delivery.attempt - 1, 0),
     );
   }
-
-  private handle(messages: InFlight[]): Promise<void> {
-    return this.process(messages, this.onFailure);
-  }
-
-  private readonly onFailure = (failure: Failure): Promise<void> =>
-    this.concludeFailure(failure, true);
 
   private decode(message: InFlight): void {
     const { maxMessageSize, serverClock } = this.dependencies;
@@ -91,8 +84,8 @@ export class Pipeline {
     }
   }
 
-  /** Concludes every message, except that those of a call that threw go to `onFailure`. */
-  private async process(all: InFlight[], onFailure: (failure: Failure) => unknown): Promise<void> {
+  /** Concludes every message. If there is a list of `deferred` failures, a call that throws is only added to that. */
+  private async process(all: InFlight[], deferred?: Failure[]): Promise<void> {
     for (const message of all) this.decode(message);
     const messages = unsettled(all);
     if (messages.length === 0) return;
@@ -106,7 +99,9 @@ export class Pipeline {
       if (isThenable(result)) result = await this.limitTime(result, call);
     } catch (thrown) {
       const duration = monotonicTime() - startedAt;
-      await onFailure({ messages: unsettled(messages), error: toError(thrown), duration });
+      const failure = { messages: unsettled(messages), error: toError(thrown), duration };
+      if (deferred) deferred.push(failure);
+      else await this.concludeFailure(failure, true);
       return;
     }
     const isTimed = failures || this.dependencies.events.wantsSuccesses;
@@ -137,11 +132,10 @@ export class Pipeline {
     const maySplit =
       messages.length > 1 && guarantees.prefetch && !(error instanceof PostponeError);
     if (maySplit && messages.some(isFinal)) {
-      for (const half of halve(messages)) await this.handle(half);
+      for (const half of halve(messages)) await this.process(half);
     } else if (maySplit && isWorthSplitting && !settings.rateLimit) {
       const failures: Failure[] = [];
-      for (const half of halve(messages))
-        await this.process(half, (failure) => failures.push(failure));
+      for (const half of halve(messages)) await this.process(half, failures);
       for (const failure of failures) await this.concludeFailure(failure, failures.length === 1);
     } else {
       await Promise.all(messages.map((message) => this.outcomes.fail(message, error, duration)));

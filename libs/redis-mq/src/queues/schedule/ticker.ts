@@ -1,6 +1,5 @@
 import type { Companion } from '../../engine/consumer/dependencies.js';
 import type { Subscription } from '../../engine/consumer/subscription.js';
-import { toError } from '../../message/errors.js';
 import type { EventBus } from '../../message/events.js';
 import { type Clock, type ServerClock, Timer } from '../../support/clock.js';
 import { monotonicTime } from '../../support/real-time.js';
@@ -140,7 +139,7 @@ export class Ticker implements Companion {
       return { timing, from, dueAt, through, missed, next: calendar.firstFrom(through + 1) };
     } catch (error) {
       const subject = `The schedule "${id}" of "${this.subscription.identity.source}"`;
-      this.events.emit({ type: 'fault', subject, error: toError(error) });
+      this.events.fault(subject, error);
       return { timing, from, missed: 0, next: now + UNREADABLE_DELAY };
     }
   }

@@ -21,8 +21,7 @@ export function laneFinder(
 ): ((content: Content) => string) | undefined {
   if (!settings.ordered) return undefined;
   const [{ partitions = 1 }] = contracts;
-  const report = (cause: string): void =>
-    events.emit({ type: 'fault', subject: identity.handler, error: new Error(cause) });
+  const report = (cause: string): void => events.fault(identity.handler, new Error(cause));
   return (content) => {
     const { body, metadata } = open(content);
     const sent = metadata?.key;

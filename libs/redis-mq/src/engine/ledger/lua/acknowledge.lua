@@ -2,26 +2,20 @@
 -- of new messages, those of messages from the ledger, how many were never held, the bytes of all, and the tokens of those
 -- that have a result. The results are the last arguments of the script.
 
-local keys = require('keys')
 local memory = require('redis/memory')
-local caller = require('caller')
+local held = require('held')
 local pressure = require('memory-pressure')
 local records = require('records')
 local structure = require('$structure')
 
 -- Gives how many the caller held.
 local function finishFromLedger(tokens, results)
-  local held = {}
-  for _, token in ipairs(tokens) do
-    if redis.call('HDEL', keys.held, caller.worker .. ' ' .. token) == 1 then
-      held[#held + 1] = token
-    end
+  local ours = held.removeEach(tokens)
+  if #ours > 0 then
+    structure.complete(ours, results)
+    records.delete(unpack(ours))
   end
-  if #held > 0 then
-    structure.complete(held, results)
-    records.delete(unpack(held))
-  end
-  return #held
+  return #ours
 end
 
 return function(successes)

@@ -13,6 +13,7 @@ local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local caller = require('caller')
+local held = require('held')
 
 local base = {}
 
@@ -36,12 +37,11 @@ end
 -- Takes a token from `owner` and keeps its message. Gives false if `owner` did not hold it. Given
 -- a third argument, a structure may give a number for the record's `mark` in place of true.
 function base.withdraw(owner, token)
-  local field = owner .. ' ' .. token
-  local body = redis.call('HGET', keys.held, field)
+  local body = held.bodyOf(owner, token)
   if body then
     budget.spend(body)
     redis.call('HSETNX', keys.bodies, token, body)
-    redis.call('HDEL', keys.held, field)
+    held.remove(owner, token)
   end
   return body ~= false
 end

@@ -7,6 +7,7 @@
 --   may be more, the position that it has reached.
 
 local keys = require('keys')
+local held = require('held')
 local page = require('page')
 local structure = require('$structure')
 local inspector = require('$inspector')
@@ -35,12 +36,12 @@ end
 
 -- A message may have left its worker since the caller found its name.
 local function isHeld(worker, token)
-  return worker == '' or redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1
+  return worker == '' or held.has(worker, token)
 end
 
 segments.active = function()
   return page.byName(isHeld, function(token, worker)
-    return structure.read(token) or redis.call('HGET', keys.held, worker .. ' ' .. token)
+    return structure.read(token) or held.bodyOf(worker, token)
   end)
 end
 

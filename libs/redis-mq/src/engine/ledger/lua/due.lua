@@ -4,8 +4,7 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
-local setFields = require('redis/set-fields')
-local caller = require('caller')
+local held = require('held')
 local records = require('records')
 local structure = require('$structure')
 
@@ -26,7 +25,7 @@ function due.take(min, max, count)
   if #tokens == 0 then
     return 0
   end
-  local known, taken, fetched, held = redis.call('HMGET', keys.records, unpack(tokens)), due.taken, 0, {}
+  local known, taken, fetched, toHold = redis.call('HMGET', keys.records, unpack(tokens)), due.taken, 0, {}
   while fetched < #tokens and not budget.isSpent() do
     fetched = fetched + 1
     local token, record = tokens[fetched], known[fetched]
@@ -37,13 +36,13 @@ function due.take(min, max, count)
       budget.spend(message)
       local n = #taken
       taken[n + 1], taken[n + 2], taken[n + 3] = token, record, message
-      held[#held + 1], held[#held + 2] = caller.worker .. ' ' .. token, ''
+      toHold[#toHold + 1] = token
     else
       due.trimmed = due.trimmed + (message == nil and 1 or 0)
       records.delete(token)
     end
   end
-  setFields(keys.held, held)
+  held.add(toHold)
   return fetched > 0 and redis.call('ZREM', keys.due, unpack(tokens, 1, fetched)) or 0
 end
 

@@ -5,7 +5,7 @@
 
 local keys = require('keys')
 local budget = require('redis/budget')
-local heldTokens = require('held-tokens')
+local held = require('held')
 local records = require('records')
 local stacks = require('stacks')
 local structure = require('$structure')
@@ -18,7 +18,7 @@ local ledger = {}
 -- The cost goes by what the workers hold, which their slots and prefetch bound, and not by the queue.
 function ledger.holdings(owner, limit)
   local tokens = structure.heldBy(owner, limit)
-  for _, token in ipairs(heldTokens(owner)) do
+  for _, token in ipairs(held.tokens(owner)) do
     if #tokens < limit then
       tokens[#tokens + 1] = token
     end

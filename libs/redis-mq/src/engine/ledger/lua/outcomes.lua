@@ -12,6 +12,7 @@ local pack = require('redis/pack')
 local acknowledge = require('acknowledge')
 local caller = require('caller')
 local failures = require('failures')
+local held = require('held')
 local ledger = require('ledger')
 local pressure = require('memory-pressure')
 local records = require('records')
@@ -80,7 +81,7 @@ local function deadLetter(isHeld, token, attempts, reason, stack, body, cause)
 end
 
 local function expire(_, token)
-  if redis.call('HDEL', keys.held, worker .. ' ' .. token) == 0 and not structure.withdraw(worker, token) then
+  if not held.remove(worker, token) and not structure.withdraw(worker, token) then
     return false
   end
   ledger.forget(token, 'expired')
@@ -93,7 +94,7 @@ local function release(cause, token)
 end
 
 local function setIsolated(isIsolated, token)
-  if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 0 then
+  if not held.has(worker, token) then
     return false
   elseif isIsolated and structure.isCancelled(token) then
     return ledger.release(worker, token)
@@ -105,7 +106,7 @@ local function setIsolated(isIsolated, token)
 end
 
 local function progress(_, token, _, value)
-  return redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1 and structure.progress(token, value)
+  return held.has(worker, token) and structure.progress(token, value)
 end
 
 -- Each verb's function, and its first argument.

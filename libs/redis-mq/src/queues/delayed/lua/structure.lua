@@ -6,7 +6,7 @@ local signal = require('redis/signal')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
 local base = require('engine/ledger/base-structure')
-local caller = require('engine/ledger/caller')
+local held = require('engine/ledger/held')
 local index = require('engine/ledger/index')
 local records = require('engine/ledger/records')
 local dropWaiting = require('drop-waiting')
@@ -88,14 +88,13 @@ function set.fetch(wanted)
   local found = {}
   if #members > 0 then
     -- An id can be scheduled many times, so the token is more than the id.
-    local serial, fields, withId = base.nextSerial(), {}, {}
+    local serial, tokens, withId = base.nextSerial(), {}, {}
     for i, member in ipairs(members) do
       local token = serial .. (999 + i) .. (isOurs[i] and ' ' .. member or '')
-      found[2 * i - 1], fields[2 * i - 1] = token, caller.worker .. ' ' .. token
-      found[2 * i], fields[2 * i] = bodies[i], bodies[i]
+      tokens[i], found[2 * i - 1], found[2 * i] = token, token, bodies[i]
       withId[#withId + 1] = isOurs[i] and token or nil
     end
-    redis.call('HSET', keys.held, unpack(fields))
+    held.add(tokens, bodies)
     index.add(keys.taken, withId)
     redis.call('HDEL', keys.payloads, unpack(members))
   end

@@ -3,6 +3,7 @@
 local keys = require('keys')
 local signal = require('redis/signal')
 local clock = require('redis/clock')
+local scoreAll = require('redis/score-all')
 local facts = require('facts')
 local lines = require('lines')
 local nextSerial = require('serial')
@@ -39,14 +40,6 @@ local function setAll(hash, tokens, values)
     fields[2 * i - 1], fields[2 * i] = tokens[i], type(values) == 'table' and values[i] or values
   end
   redis.call('HSET', hash, unpack(fields))
-end
-
-local function scoreAll(set, tokens, score)
-  local members = {}
-  for i = 1, #tokens do
-    members[2 * i - 1], members[2 * i] = score, tokens[i]
-  end
-  redis.call('ZADD', set, unpack(members))
 end
 
 -- An older job of the id that may be running is let finish. One that only waits is deleted.
@@ -104,10 +97,10 @@ return function(options, payloads)
     supersede(older, olderJob, id)
   end
   if job.expiresAt then
-    scoreAll(keys.expiring, tokens, job.expiresAt)
+    scoreAll(keys.expiring, job.expiresAt, tokens)
   end
   if (job.dueAt or 0) > clock.now then
-    scoreAll(keys.schedule, tokens, job.dueAt)
+    scoreAll(keys.schedule, job.dueAt, tokens)
     signal.send(keys.bell)
   elseif id then
     states.admit(tokens[1], job)

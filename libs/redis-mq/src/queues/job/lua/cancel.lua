@@ -4,6 +4,7 @@
 -- Gives 1 if there was any.
 
 local keys = require('keys')
+local held = require('engine/ledger/held')
 local facts = require('facts')
 local history = require('history')
 local refresh = require('refresh')
@@ -13,7 +14,7 @@ local id, serial, found = ARGV[3], ARGV[4], 0
 
 local function holderOf(token)
   for _, worker in ipairs(redis.call('HKEYS', keys.workers)) do
-    if redis.call('HEXISTS', keys.held, worker .. ' ' .. token) == 1 then
+    if held.has(worker, token) then
       return worker
     end
   end

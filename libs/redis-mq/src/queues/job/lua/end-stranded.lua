@@ -5,7 +5,7 @@
 -- Gives the next cursor, which is 0 at the end.
 
 local keys = require('keys')
-local heldTokens = require('engine/ledger/held-tokens')
+local held = require('engine/ledger/held')
 local records = require('engine/ledger/records')
 local history = require('history')
 local states = require('states')
@@ -26,7 +26,7 @@ if not isAnyUnplaced() then
 end
 local cursor, page = unpack(redis.call('HSCAN', keys.facts, ARGV[3], 'COUNT', 250))
 local isHeld = {}
-for _, token in ipairs(heldTokens()) do
+for _, token in ipairs(held.tokens()) do
   isHeld[token] = true
 end
 for i = 1, #page, 2 do

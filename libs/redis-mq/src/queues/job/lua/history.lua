@@ -5,6 +5,7 @@
 local keys = require('keys')
 local clock = require('redis/clock')
 local memory = require('redis/memory')
+local scoreAll = require('redis/score-all')
 local facts = require('facts')
 
 local DEFAULT = { maxLength = 10000, maxAge = 24 * 60 * 60 * 1000, maxBytes = 64 * 1024 * 1024 }
@@ -166,13 +167,13 @@ end
 
 -- Takes the average size of the payloads. Bytes are kept in bounds here; count and age can wait for housekeeping.
 function history.add(state, tokens, jobs, payloadSize)
-  local members, now, weight = {}, clock.digits(clock.now), 0
+  local now, weight = clock.digits(clock.now), 0
   for i = 1, #tokens do
-    members[2 * i - 1], members[2 * i], weight = now, tokens[i], weight + weightOf(tokens[i], jobs[i])
+    weight = weight + weightOf(tokens[i], jobs[i])
   end
-  redis.call('ZADD', history.sets[state], unpack(members))
+  scoreAll(history.sets[state], now, tokens)
   if payloadSize >= LARGE_PAYLOAD then
-    redis.call('ZADD', keys.large, unpack(members))
+    scoreAll(keys.large, now, tokens)
   end
   local bytes = redis.call('HINCRBY', keys.history, 'bytes', weight)
   if memory.isFull or bytes > (readRetention().maxBytes or math.huge) then

@@ -7,6 +7,7 @@
 local keys = require('keys')
 local signal = require('redis/signal')
 local clock = require('redis/clock')
+local scoreAll = require('redis/score-all')
 local facts = require('facts')
 local turns = require('turns')
 
@@ -65,12 +66,8 @@ end
 
 -- Takes tokens that share their facts and key.
 function lines.join(tokens, job, key)
-  local line, members = lineOf(job, key), {}
-  local prefix = line .. placeOf(job)
-  for i = 1, #tokens do
-    members[2 * i - 1], members[2 * i] = '0', prefix .. tokens[i]
-  end
-  redis.call('ZADD', keys.waiting, unpack(members))
+  local line = lineOf(job, key)
+  scoreAll(keys.waiting, '0', tokens, line .. placeOf(job))
   -- A line that has a turn has woken the workers already.
   if not redis.call('ZSCORE', keys.turns, line) and not redis.call('ZSCORE', keys.parked, parkedName(line)) then
     turns.add(line)

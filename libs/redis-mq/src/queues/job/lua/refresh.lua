@@ -2,6 +2,7 @@
 
 local keys = require('keys')
 local toMap = require('redis/to-map')
+local held = require('engine/ledger/held')
 local liveness = require('engine/ledger/liveness')
 local facts = require('facts')
 local states = require('states')
@@ -20,7 +21,7 @@ local function endAbandoned()
     end
     if isDead[worker] then
       isAny = true
-      redis.call('HDEL', keys.held, worker .. ' ' .. token)
+      held.remove(worker, token)
       states.finishUnheld(token, facts.read(token), 'cancelled')
     end
   end

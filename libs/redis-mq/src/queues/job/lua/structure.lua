@@ -9,6 +9,7 @@ local memory = require('redis/memory')
 local toMap = require('redis/to-map')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
+local held = require('engine/ledger/held')
 local index = require('engine/ledger/index')
 local rate = require('engine/ledger/rate')
 local records = require('engine/ledger/records')
@@ -24,11 +25,6 @@ local SMALL_PROGRESS = 250
 local jobs = setmetatable({}, { __index = base })
 jobs.contents, jobs.leftovers = { keys.recurrences, keys.holds }, { keys.history, keys.admitted }
 local rateLimit
-local heldPrefix = caller.worker .. ' '
-
-local function heldField(token)
-  return heldPrefix .. token
-end
 
 function jobs.assertReadable()
   redis.call('HLEN', keys.queue)
@@ -129,13 +125,12 @@ function jobs.fetch(wanted)
   end
   local found, tokens, payloads = {}, take(wanted)
   if #tokens > 0 then
-    local messages, held = start(tokens, facts.readAll(tokens), payloads), {}
+    local messages = start(tokens, facts.readAll(tokens), payloads)
     local failures = redis.call('HMGET', keys.records, unpack(tokens))
     for i, token in ipairs(tokens) do
-      held[2 * i - 1], held[2 * i] = heldField(token), ''
       found[3 * i - 2], found[3 * i - 1], found[3 * i] = token, failures[i], messages[i]
     end
-    redis.call('HSET', keys.held, unpack(held))
+    held.add(tokens)
   end
   local expired = tonumber(redis.call('HGET', keys.state, 'unreported')) or 0
   if expired > 0 then
@@ -157,7 +152,7 @@ function jobs.reclaim(token)
 end
 
 function jobs.withdraw(owner, token)
-  if redis.call('HDEL', keys.held, owner .. ' ' .. token) == 0 then
+  if not held.remove(owner, token) then
     return false
   end
   local job = facts.read(token)
@@ -183,12 +178,7 @@ function jobs.progress(token, value)
 end
 
 function jobs.acknowledge(tokens, results, bytes)
-  local ours = {}
-  for _, token in ipairs(tokens) do
-    if redis.call('HDEL', keys.held, heldField(token)) == 1 then
-      ours[#ours + 1] = token
-    end
-  end
+  local ours = held.removeEach(tokens)
   if #ours > 0 then
     states.finishAll(ours, facts.readAll(ours), { state = 'completed', attempts = 1, results = results, bytes = bytes })
   end

@@ -5,8 +5,8 @@
 -- Gives the ids of those that the worker now holds, as one text, or nothing if the first has to wait for its lane.
 
 local keys = require('keys')
-local setFields = require('redis/set-fields')
 local caller = require('engine/ledger/caller')
+local held = require('engine/ledger/held')
 local group = require('group')
 local lanes = require('lanes')
 local rewound = require('rewound')
@@ -53,9 +53,6 @@ for i, id in ipairs(ids) do
   areTailsKnown = areTailsKnown and laneOf[id] ~= nil
 end
 local wanted = redis.call('HEXISTS', keys.state, 'paused') == 0 and tonumber(ARGV[4]) or 0
-local taken, held = lanes.enter(ids, names, areTailsKnown and tails, wanted), {}
-for i, id in ipairs(taken) do
-  held[2 * i - 1], held[2 * i] = caller.worker .. ' ' .. id, ''
-end
-setFields(keys.held, held)
+local taken = lanes.enter(ids, names, areTailsKnown and tails, wanted)
+held.add(taken)
 return table.concat(taken, ' ')

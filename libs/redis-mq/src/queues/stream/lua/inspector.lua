@@ -2,7 +2,7 @@
 
 local keys = require('keys')
 local toMap = require('redis/to-map')
-local heldTokens = require('engine/ledger/held-tokens')
+local held = require('engine/ledger/held')
 local ledger = require('engine/ledger/ledger')
 local group = require('group')
 local lanes = require('lanes')
@@ -81,7 +81,7 @@ end
 -- The group skips its entries, which stay for other groups.
 function inspector.clear(count)
   local dropped, heads = 0, behind > 0 and redis.call('ZRANGE', keys.due, 0, count - 1) or {}
-  for _, token in ipairs(behind > 0 and heldTokens() or {}) do
+  for _, token in ipairs(behind > 0 and held.tokens() or {}) do
     heads[#heads + 1] = token
   end
   for _, head in ipairs(heads) do

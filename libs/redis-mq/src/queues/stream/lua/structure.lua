@@ -4,6 +4,7 @@ local keys = require('keys')
 local memory = require('redis/memory')
 local base = require('engine/ledger/base-structure')
 local caller = require('engine/ledger/caller')
+local held = require('engine/ledger/held')
 local pressure = require('engine/ledger/memory-pressure')
 local group = require('group')
 local lanes = require('lanes')
@@ -49,7 +50,7 @@ function structure.isAnyHeld()
 end
 
 function structure.withdraw(owner, token, wantsMark)
-  local isHeld = redis.call('HDEL', keys.held, owner .. ' ' .. token) == 1
+  local isHeld = held.remove(owner, token)
   if not isHeld and ownerOf(token) ~= owner then
     return false
   end
@@ -136,13 +137,13 @@ function structure.reclaim(token, record)
 end
 
 -- Our leases are heartbeats. This is for other programs in the group, which go by idle time.
-function structure.renew(held)
-  for _, token in ipairs(held) do
+function structure.renew(tokens)
+  for _, token in ipairs(tokens) do
     local entry = group.pending('IDLE', 100, token, token, 1)[1]
     local owner = entry and entry[2]
     -- XCLAIM drops an entry that was deleted while it runs, so from then on `held` shows it.
     if (owner == caller.worker or owner == LEDGER) and #claim(owner, token) == 0 then
-      redis.call('HSET', keys.held, caller.worker .. ' ' .. token, '')
+      held.add({ token })
     end
   end
 end
