@@ -1,10 +1,11 @@
 import { type ArgumentMetadata, ForbiddenException } from '@nestjs/common';
+import { isObservable } from 'rxjs';
 import type { Handler } from '../engine/consumer/dependencies.js';
 import { InvalidPayloadError } from '../message/errors.js';
 import type { DiscoveredHandler } from './discovery.js';
 import { EnhancerResolver, type Enhancers, type EnhancerSources } from './internals/enhancers.js';
 import { declaredType, isPlain, type Parameter, parametersOf } from './internals/parameters.js';
-import { lastValueOf } from './last-value.js';
+import { lastValueOf, untilAborted } from './last-value.js';
 import { withAllMetadata } from './method-versions.js';
 import { afterGuard, afterPipe } from './refusals.js';
 
@@ -65,7 +66,8 @@ async function callEnhanced(enhancers: Enhancers, method: string, args: Args): P
         }
       }
     }
-    return enhancers.instance[method]!(...values);
+    const result = await enhancers.instance[method]!(...values);
+    return isObservable(result) ? untilAborted(result, context.signal) : result;
   };
   try {
     for (const guard of enhancers.guards) {
@@ -77,7 +79,7 @@ async function callEnhanced(enhancers: Enhancers, method: string, args: Args): P
         throw error;
       }
     }
-    return await lastValueOf(enhancers.intercept(args, callWithPipes), context);
+    return await lastValueOf(enhancers.intercept(args, callWithPipes), context, true);
   } catch (error) {
     await notifyFilters(enhancers, error, args);
     throw classified instanceof InvalidPayloadError ? classified : error;

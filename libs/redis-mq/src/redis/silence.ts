@@ -20,7 +20,8 @@ export function closeWhenSilent(redis: Redis): Redis {
       bytesRead = stream.bytesRead;
       silence = isSilent ? silence + CHECK_INTERVAL : 0;
       if (stream.destroyed) clearInterval(timer);
-      else if (silence >= SILENCE_LIMIT)
+      // The first check may have come just after the command.
+      else if (silence > SILENCE_LIMIT)
         stream.destroy(new Error(`Redis has been silent for ${SILENCE_LIMIT} ms`));
     }, CHECK_INTERVAL).unref();
   });

@@ -2,7 +2,7 @@
 export class Mutex {
   private last: Promise<void> | undefined;
 
-  /** `work` must reject, and not throw. */
+  /** `work` must reject, and not throw. It must not call `run` before it has returned. */
   run<Result>(work: () => Promise<Result>): Promise<Result> {
     const result = this.last ? this.last.then(work) : work();
     const release = (): void => {

@@ -1,6 +1,6 @@
 import { BadRequestException } from '@nestjs/common';
 import type { MessageHandler } from '@nestjs/microservices';
-import { isObservable, of } from 'rxjs';
+import { of } from 'rxjs';
 import { isUnrecoverable } from '../../message/errors.js';
 import { isGuardDenial, watchThrown } from '../../nest/internals/transport.js';
 import { lastValueOf } from '../../nest/last-value.js';
@@ -34,8 +34,10 @@ export async function runEvent(run: () => unknown, context: RedisStreamsContext)
   const thrown = watchThrown(context, () => context.getMessage().signal.aborted);
   const faults: unknown[] = [];
   const running: Promise<unknown>[] = [];
+  const finish = async (result: unknown): Promise<unknown> =>
+    await lastValueOf(result, context.getMessage());
   const track = (result: unknown): void =>
-    void running.push(completion(result, context).catch((error: unknown) => faults.push(error)));
+    void running.push(finish(result).catch((error: unknown) => faults.push(error)));
   trackers.set(context, track);
   track(run());
   // A request-scoped handler adds the next one while it is awaited.
@@ -46,13 +48,6 @@ export async function runEvent(run: () => unknown, context: RedisStreamsContext)
   // One handler that gives up must not cost another its retries.
   const errors = failures.map(classify);
   throw errors.find((error) => !isUnrecoverable(error)) ?? errors[0];
-}
-
-async function completion(pending: unknown, context: RedisStreamsContext): Promise<void> {
-  const result = await pending;
-  if (!isObservable(result)) return;
-  context.getMessage().signal.throwIfAborted();
-  await lastValueOf(result, context.getMessage());
 }
 
 /**

@@ -89,7 +89,7 @@ const KINDS = {
     rule: handlerOptions<EventPatternOptions>(...OF_BOTH, 'timeout', 'from', 'retention'),
   },
   requests: {
-    // An answered request never runs again, so its acknowledgement can wait for the next fetch.
+    // Outcomes can wait for the next fetch, since a request that is answered never runs again, whatever its queue shows.
     mode: { ...eventMode, outcomeDelay: 10 },
     builtIn: { concurrency: 100, attempts: 3 },
     rule: handlerOptions<MessagePatternOptions>(...OF_BOTH),

@@ -1,7 +1,7 @@
 /** After a half whose callers did not send again, this many batches go whole. */
 const PAUSE = 8;
 
-/** What followed one batch. Times are in milliseconds. */
+/** What followed a batch of several sends, or a half. Times are in milliseconds. */
 export interface BatchCycle {
   readonly roundTrip: number;
   /** The sends that it answered, how long their callers then ran, and the sends that they made. */

@@ -44,7 +44,7 @@ if hasLimits then
   end
 end
 
--- A script cannot roll back, so what can fail does so before the ledger changes.
+-- A script cannot roll back, so a key of the wrong type must fail it before any message is taken.
 structure.assertReadable()
 local dueIn, share, ready = clock.dueIn(keys.due), 0, 0
 local isAnyDue = dueIn == 0
