@@ -1,6 +1,6 @@
 /** A first-in, first-out queue. `Array.shift` copies the array once it is large; this does not. */
 export class Fifo<Item> {
-  private items: (Item | undefined)[] = [];
+  private readonly items: (Item | undefined)[] = [];
   private head = 0;
 
   get length(): number {
@@ -36,7 +36,8 @@ export class Fifo<Item> {
   drop(count: number): void {
     for (let i = 0; i < count; i++) this.items[this.head++] = undefined;
     if (this.head >= 1024 && this.head * 2 >= this.items.length) {
-      this.items = this.items.slice(this.head);
+      // In place, since a discarded array would keep its items alive until the next full collection.
+      this.items.splice(0, this.head);
       this.head = 0;
     }
   }
