@@ -10,9 +10,10 @@ export async function callBackoff(
   backoff: () => unknown,
   clock: Clock,
 ): Promise<number | undefined> {
-  const answer = await within(BACKOFF_TIMEOUT, Promise.all([inCleanContext(backoff)]), clock);
+  const ask = async (): Promise<{ delay: unknown }> => ({ delay: await inCleanContext(backoff) });
+  const answer = await within(BACKOFF_TIMEOUT, ask(), clock);
   if (!answer) throw new Error(`It gave no delay within ${BACKOFF_TIMEOUT} ms`);
-  const [delay] = answer;
+  const { delay } = answer;
   if (delay === undefined) return delay;
   if (typeof delay === 'number' && Number.isFinite(delay) && delay >= 0) return delay;
   const advice = delay === -1 ? '. To stop retrying, throw UnrecoverableError in the handler' : '';
