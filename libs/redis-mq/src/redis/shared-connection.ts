@@ -110,7 +110,8 @@ export class SharedConnection {
       return await this.write(command, args, node);
     } catch (error) {
       const fault = this.learnFrom(error);
-      this.leaveReplica(fault);
+      // A script that is sent this way is optional, so a reader on a replica goes on without it.
+      if (command !== 'eval') this.leaveReplica(fault);
       throw fault;
     }
   }
