@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { OnStreamMessage } from 'nestjs-redis-mq';
 import { Runtime } from '../../libs/redis-mq/src/broker/runtime.js';
 import { handler, range, useApps } from '../support/app.js';
+import { callsOf } from '../support/commands.js';
 import { useRedis } from '../support/redis.js';
 import { untilStats } from '../support/stats.js';
 import { until } from '../support/until.js';
@@ -63,8 +64,7 @@ describe('a worker that has read everything', () => {
       await until(() => seen.length > n, { interval: 1 });
     }
     // Background work asks now and then.
-    const asked = /xinfo\|groups:calls=(\d+)/.exec(await redis.client.info('commandstats'));
-    expect(Number(asked?.[1] ?? 0)).toBeLessThan(50);
+    expect(await callsOf(redis, 'xinfo\\|groups')).toBeLessThan(50);
   });
 
   it('counts the bytes of other programs’ entries, even of one that its group has skipped', async () => {

@@ -1,6 +1,7 @@
 import type { Clock, ServerClock } from '../../support/clock.js';
 import { setTimeout, clearTimeout } from '../../support/real-time.js';
 import { MAX_TIMER } from '../../support/rules.js';
+import { removeFrom } from './multi-map.js';
 
 interface Timer {
   readonly at: number;
@@ -49,10 +50,7 @@ export class MovableClock implements Clock, ServerClock {
     const place = this.timers.findLastIndex((other) => other.at <= time) + 1;
     this.timers.splice(place, 0, timer);
     if (place === 0) this.arm();
-    return () => {
-      const index = this.timers.indexOf(timer);
-      if (index >= 0) this.timers.splice(index, 1);
-    };
+    return () => removeFrom(this.timers, timer);
   }
 
   /** Moves the time on, and fires what is due by then. */

@@ -54,12 +54,8 @@ export class Notifier {
   /** Nest's `status`, made safe from its observers. */
   guard(status: Observable<string>): Observable<RedisStreamsStatus> {
     return guarded(status as Observable<RedisStreamsStatus>, (error) =>
-      this.fault('A status listener', error),
+      this.events.fault('A status listener', error),
     );
-  }
-
-  fault(subject: string, error: unknown): void {
-    this.events.fault(subject, error);
   }
 
   on(name: keyof RedisStreamsEvents, callback: (value: never) => unknown): void {

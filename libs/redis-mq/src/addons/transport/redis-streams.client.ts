@@ -79,7 +79,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
       return undefined as Result;
     } catch (error) {
       // Most callers never subscribe to `emit`, and would not learn of the loss.
-      this.notifier.fault(`Emitting "${pattern}"`, error);
+      this.notifier.events.fault(`Emitting "${pattern}"`, error);
       throw error;
     }
   }
@@ -122,7 +122,7 @@ export class RedisStreamsClient extends ClientProxy<RedisStreamsEvents> {
     const requester = new Requester(broker.connections, runtime.sender, settings.timeout);
     const check = broker.check().catch(async (error: Error) => {
       this.connected = undefined;
-      notifier.fault('Connecting', error);
+      notifier.events.fault('Connecting', error);
       await runtime.close();
       notifier.reportClosed();
       throw error;

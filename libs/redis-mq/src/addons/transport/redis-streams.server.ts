@@ -58,7 +58,7 @@ export class RedisStreamsServer
     watchApp(this, { init: this.gate, beforeDestroy: () => this.runtime?.drain() });
     this.on('dead-lettered', ({ source, id }) => {
       this.failDeadRequest(source, id).catch((error: unknown) =>
-        this.notifier.fault(`Looking for the caller of a dead letter of "${source}"`, error),
+        this.notifier.events.fault(`Looking for the caller of a dead letter of "${source}"`, error),
       );
     });
   }
@@ -191,7 +191,7 @@ export class RedisStreamsServer
     try {
       await Promise.resolve<unknown>(this.onProcessingEndHook?.(this.transportId, context));
     } catch (error) {
-      this.notifier.fault('The processing end hook', error);
+      this.notifier.events.fault('The processing end hook', error);
     }
   }
 
@@ -226,7 +226,7 @@ export class RedisStreamsServer
 
   /** Ends a reply after an error that no exception filter has seen. */
   private async respondToFault(reply: Reply, error: unknown): Promise<void> {
-    this.notifier.fault('Answering a request', error);
+    this.notifier.events.fault('Answering a request', error);
     const packet = { err: INTERNAL_ERROR, isDisposed: true };
     reply.push(await this.encode(reply, packet).catch(() => INTERRUPTED), true);
   }

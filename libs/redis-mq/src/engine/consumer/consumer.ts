@@ -335,7 +335,7 @@ export class Consumer {
     const isCancelled = (message: InFlight): boolean => deliveries.has(message.delivery);
     this.release(isCancelled);
     for (const message of this.running.filter(isCancelled))
-      if (!message.isOver && !message.signal.aborted) message.abort(reason());
+      if (!message.isOver && !message.isAborted) message.abort(reason());
     this.pump();
   }
 

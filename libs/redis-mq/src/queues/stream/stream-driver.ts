@@ -39,7 +39,7 @@ const stream: Structure = {
 
 /** Streams, whole or in partitions, read by groups or by broadcast. */
 export class StreamDriver extends DurableDriver {
-  readonly partitions: Partitions;
+  private readonly partitions: Partitions;
   private readonly history: History;
 
   constructor(

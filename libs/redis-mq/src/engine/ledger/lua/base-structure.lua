@@ -12,7 +12,6 @@
 local keys = require('keys')
 local budget = require('redis/budget')
 local clock = require('redis/clock')
-local caller = require('caller')
 local held = require('held')
 
 local base = {}
@@ -48,11 +47,7 @@ end
 
 -- (tokens, results, bytes): ends messages that succeeded at the first try. Gives how many the caller held.
 function base.acknowledge(tokens)
-  local fields, prefix = {}, caller.worker .. ' '
-  for i = 1, #tokens do
-    fields[i] = prefix .. tokens[i]
-  end
-  return redis.call('HDEL', keys.held, unpack(fields))
+  return held.removeAll(tokens)
 end
 
 -- (tokens, results): ends messages that went through the ledger and have succeeded.

@@ -42,6 +42,15 @@ function held.removeEach(tokens)
   return removed
 end
 
+-- The same with one command. Gives only how many the caller held.
+function held.removeAll(tokens)
+  local fields, prefix = {}, caller.worker .. ' '
+  for i = 1, #tokens do
+    fields[i] = prefix .. tokens[i]
+  end
+  return redis.call('HDEL', keys.held, unpack(fields))
+end
+
 -- The tokens that `worker` holds, or else that any does.
 function held.tokens(worker)
   local tokens = {}
